@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.timing import quiet_ray, timed, timed_sweep
 from orbis_ray.data.colouring import assign_colours, paint
 from orbis_ray.data.mnist import find_mnist, read_idx
-from orbis_ray.engine.hardware import local_cpus
+from orbis_ray.execution.hardware import local_cpus
 
 _CMNIST_SPLITS = {"train": (slice(10_000), 0.01), "test": (slice(10_000, 12_000), 0.9)}
 

@@ -18,14 +18,14 @@ from PIL import Image
 from benchmarks.peers.feeds import UsualFeed
 from benchmarks.peers.recipe import Learner, Recipe, descend
 from orbis_ray.data.decode import Geometry
-from orbis_ray.data.finder import Finder
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.manifest import Labels, Manifest, Split
-from orbis_ray.engine.hardware import hardware_chooser
+from orbis_ray.execution.hardware import hardware_chooser
 from orbis_ray.spec.resolve import Resolver
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
 from orbis_ray.training.inputs import TrialData
-from orbis_ray.training.loop import Shared
+from orbis_ray.training.shared import Shared
 from orbis_ray.training.stage import TrainStage
 
 
@@ -38,7 +38,7 @@ def write_images(folder: Path, count: int, size: int) -> list[str]:
 
 def our_step(folder: Path, labels: np.ndarray, recipe: Recipe, device: str) -> Callable[[], None]:
     store = Store(str(folder / "out"))
-    split = Split(Finder(DigestCache(store, save=False)).folder(str(folder)), Labels(labels))
+    split = Split(ImageFinder(DigestCache(store, save=False)).folder(str(folder)), Labels(labels))
     data = TrialData(
         Manifest(["a", "b"], {"train": split, "test": split.take(np.arange(2))}, "overall"), Geometry(recipe.size)
     )
@@ -46,7 +46,7 @@ def our_step(folder: Path, labels: np.ndarray, recipe: Recipe, device: str) -> C
     settings |= {"data.size": recipe.size, "train.batch_size": recipe.batch_size, "train.augment": "resized_crop"}
     stage, shared = TrainStage(Resolver(hardware_chooser()).from_settings(settings).spec, data), Shared()
     for need in stage.needs:
-        store.put(need.ref, need.recipe, need.run(store, lambda stage, share: None))
+        store.put(need.ref, need.key_inputs, need.run(store, lambda stage, share: None))
     trial = stage.start(store, shared)
 
     def step() -> None:

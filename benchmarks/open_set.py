@@ -23,11 +23,11 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from orbis_ray.engine.invocation import Invocation, Options
-from orbis_ray.engine.ray_session import RaySession
-from orbis_ray.engine.selecting import select_open_images
+from orbis_ray.cli.selecting import select_open_images
+from orbis_ray.execution.ray_session import RaySession
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.statistics import STATISTICS
+from orbis_ray.runner import Invocation, Options
 
 SIDE = 32
 PER_FOLDER = 1000
@@ -131,12 +131,12 @@ def resnet_rates(photos: Path, most: int) -> tuple[float, float]:
     """Images per CPU second on one thread: of a worker, from files to the store, and of the network alone."""
     import torch
 
-    from orbis_ray.data.finder import Finder
-    from orbis_ray.engine.jobs import perform
+    from orbis_ray.data.finder import ImageFinder
+    from orbis_ray.execution.jobs import perform
     from orbis_ray.models.hardware import Hardware
     from orbis_ray.models.weights import PretrainedWeights
     from orbis_ray.openset.encoder import Encoder
-    from orbis_ray.openset.scan import ScanStage, Table
+    from orbis_ray.openset.scan import EmbeddingTable, ScanStage
     from orbis_ray.store.digest_cache import DigestCache
     from orbis_ray.store.entries import Store
 
@@ -147,9 +147,9 @@ def resnet_rates(photos: Path, most: int) -> tuple[float, float]:
 
     with tempfile.TemporaryDirectory() as out:
         store, backbone = Store(out), BACKBONES["resnet18"](BACKBONES["resnet18"].Settings())
-        images = Finder(DigestCache(store, save=False)).folder(str(photos))
+        images = ImageFinder(DigestCache(store, save=False)).folder(str(photos))
         seconds_for(weights := PretrainedWeights(backbone, 224))
-        table = Table(encoder := Encoder(weights, Hardware("cpu", "fp32")))
+        table = EmbeddingTable(encoder := Encoder(weights, Hardware("cpu", "fp32")))
         seconds_for(ScanStage(table, images.take(np.arange(1))))  # loads the network
         network = backbone.pretrained(224)[0].eval().to(memory_format=torch.channels_last)
         batch = torch.rand(encoder.batch_size, 3, 224, 224).contiguous(memory_format=torch.channels_last)

@@ -17,10 +17,10 @@ import torch
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT))
 
-from orbis_ray.engine.invocation import Invocation, Options  # noqa: E402
-from orbis_ray.engine.planner import Planner  # noqa: E402
 from orbis_ray.errors import OrbisError  # noqa: E402
 from orbis_ray.methods import METHODS  # noqa: E402
+from orbis_ray.planning.planner import Planner  # noqa: E402
+from orbis_ray.runner import Invocation, Options  # noqa: E402
 from orbis_ray.store.entries import Store  # noqa: E402
 from orbis_ray.training.loop import Shared  # noqa: E402
 from orbis_ray.training.method import Method  # noqa: E402

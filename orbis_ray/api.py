@@ -31,8 +31,8 @@ def run_sweep(
     """
     import pandas as pd
 
-    from orbis_ray.engine.invocation import Invocation, Options, default_out
     from orbis_ray.report.results import load_results
+    from orbis_ray.runner import Invocation, Options, default_out
     from orbis_ray.store.entries import Store
     from orbis_ray.store.plans import load_plan
 

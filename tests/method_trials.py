@@ -1,6 +1,6 @@
 """A trial on `digits` that a test can step and look inside."""
 
-from orbis_ray.training.loop import Shared
+from orbis_ray.training.shared import Shared
 from orbis_ray.training.stage import TrainStage
 from tests.stages import build, digits, trial_spec
 

@@ -2,14 +2,14 @@
 
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.decode import Geometry
-from orbis_ray.data.finder import Finder
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.open_set import OpenSettings, read_open_set
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
 
 
 def finder():
-    return Finder(DigestCache(Store("/nonexistent/store"), save=False))
+    return ImageFinder(DigestCache(Store("/nonexistent/store"), save=False))
 
 
 def load(name, root, rho=None, **settings):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.finder import Finder
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.pack import PixelSource
 from orbis_ray.data.views import ViewSettings
 from orbis_ray.methods import METHODS
@@ -29,7 +29,7 @@ def build(store, *stages, progress=no_progress):
     for stage, result in type(missing[0]).run_together(missing, store, progress) if missing else ():
         if isinstance(result, Exception):
             raise result
-        store.put(stage.ref, stage.recipe, result)
+        store.put(stage.ref, stage.key_inputs, result)
         stage.tidy(store)
     return [store[stage.ref] for stage in stages]
 
@@ -41,7 +41,7 @@ def record(store, stage):
 def digits(store, rho=0.05):
     """The built-in digits, and their open set's 300 digits as a pool."""
     kind = DATASETS["digits"]
-    dataset = kind(kind.Settings(size=12), rho, Finder(DigestCache(store, save=False)))
+    dataset = kind(kind.Settings(size=12), rho, ImageFinder(DigestCache(store, save=False)))
     geometry, rows = dataset.settings.geometry, np.arange(300)
     return TrialData(dataset.load(), geometry), Pool(PixelSource(dataset.open_set().take(rows), geometry), rows // 30)
 

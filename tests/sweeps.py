@@ -11,8 +11,8 @@ from unittest import mock
 from typer.testing import CliRunner
 
 from orbis_ray.cli.app import app
-from orbis_ray.engine.invocation import Invocation, Options
 from orbis_ray.models.hardware import Hardware
+from orbis_ray.runner import Invocation, Options
 from orbis_ray.spec.cells import Sweep
 from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.spec.yaml_file import parse_yaml

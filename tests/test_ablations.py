@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from orbis_ray import run_sweep
-from orbis_ray.engine.invocation import Invocation, Options
 from orbis_ray.methods import METHODS
 from orbis_ray.openset.simclr import SimclrStage
+from orbis_ray.runner import Invocation, Options
 from orbis_ray.spec.search import shipped_spaces
 from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.training.method import AddOn

@@ -12,7 +12,7 @@ import typer.main
 from typer.testing import CliRunner
 
 from orbis_ray.cli.app import app
-from orbis_ray.engine.invocation import Invocation
+from orbis_ray.runner import Invocation
 from orbis_ray.spec.sweep_file import TOP_LEVEL
 from orbis_ray.store.entries import Store
 from orbis_ray.store.plans import invocations

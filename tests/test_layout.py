@@ -2,12 +2,12 @@
 
 import pytest
 
-from orbis_ray.store.code import parse_source
+from orbis_ray.graph.code import parse_source
 from tests.sweeps import ROOT
 
-LAYERS = ["cli", "engine", "export", "tracking", "report", "spec"]
-LAYERS += ["methods", "openset", "training", "data", "models", "store"]
-ONLY_IN = {"ray": {"engine"}, "optuna": {"engine"}, "mlflow": {"tracking"}}
+LAYERS = ["cli", "execution", "search", "planning", "export", "tracking", "report", "spec"]
+LAYERS += ["methods", "openset", "training", "evaluation", "data", "models", "graph", "store"]
+ONLY_IN = {"ray": {"execution"}, "optuna": {"search"}, "mlflow": {"tracking"}}
 
 
 def test_every_package_has_its_place():
@@ -16,7 +16,7 @@ def test_every_package_has_its_place():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_package_imports_only_from_below(layer):
-    above = [f"orbis_ray.{name}" for name in ("api", *LAYERS[: LAYERS.index(layer)])]
+    above = [f"orbis_ray.{name}" for name in ("api", "runner", *LAYERS[: LAYERS.index(layer)])]
     barred = [*above, *(library for library, layers in ONLY_IN.items() if layer not in layers)]
     for path in (ROOT / "orbis_ray" / layer).rglob("*.py"):
         imported = parse_source(path.read_bytes(), ".".join(path.parent.relative_to(ROOT).parts))[1]

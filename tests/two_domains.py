@@ -8,7 +8,7 @@ from orbis_ray.data.decode import Geometry
 from orbis_ray.data.images import MadeImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.training.inputs import TrialData
-from orbis_ray.training.loop import Shared
+from orbis_ray.training.shared import Shared
 from orbis_ray.training.stage import TrainStage
 from tests.stages import build, trial_spec
 

@@ -21,9 +21,9 @@ def export(
     no_check: Annotated[bool, typer.Option("--no-check", help="Do not run the model over the test split.")] = False,
 ) -> None:
     """Write a trial's chosen model as a folder that plain torch and MLflow can load."""
-    from orbis_ray.engine.invocation import default_out
     from orbis_ray.export.choice import choose
     from orbis_ray.report import words
+    from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
 
     store = Store(default_out(out))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orbis_ray.engine.forecast import Forecast
+from orbis_ray.planning.forecast import Forecast
 from orbis_ray.report.words import counted, data_name
 from orbis_ray.store.plans import Plan
 

@@ -22,8 +22,8 @@ def gc(
     """List what the store holds that no sweep refers to."""
     from rich.filesize import decimal
 
-    from orbis_ray.engine.invocation import default_out
     from orbis_ray.report.words import counted
+    from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
     from orbis_ray.store.garbage import Garbage, delete_garbage, find_garbage
     from orbis_ray.store.leases import is_in_use

@@ -20,7 +20,7 @@ def init(
     file: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The new file.")] = "sweep.yaml",
 ) -> None:
     """Look at your images and write a sweep file for them, sized for this machine."""
-    from orbis_ray.engine.starter import starter_file
+    from orbis_ray.cli.starter import starter_file
     from orbis_ray.store import files
 
     target = absolute(file)

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from orbis_ray.engine.status import Status
+from orbis_ray.execution.status import Status
 
 _FIRST_LINE_SECONDS = 3.0
 _LINE_SECONDS = (10.0, 300.0)

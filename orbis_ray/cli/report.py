@@ -23,10 +23,10 @@ def report(
     only_list: Annotated[bool, typer.Option("--list", help="List the stored invocations. Write nothing.")] = False,
 ) -> None:
     """Rebuild a sweep's table and report from the store, even while it runs. Nothing is trained."""
-    from orbis_ray.engine.invocation import default_out
     from orbis_ray.report.results import load_results
     from orbis_ray.report.terminal import print_table
     from orbis_ray.report.views import write_views
+    from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
     from orbis_ray.store.plans import load_plan
 

@@ -17,8 +17,8 @@ def run(
 ) -> None:
     """Train one cell in this process, without Ray, for a debugger. Its result is printed and not stored."""
     from orbis_ray.cli.progress import progress_lines
-    from orbis_ray.engine.invocation import Invocation, Options
-    from orbis_ray.engine.single_trial import chosen_cell, run_single_trial
+    from orbis_ray.cli.single_trial import chosen_cell, run_single_trial
+    from orbis_ray.runner import Invocation, Options
 
     with Invocation.open(file, overrides or (), Options(out, in_process=True)) as invocation:
         sweep = invocation.sweep

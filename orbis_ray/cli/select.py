@@ -13,8 +13,8 @@ _MOST_CLASSES = 20
 def select(file: SweepFileArgument, out: Out = None, overrides: Overrides = None, address: Address = None) -> None:
     """Embed, score and select the open images, and show them. Nothing is trained but the encoder."""
     from orbis_ray.cli.progress import progress_display
-    from orbis_ray.engine.invocation import Invocation, Options
-    from orbis_ray.engine.selecting import SELECTED_FILE, select_open_images
+    from orbis_ray.cli.selecting import SELECTED_FILE, select_open_images
+    from orbis_ray.runner import Invocation, Options
     from orbis_ray.store.entries import Ref
 
     with Invocation.open(file, overrides or (), Options(out, address)) as invocation, progress_display() as show:

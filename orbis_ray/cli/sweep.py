@@ -15,7 +15,7 @@ from orbis_ray.cli.options import Address, Out, Overrides, SweepFileArgument, Tr
 from orbis_ray.errors import OrbisError, describe
 
 if TYPE_CHECKING:
-    from orbis_ray.engine.invocation import Invocation
+    from orbis_ray.runner import Invocation
 
 
 def sweep(
@@ -31,7 +31,7 @@ def sweep(
     no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
 ) -> None:
     """Run what a sweep file asks for and is not stored yet, then write its table, report and MLflow runs."""
-    from orbis_ray.engine.invocation import Invocation, Options
+    from orbis_ray.runner import Invocation, Options
 
     with _json_output() if as_json else contextlib.nullcontext() as output:
         with Invocation.open(file, overrides or (), Options(out, address, tracking_uri, not no_tracking)) as invocation:

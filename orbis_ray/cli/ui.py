@@ -18,7 +18,7 @@ def ui(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Serve MLflow's UI for an output folder, to this machine alone."""
-    from orbis_ray.engine.invocation import default_out
+    from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
     from orbis_ray.store.plans import invocations, load_plan, sweep_names
     from orbis_ray.tracking.destination import find_destination

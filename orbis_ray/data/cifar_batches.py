@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.finder import Finder
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import MadeImages
 from orbis_ray.data.manifest import Labels, Split
 from orbis_ray.data.text import read_bytes
@@ -20,7 +20,7 @@ _BATCHES = {"train": [f"data_batch_{number}" for number in range(1, 6)], "test":
 _IMAGE_BYTES = 3 * 32 * 32
 
 
-def read_batches(folder: str, finder: Finder) -> dict[str, Split]:
+def read_batches(folder: str, finder: ImageFinder) -> dict[str, Split]:
     splits = {}
     for split, names in _BATCHES.items():
         locations = tuple(f"{folder}/{name}" for name in names)

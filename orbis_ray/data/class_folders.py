@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from orbis_ray.data.finder import Finder
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import ImageFiles
 from orbis_ray.data.manifest import Labels, Split
 from orbis_ray.data.names import SPLIT_SPELLINGS, ordered, positions
@@ -13,7 +13,7 @@ from orbis_ray.store import files
 _MOST_NAMED = 12
 
 
-def class_images(folder: str, finder: Finder) -> tuple[ImageFiles, list[str]]:
+def class_images(folder: str, finder: ImageFinder) -> tuple[ImageFiles, list[str]]:
     """The images at any depth below `folder/<class>/`, and the class of each."""
     images = finder.folder(folder)
     parts = [location[len(folder) + 1 :].partition("/") for location in images.locations]
@@ -33,7 +33,7 @@ def split_folders(root: str) -> dict[str, str]:
     return {split: found[split] for split in ("train", "val", "test") if split in found}
 
 
-def read_class_folders(folders: dict[str, str], finder: Finder) -> tuple[list[str], dict[str, Split]]:
+def read_class_folders(folders: dict[str, str], finder: ImageFinder) -> tuple[list[str], dict[str, Split]]:
     """The classes, and each split that has images."""
     found = {split: class_images(folder, finder) for split, folder in folders.items()}
     root = files.parent(next(iter(folders.values())))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.extra import ExtraSettings, with_extra_images
-from orbis_ray.data.finder import Finder, refuse_empty_files
+from orbis_ray.data.finder import ImageFinder, refuse_empty_files
 from orbis_ray.data.images import Images
 from orbis_ray.data.manifest import Manifest
 from orbis_ray.data.subsets import SubsetSettings, with_fewer_images
@@ -44,7 +44,7 @@ class Dataset:
     layout: ClassVar[str] = ""
     """What `data.root` holds and where that comes from, shown when it is not found."""
 
-    def __init__(self, settings: Any, rho: float | None, finder: Finder) -> None:
+    def __init__(self, settings: Any, rho: float | None, finder: ImageFinder) -> None:
         self.settings = settings
         self.rho = rho
         self.finder = finder

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from orbis_ray.data.class_folders import class_images
-from orbis_ray.data.finder import Finder
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import Images, JoinedImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.data.open_set import open_images
@@ -27,7 +27,7 @@ class ExtraSettings(Settings):
     """How many extra images each class gets; by default, all that its folder holds."""
 
 
-def with_extra_images(manifest: Manifest, settings: ExtraSettings, finder: Finder) -> Manifest:
+def with_extra_images(manifest: Manifest, settings: ExtraSettings, finder: ImageFinder) -> Manifest:
     """Nothing is known of the extra images' bias, so the training set loses its bias labels."""
     if settings.extra is None:
         if settings.extra_labels == "random":
@@ -61,7 +61,9 @@ def _at_random(images: Images, held_out: np.ndarray, classes: int, per_class: in
     return Split(images.take(rows), Labels(np.arange(count) % classes))
 
 
-def _curated(folder: str, held_out: np.ndarray, classes: list[str], per_class: int | None, finder: Finder) -> Split:
+def _curated(
+    folder: str, held_out: np.ndarray, classes: list[str], per_class: int | None, finder: ImageFinder
+) -> Split:
     if not files.is_folder(folder):
         raise InputError(f"data.extra: {why_not_a_folder(folder)}. It holds a folder of images for each class.")
     images, names = class_images(folder, finder)

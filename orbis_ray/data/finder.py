@@ -28,7 +28,7 @@ _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP", re.DOTA
 _LITTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
-class Finder:
+class ImageFinder:
     """What a reader uses to turn locations into images. Each folder is walked once per sweep."""
 
     def __init__(self, cache: DigestCache) -> None:

@@ -9,8 +9,8 @@ from PIL import Image
 
 from orbis_ray.data.decode import Geometry, UnreadableImage, decode
 from orbis_ray.errors import InputError, StageError
+from orbis_ray.graph.code import code_digest
 from orbis_ray.store import buckets, files, node_cache
-from orbis_ray.store.code import code_digest
 from orbis_ray.store.digest_cache import UNREACHABLE
 from orbis_ray.store.hashing import DIGEST_DTYPE, array_digest, content_digest, value_digest
 
@@ -54,7 +54,7 @@ class Images:
                 self.read_ahead(block := np.arange(start, min(start + _READ_AHEAD, len(self))))
                 yield from block.tolist()
 
-        return files.side_by_side(act, rows(), buckets.REQUESTS_AT_ONCE if self.is_remote else threads)
+        return files.threaded_map(act, rows(), buckets.REQUESTS_AT_ONCE if self.is_remote else threads)
 
     def read_ahead(self, rows: np.ndarray) -> None:
         """A hint that these are opened next."""

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from orbis_ray.data.finder import Finder
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import Images, JoinedImages
 from orbis_ray.data.list_file import read_list
 from orbis_ray.errors import InputError
@@ -25,11 +25,11 @@ class OpenSettings(Settings):
     """The open set: any folder of images, or a file that lists them."""
 
 
-def read_open_set(settings: OpenSettings, finder: Finder) -> Images:
+def read_open_set(settings: OpenSettings, finder: ImageFinder) -> Images:
     return open_images(str(settings.root), "open.root", finder)
 
 
-def open_images(root: str, setting: str, finder: Finder) -> Images:
+def open_images(root: str, setting: str, finder: ImageFinder) -> Images:
     if files.is_folder(root):
         images = _in_folder(root, finder)
     elif files.stat(root):
@@ -41,7 +41,7 @@ def open_images(root: str, setting: str, finder: Finder) -> Images:
     return images
 
 
-def _in_folder(root: str, finder: Finder) -> Images:
+def _in_folder(root: str, finder: ImageFinder) -> Images:
     """WebVision's archives unpack side by side, and only its training images are the open set."""
     if not any(files.stat(f"{root}/info/train_filelist_{part}.txt") for part in _WEBVISION_PARTS):
         return finder.folder(root)

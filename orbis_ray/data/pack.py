@@ -8,10 +8,10 @@ import numpy as np
 
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.images import Images
-from orbis_ray.store.code import code_digest
+from orbis_ray.graph.code import code_digest
+from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.store.hashing import value_digest
-from orbis_ray.store.stage import Progress, Stage
 
 LARGEST_PACKED_OPEN_SET = 8 << 30
 """In bytes. More open images than this are decoded when a batch needs them."""

@@ -19,7 +19,7 @@ from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.records import TRIAL_KIND, Record
 from orbis_ray.training.context import Context
 from orbis_ray.training.inputs import Pool, TrialData
-from orbis_ray.training.loop import Shared
+from orbis_ray.training.shared import Shared
 from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.stage import TrainStage
 from orbis_ray.training.task import TASKS
@@ -49,13 +49,13 @@ class Restored:
         if entry is None or "data" not in entry.meta:
             raise InputError(f"the stored trial {key} is incomplete. Run its sweep again.")
         self.record = Record.model_validate(entry.meta)
-        data = _StoredData(entry.recipe["data"], entry.meta["data"])
+        data = _StoredData(entry.key_inputs["data"], entry.meta["data"])
         self.geometry, self.headline = data.sources["train"].geometry, data.headline
         # Nothing is trained, so any images can stand for the pool, and the stored network has its own statistics.
         pool = Pool(data.sources["train"], data.load_task(store).memberships("train").argmax(1))
         spec = spec.with_train(normalize="none" if spec.train.normalize == "none" else "imagenet")
         stage = TrainStage(replace(spec, hardware=_HARDWARE), data, pool)
-        stage.earlier = {name: Ref(TRIAL_KIND, earlier) for name, earlier in entry.recipe["earlier"].items()}
+        stage.earlier = {name: Ref(TRIAL_KIND, earlier) for name, earlier in entry.key_inputs["earlier"].items()}
         self.context = Context(stage, store, Shared())
         self.method = spec.method.kind(self.context, spec.method.settings)
         try:

@@ -6,12 +6,12 @@ import io
 from typing import Any
 
 from orbis_ray.errors import InputError
+from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.lazy import nn, torch
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.store import files
 from orbis_ray.store.entries import Entry, Output, Store
-from orbis_ray.store.stage import Progress, Stage
 
 WEIGHTS_FILE = "weights.safetensors"
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".pth.tar", ".ckpt", ".bin")

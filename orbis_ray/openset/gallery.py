@@ -6,8 +6,8 @@ import numpy as np
 
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.images import Images
+from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Output, Store
-from orbis_ray.store.stage import Progress, Stage
 
 _MOST_CLASSES = 12
 _OPEN_PER_CLASS = 8

@@ -9,17 +9,17 @@ import numpy as np
 
 from orbis_ray.data.decode import FULL_DETAIL, UnreadableImage
 from orbis_ray.data.images import Images
+from orbis_ray.graph.code import code_digest
+from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.lazy import torch
 from orbis_ray.openset.encoder import Encoder
 from orbis_ray.openset.fingerprints import SIDE, fingerprints, grey_square
-from orbis_ray.store.code import code_digest
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
-from orbis_ray.store.stage import Progress, Stage
 
 
 @dataclass(frozen=True)
-class Table:
+class EmbeddingTable:
     """All the segments of one encoder, or of none. It only grows, and images are looked up in it by digest."""
 
     encoder: Encoder | None
@@ -43,7 +43,7 @@ class Table:
 class ScanStage(Stage):
     is_shard = True
 
-    def __init__(self, table: Table, images: Images) -> None:
+    def __init__(self, table: EmbeddingTable, images: Images) -> None:
         self.table = table
         self.images = images
         self.label = f"{len(images):,} images"

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.images import Images
-from orbis_ray.openset.scan import Table
+from orbis_ray.graph.stage import Progress, Stage
+from orbis_ray.openset.scan import EmbeddingTable
 from orbis_ray.openset.segments import distinct, find
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
-from orbis_ray.store.stage import Progress, Stage
 
 _HISTOGRAM_BINS = 50
 _SHOWN_TAUS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
@@ -37,7 +37,9 @@ class ScoreStage(Stage):
     open_segments: Sequence[Ref] = ()
     train_segments: Sequence[Ref] = ()
 
-    def __init__(self, table: Table, usable: Images, train: Images, memberships: np.ndarray, by_class: bool) -> None:
+    def __init__(
+        self, table: EmbeddingTable, usable: Images, train: Images, memberships: np.ndarray, by_class: bool
+    ) -> None:
         """`usable` is sorted by digest, and `memberships` is boolean [len(train), classes]."""
         self.table, self.usable, self.train, self.memberships, self.by_class = (
             table,

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.images import Images
+from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.openset.duplicates import HeldOut
-from orbis_ray.openset.scan import Table
+from orbis_ray.openset.scan import EmbeddingTable
 from orbis_ray.openset.segments import find
 from orbis_ray.store.digest_cache import look_up
 from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
-from orbis_ray.store.stage import Progress, Stage
 
 
 class ScreenStage(Stage):
@@ -30,7 +30,7 @@ class ScreenStage(Stage):
 
     def inputs(self) -> dict[str, Any]:
         held_out = self.held_out.digest if self.held_out else None
-        return {"open": self.open_images.digest, "held_out": held_out, "fingerprints": Table(None).key}
+        return {"open": self.open_images.digest, "held_out": held_out, "fingerprints": EmbeddingTable(None).key}
 
     def run(self, store: Store, progress: Progress) -> Output:
         digests, held_out = self.open_images.digests, self._held_out_index(store)

@@ -21,14 +21,15 @@ from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.hardware import Hardware, environment, torch_seeded
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.models.weights import WeightsStage, backbone_output
+from orbis_ray.openset.process_group import ProcessGroup, TeamCheckpoints
 from orbis_ray.openset.settings import SimclrSettings
-from orbis_ray.openset.team import Team, TeamCheckpoints
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.streams import stream_rng, stream_seed
 from orbis_ray.training.checkpoints import Checkpoints
 from orbis_ray.training.contrastive import nt_xent
-from orbis_ray.training.loop import LoopStage, Run, Shared
+from orbis_ray.training.loop import LoopStage, Run
 from orbis_ray.training.sampling import Sampler
+from orbis_ray.training.shared import Shared
 from orbis_ray.training.state import Stateful
 
 _CHECK_EVERY = 50
@@ -55,16 +56,16 @@ class SimclrStage(WeightsStage, LoopStage):
     def checkpoints(self, store: Store) -> Checkpoints:
         if self.workers == 1:
             return super().checkpoints(store)
-        return TeamCheckpoints(store, self.ref.key, Team.of(self.workers), self.hardware.device)
+        return TeamCheckpoints(store, self.ref.key, ProcessGroup.of(self.workers), self.hardware.device)
 
     def start(self, store: Store, shared: Shared) -> Run:
         if self.images.count < self.workers:
             raise StageError(f"encoder.workers: {self.workers} workers cannot share {self.images.count} open images")
-        return SimclrRun(self, store, Team.of(self.workers))
+        return SimclrRun(self, store, ProcessGroup.of(self.workers))
 
 
 class SimclrRun(Stateful):
-    def __init__(self, stage: SimclrStage, store: Store, team: Team) -> None:
+    def __init__(self, stage: SimclrStage, store: Store, team: ProcessGroup) -> None:
         from orbis_ray.data.pixels import open_pixels
         from orbis_ray.models.networks import FeatureExtractor, projection_head
         from orbis_ray.training.optimizer import Optimizer

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orbis_ray.errors import InputError, suggestion
+from orbis_ray.graph.plugin_code import PluginCode
 from orbis_ray.spec import limits
 from orbis_ray.spec.layers import Given, Layer, Origin, as_layer, as_list, dotted, stacked, with_rivals
 from orbis_ray.spec.names import dataset_name, looked_up, method_name, named_method
@@ -16,7 +17,6 @@ from orbis_ray.spec.search import Range, SearchSettings
 from orbis_ray.spec.sections import validated
 from orbis_ray.spec.setup import Setup
 from orbis_ray.spec.sweep_file import Grid, SweepFile, Variant
-from orbis_ray.store.plugin_code import PluginCode
 
 OWN_COLUMNS = ("method", "dataset", "rho")
 

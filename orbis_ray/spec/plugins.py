@@ -15,13 +15,13 @@ from typing import Any
 
 from orbis_ray.data.dataset import DATASETS, Dataset
 from orbis_ray.errors import InputError, OrbisError, describe
+from orbis_ray.graph.code import add_import_root
+from orbis_ray.graph.plugin_code import PluginCode
 from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.registry import Registry
 from orbis_ray.spec.layers import Given
 from orbis_ray.spec.sections import FIXED_OWNERS
-from orbis_ray.store.code import add_import_root
-from orbis_ray.store.plugin_code import PluginCode
 from orbis_ray.training.method import AddOn, Method
 from orbis_ray.training.task import TASKS, Task
 

@@ -8,11 +8,12 @@ from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.open_set import OpenSettings
 from orbis_ray.data.views import ViewSettings
 from orbis_ray.errors import InputError
+from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.models.timm_backbone import timm_backbone
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
-from orbis_ray.spec.cell_settings import ResourceSettings, RootSettings
+from orbis_ray.spec.cell_settings import RootSettings
 from orbis_ray.spec.layers import Layer, Origin, as_layer, dotted
 from orbis_ray.spec.merged import Checker, Merged
 from orbis_ray.spec.names import components, looked_up

@@ -12,11 +12,12 @@ from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.open_set import OpenSettings
 from orbis_ray.data.views import ViewSettings
 from orbis_ray.errors import InputError, suggestion
+from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
 from orbis_ray.settings import Settings
-from orbis_ray.spec.cell_settings import ResourceSettings, RootSettings
+from orbis_ray.spec.cell_settings import RootSettings
 from orbis_ray.spec.layers import Given, shown
 from orbis_ray.training.settings import TrainSettings
 

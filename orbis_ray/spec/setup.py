@@ -7,10 +7,10 @@ from typing import Any
 
 from orbis_ray.data.dataset import DataSettings
 from orbis_ray.data.open_set import OpenSettings
+from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
-from orbis_ray.spec.cell_settings import ResourceSettings
 from orbis_ray.training.method import Component
 from orbis_ray.training.spec import TrialSpec
 

@@ -71,6 +71,6 @@ def _read_digest(location: str) -> bytes:
 
 def _read_digests(locations: list[str]) -> list[bytes]:
     if files.is_remote(locations[0]):
-        return list(files.side_by_side(_read_digest, locations))
+        return list(files.threaded_map(_read_digest, locations))
     files.read_ahead(locations)  # on a disk, threads would contend for the interpreter
     return list(map(_read_digest, locations))

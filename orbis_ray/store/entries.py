@@ -47,7 +47,7 @@ class Entry:
     folder: str
     attempt: str
     meta: dict[str, Any]
-    recipe: dict[str, Any]
+    key_inputs: dict[str, Any]
     """What was hashed to make the key."""
     sizes: dict[str, int]
     digests: dict[str, str]
@@ -131,7 +131,8 @@ class Store:
                 return None
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
-        entry = Entry(ref, self.folder(ref), **marker["entry"])
+        stored = marker["entry"]
+        entry = Entry(ref, self.folder(ref), key_inputs=stored.pop("recipe"), **stored)
         found = {name: source.stat(entry.location(name)) for name in entry.sizes}
         return entry if all(stat and stat.size == entry.sizes[name] for name, stat in found.items()) else None
 
@@ -141,14 +142,14 @@ class Store:
             raise DamagedEntry(f"{self.folder(ref)} is missing or damaged")
         return entry
 
-    def put(self, ref: Ref, recipe: dict[str, Any], output: Output) -> None:
+    def put(self, ref: Ref, key_inputs: dict[str, Any], output: Output) -> None:
         attempt = uuid.uuid4().hex[:12]
         sizes, digests = {}, {}
         for name, value in output.files.items():
             content = value if isinstance(value, bytes) else array_bytes(value)
             files.write(f"{self.folder(ref)}/{attempt}/{name}", content)
             sizes[name], digests[name] = len(content), content_digest(content).hex()
-        entry = {"attempt": attempt, "meta": output.meta, "recipe": recipe, "sizes": sizes, "digests": digests}
+        entry = {"attempt": attempt, "meta": output.meta, "recipe": key_inputs, "sizes": sizes, "digests": digests}
         entry = json.loads(json.dumps(entry))  # hash it as it will be read back
         files.write(f"{self.folder(ref)}/{MARKER}", json.dumps({"entry": entry, "check": value_digest(entry)}).encode())
 

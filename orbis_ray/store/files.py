@@ -150,7 +150,7 @@ def _stat_on_disk(location: str) -> FileStat:
 def stats(locations: Sequence[str]) -> list[FileStat]:
     """One for each location. In a bucket, one listing of a folder takes the place of a request for each file."""
     remote = [location for location in locations if is_remote(location)]
-    listings = side_by_side(lambda folder: _listed_files(folder, False), set(map(parent, remote)))
+    listings = threaded_map(lambda folder: _listed_files(folder, False), set(map(parent, remote)))
     listed = {file.location: file for listing in listings for file in listing}
     return [
         listed.get(location, FileStat(location, ABSENT, 0)) if is_remote(location) else _stat_on_disk(location)
@@ -178,7 +178,7 @@ def read_ahead(locations: Iterable[str]) -> None:
                 os.close(descriptor)
 
 
-def side_by_side(act: Callable[[T], R], items: Iterable[T], threads: int = buckets.REQUESTS_AT_ONCE) -> Iterator[R]:
+def threaded_map(act: Callable[[T], R], items: Iterable[T], threads: int = buckets.REQUESTS_AT_ONCE) -> Iterator[R]:
     """`map` on threads, which hide a bucket's latency. It runs only a little ahead, so memory stays small."""
     if threads == 1:
         yield from map(act, items)

@@ -93,7 +93,7 @@ class _Judge:
         self._entries: dict[str, Entry | None] = {name: store.get(Ref(*name.split("/", 1))) for name in named}
         unfinished = {name.partition("/")[2] for name, entry in self._entries.items() if entry is None}
         # A search that stopped a trial early may be extended, and then continues it.
-        paused = {e.recipe["trial"] for e in self._entries.values() if e and e.ref.kind == "paused"}
+        paused = {e.key_inputs["trial"] for e in self._entries.values() if e and e.ref.kind == "paused"}
         self._resumable = unfinished | {key for key in paused if store.get(Ref(TRIAL_KIND, key)) is None}
 
     def verdict(self, path: str) -> tuple[str, str] | None:

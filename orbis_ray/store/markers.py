@@ -42,7 +42,7 @@ class Markers:
                 if self._asked[folder] == _LOOK_UPS_BEFORE_LISTING:
                     self._list(folder)
                 if self._asked[folder] * REQUESTS_AT_ONCE >= len(self._unread[folder]):
-                    list(files.side_by_side(self._fetch_if_there, self._unread.pop(folder)))
+                    list(files.threaded_map(self._fetch_if_there, self._unread.pop(folder)))
             return self._contents[marker]
 
     def forget(self, marker: str) -> None:

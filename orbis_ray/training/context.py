@@ -23,10 +23,10 @@ from orbis_ray.models.weights import load_weights
 from orbis_ray.store.entries import Store
 from orbis_ray.streams import stream_rng, stream_seed
 from orbis_ray.training.adam import Adam
-from orbis_ray.training.loop import Shared
 from orbis_ray.training.method import AddOn, Batch, Terms
 from orbis_ray.training.optimizer import Optimizer, trainable
 from orbis_ray.training.sampling import Sampler
+from orbis_ray.training.shared import Shared
 
 if TYPE_CHECKING:
     from orbis_ray.training.stage import TrainStage

@@ -8,9 +8,9 @@ import numpy as np
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.manifest import Labels, Manifest
 from orbis_ray.data.pack import PixelSource
+from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.store.hashing import array_digest, value_digest
-from orbis_ray.store.stage import Progress, Stage
 from orbis_ray.training.task import TASKS, Task
 
 

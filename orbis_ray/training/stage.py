@@ -8,13 +8,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from orbis_ray.graph.stage import Stage
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.hashing import value_digest
 from orbis_ray.store.records import TRIAL_KIND
-from orbis_ray.store.stage import Stage
 from orbis_ray.training.checkpoints import Checkpoints
 from orbis_ray.training.inputs import Pool, TrialData
-from orbis_ray.training.loop import LoopStage, Run, Shared
+from orbis_ray.training.loop import LoopStage, Run
+from orbis_ray.training.shared import Shared
 from orbis_ray.training.spec import TrialSpec
 
 _STEP_OVERHEAD_SECONDS = 3e-4
@@ -41,7 +42,7 @@ class TrainStage(LoopStage):
         self.steps = spec.looped.train.total_steps(data.sources["train"].count)
         self.seconds = estimated_seconds(spec.looped, data)
         self.group = f"{data.identity}/{spec.seed}/{spec.train.batch_size}/{spec.backbone.name}"
-        self.kinship = f"{self.pool.source.identity if self.pool else ''}/{spec.name}"
+        self.sort_key = f"{self.pool.source.identity if self.pool else ''}/{spec.name}"
         self.is_large = spec.backbone.is_large(data.sources["train"].geometry.size)
 
     def inputs(self) -> dict[str, Any]:
@@ -68,14 +69,14 @@ class TrainStage(LoopStage):
         """A stage for the start of this trial. It leaves a checkpoint, from which this one or a longer part goes on."""
         part = copy.copy(self)
         part.needs, part.pauses, part.evaluations = self.needs, True, evaluations
-        part.recipe = {**self.recipe, "trial": self.ref.key, "evaluations": evaluations}
-        part.ref = Ref("paused", value_digest(part.recipe))
+        part.key_inputs = {**self.key_inputs, "trial": self.ref.key, "evaluations": evaluations}
+        part.ref = Ref("paused", value_digest(part.key_inputs))
         part.steps = min(self.steps, evaluations * self.spec.train.evaluation_period(self.steps))
         part.seconds = self.seconds * part.steps / max(1, self.steps)
         return part
 
     def checkpoints(self, store: Store) -> Checkpoints:
-        return Checkpoints(store, self.recipe.get("trial", self.ref.key))
+        return Checkpoints(store, self.key_inputs.get("trial", self.ref.key))
 
     def start(self, store: Store, shared: Shared) -> Run:
         from orbis_ray.training.trial import Trial

@@ -14,7 +14,7 @@ from orbis_ray.models.weights import WEIGHTS_FILE, weights_bytes
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.store.records import Record
 from orbis_ray.training.context import Context
-from orbis_ray.training.loop import Shared
+from orbis_ray.training.shared import Shared
 from orbis_ray.training.state import Stateful
 
 if TYPE_CHECKING:

@@ -96,7 +96,7 @@ def test_a_sweep_in_a_bucket_resumes_from_an_empty_disk(server, tmp_path):
         row | {"open.root": f"{bucket}/open"} if "open.root" in row else row for row in rows(tmp_path / "out/far")
     ]
     texts = [file.location for file in files.walk(f"{bucket}/out") if "." in file.location.rpartition("/")[2]]
-    written = b"".join(files.side_by_side(files.read, texts)) + (ended.stdout + ended.stderr).encode()
+    written = b"".join(files.threaded_map(files.read, texts)) + (ended.stdout + ended.stderr).encode()
     assert b"nFEMI" not in written and b"someone" not in written
 
 

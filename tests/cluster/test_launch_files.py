@@ -10,9 +10,9 @@ import yaml
 from packaging.requirements import Requirement
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from orbis_ray.engine.nodes import with_coming
-from orbis_ray.engine.resources import NodeKind, Request, slots
 from orbis_ray.errors import InputError
+from orbis_ray.execution.nodes import with_coming
+from orbis_ray.execution.resources import NodeKind, Request, slots
 from tests.clusters import ROOT
 
 AWS, ON_PREMISES = "cluster.yaml", "cluster/on_premises.yaml"

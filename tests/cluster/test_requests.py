@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from orbis_ray.engine.hardware import hardware_chooser
-from orbis_ray.engine.planner import Planner
-from orbis_ray.engine.resources import NodeKind, Request, check_trials, check_works, request_for
 from orbis_ray.errors import InputError
+from orbis_ray.execution.hardware import hardware_chooser
+from orbis_ray.execution.resources import NodeKind, Request, check_trials, check_works, request_for
+from orbis_ray.planning.planner import Planner
 from orbis_ray.spec.cells import Sweep
 from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.store.entries import Store

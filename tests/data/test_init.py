@@ -3,10 +3,10 @@ import shutil
 import pytest
 from PIL import Image
 
+from orbis_ray.cli import starter
 from orbis_ray.cli.init import init
-from orbis_ray.engine import starter
-from orbis_ray.engine.invocation import Invocation, Options
 from orbis_ray.errors import InputError
+from orbis_ray.runner import Invocation, Options
 from orbis_ray.spec.sweep_file import load_sweep_file
 from tests import trees
 

@@ -9,12 +9,12 @@ import torch
 from PIL import Image, ImageOps
 from safetensors.torch import save_file
 
-from orbis_ray.engine import coverage
-from orbis_ray.engine.invocation import Invocation, Options
-from orbis_ray.engine.selecting import select_open_images
+from orbis_ray.cli.selecting import select_open_images
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.openset.scores import ScoreStage
+from orbis_ray.planning import scans
+from orbis_ray.runner import Invocation, Options
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.garbage import find_garbage
 from tests import readers, trees
@@ -135,7 +135,7 @@ def test_only_new_open_images_are_ever_embedded(sweep, tmp_path):
 def test_an_embedding_does_not_depend_on_the_images_beside_it(sweep, tmp_path, monkeypatch):
     trees.open_folder(tmp_path / "open/more", 260)
     whole = run(sweep, tmp_path / "whole")
-    monkeypatch.setattr(coverage, "_LARGEST_SEGMENT", 1)
+    monkeypatch.setattr(scans, "_LARGEST_SEGMENT", 1)
     run(sweep, tmp_path / "parts", f"open.root={trees.open_folder(tmp_path / 'some/more', 3)}")
     parts = run(sweep, tmp_path / "parts")
     assert len(list(tmp_path.glob("parts/store/embeddings/*/*"))) > len(list(tmp_path.glob("whole/*/embeddings/*/*")))

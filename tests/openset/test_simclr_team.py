@@ -15,7 +15,7 @@ from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.openset.settings import SimclrSettings
 from orbis_ray.openset.simclr import SimclrStage
 from orbis_ray.store.entries import Store
-from orbis_ray.training.loop import Shared
+from orbis_ray.training.shared import Shared
 from tests.stages import build, digits, no_progress
 from tests.sweeps import run, sweep_of
 

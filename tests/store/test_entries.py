@@ -20,7 +20,7 @@ def store(tmp_path):
 
 def test_an_entry_comes_back_whole(store):
     entry = store[REF]
-    assert (entry.meta, entry.recipe, entry.read("text")) == ({"answer": 42}, {"setting": 1}, b"words")
+    assert (entry.meta, entry.key_inputs, entry.read("text")) == ({"answer": 42}, {"setting": 1}, b"words")
     assert entry.array("array").tolist() == entry.mapped("array").tolist() == [0, 1, 2, 3, 4]
 
 

@@ -8,8 +8,8 @@ import torch
 from orbis_ray.methods import METHODS
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.store.entries import Store
-from orbis_ray.training.loop import Shared
 from orbis_ray.training.method import Method
+from orbis_ray.training.shared import Shared
 from orbis_ray.training.stage import TrainStage
 from tests.stages import build, digits, record, trial_spec
 

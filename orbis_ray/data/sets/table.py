@@ -41,7 +41,7 @@ class TableSettings(DataSettings):
         return {str(name): [str(word) for word in words] for name, words in as_lists.items()}
 
 
-class Table(Dataset):
+class TableDataset(Dataset):
     name = "table"
     Settings = TableSettings
     layout = """

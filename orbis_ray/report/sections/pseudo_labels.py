@@ -28,7 +28,7 @@ def pseudo_labelled(store: Store, comparisons: Sequence[Comparison]) -> list[Blo
     blocks: list[Block] = []
     for comparison, cell, row in shown:
         given, entry = cell.records[row.seed].notes[_NAME], store.get(Ref(TRIAL_KIND, row.key or ""))
-        title = f"Labelled by {comparison.describe(cell)}, seed {row.seed}, on {comparison.data.dataset}"
+        title = f"LabelledData by {comparison.describe(cell)}, seed {row.seed}, on {comparison.data.dataset}"
         if not given["labels"] or entry is None or _NAME not in entry.sizes:
             blocks.append(f"“{comparison.describe(cell)}” gave no open image a label at the end of seed {row.seed}.")
             continue

@@ -1,0 +1,63 @@
+"""Selecting the open images of a sweep's cells, without training."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from orbis_ray.errors import InputError, describe
+from orbis_ray.execution.status import Status
+from orbis_ray.graph.promises import Promise
+from orbis_ray.planning.planner import Planner
+from orbis_ray.planning.pools import Selection
+from orbis_ray.report.selection import write_selection_page
+from orbis_ray.report.spreadsheet import csv_bytes
+from orbis_ray.runner import Invocation
+from orbis_ray.spec.cells import Cell
+from orbis_ray.store import files
+from orbis_ray.store.plans import DataSummary, PoolSummary, save_plan
+
+SELECTED_FILE = "selected.csv"
+
+
+@dataclass(frozen=True)
+class Selected:
+    folder: str
+    page: str
+    pools: list[tuple[str, DataSummary, PoolSummary]]
+    errors: dict[str, str]
+    """By the cell's label."""
+
+
+def select_open_images(invocation: Invocation, show: Callable[[Status], None]) -> Selected:
+    sweep, store = invocation.sweep, invocation.store
+    cells = [cell for cell in sweep.cells if cell.setup.pool and cell.setup.pool.pool == "relevant"]
+    if not cells:
+        raise InputError(f"{sweep.file.source}: no cell selects open images. Add --set method=vanilla+orbis.")
+    name = f"{sweep.name}-selection"
+    folder = f"{store.out}/{name}"
+    asked: dict[Promise[Selection], Cell] = {}
+
+    def start(planner: Planner) -> None:
+        asked.clear()
+        for cell in cells:
+            asked.setdefault(planner.pools.selection(cell.setup, sweep.seeds[0]), cell)
+
+    def save(planner: Planner, finished: bool = False) -> None:
+        """A plan without rows, so that `gc` keeps the encoder and the embeddings for the sweep to come."""
+        emptied = {"name": name, "cells": [], "rows": [], "searches": []}
+        save_plan(store, planner.plan(invocation.id, finished).model_copy(update=emptied))
+
+    planner = invocation.complete(start, lambda status: show(replace(status, counts=None)), save)
+    made = [
+        (cell.label, planner.datasets[cell.setup.data].summary(), p.value) for p, cell in asked.items() if not p.error
+    ]
+    save(planner, finished=True)
+    rows = (
+        (label, each.images.name(int(row)), data.classes[each.nearest[row]], round(float(each.scores[row]), 6))
+        for label, data, each in made
+        if each.scores is not None and each.nearest is not None
+        for row in (-each.scores).argsort(kind="stable")
+    )
+    files.write(f"{folder}/{SELECTED_FILE}", csv_bytes(("cell", "path", "nearest_class", "score"), rows))
+    pools = [(label, data, each.summary) for label, data, each in made]
+    errors = {cell.label: describe(promise.error) for promise, cell in asked.items() if promise.error}
+    return Selected(folder, write_selection_page(store, folder, pools), pools, errors)

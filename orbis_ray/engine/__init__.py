@@ -1,1 +1,0 @@
-"""Planning a sweep into stages, and running those that are not stored."""

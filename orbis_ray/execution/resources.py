@@ -1,0 +1,131 @@
+"""What each stage asks of a node, and how many such requests a cluster can hold."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orbis_ray.errors import InputError
+from orbis_ray.graph.builder import Work
+from orbis_ray.graph.resources import ResourceSettings
+from orbis_ray.spec.setup import Setup
+from orbis_ray.training.loop import LoopStage
+
+_SHARED_GPU = 0.25
+_MOST_DEFAULT_THREADS = 8
+_LOCKSTEP = {False: 32, True: 8}
+"""By whether the model is large."""
+
+
+class Request(NamedTuple):
+    cpus: int
+    gpus: float
+
+    def covers(self, other: "Request") -> bool:
+        return self.cpus >= other.cpus and self.gpus >= other.gpus
+
+    def __str__(self) -> str:
+        return _counted(self.cpus, "CPU") + (f" and {_counted(self.gpus, 'GPU')}" if self.gpus else "")
+
+
+@dataclass(frozen=True)
+class NodeKind:
+    cpus: float
+    gpus: float
+    count: int
+    """As many as there are, or as the autoscaler may start."""
+    accelerator: str = ""
+    is_known: bool = True
+    """If not, these nodes have yet to show their size, and each is taken to hold one request of any size."""
+
+    @classmethod
+    def unknown(cls, count: int) -> "NodeKind":
+        return cls(0, 0, count, is_known=False)
+
+    def holds(self, request: Request) -> int:
+        if not self.is_known:
+            return 1
+        if not request.gpus:
+            return int(self.cpus // request.cpus)
+        by_gpu = self.gpus // request.gpus if request.gpus >= 1 else self.gpus * math.floor(1 / request.gpus + 1e-9)
+        return int(min(self.cpus // request.cpus, by_gpu))
+
+
+def slots(nodes: Sequence[NodeKind], request: Request) -> int:
+    return sum(node.count * node.holds(request) for node in nodes)
+
+
+def request_for(work: Work, nodes: Sequence[NodeKind]) -> Request:
+    """For each of the stage's workers."""
+    stage, given = work.stage, work.resources
+    if isinstance(stage, LoopStage):
+        if stage.workers > 1 and stage.device == "cuda":  # NCCL takes one GPU for each worker, and shares none
+            return Request(given.cpus or _cpus_beside(1, nodes), 1)
+        return _training_request(given, stage.device == "cuda", stage.is_large, nodes)
+    if stage.device == "cuda":
+        gpus = given.embed_gpus or _SHARED_GPU
+        return Request(given.embed_cpus or _cpus_beside(gpus, nodes), gpus)
+    return Request((stage.is_shard and stage.device and given.embed_cpus) or 1, 0)
+
+
+def _training_request(given: ResourceSettings, on_gpu: bool, is_large: bool, nodes: Sequence[NodeKind]) -> Request:
+    """Threads never depend on how much work there is, since a result is repeatable only at one thread count."""
+    if on_gpu:
+        gpus = given.gpus or (1 if is_large else _SHARED_GPU)
+        return Request(given.cpus or _cpus_beside(gpus, nodes), gpus)
+    quarter = min((node.cpus for node in nodes if node.cpus), default=0) / 4 if is_large else 1
+    return Request(given.cpus or _as_threads(quarter), 0)
+
+
+def _cpus_beside(gpus: float, nodes: Sequence[NodeKind]) -> int:
+    """A share of a node's GPUs comes with that share of its CPUs, which decode images."""
+    return _as_threads(gpus * min((node.cpus / node.gpus for node in nodes if node.gpus), default=0))
+
+
+def _as_threads(cpus: float) -> int:
+    return int(min(max(cpus, 1), _MOST_DEFAULT_THREADS))
+
+
+def most_in_lockstep(work: Work) -> int:
+    if work.alone or not isinstance(work.stage, LoopStage):
+        return 1
+    return work.resources.lockstep or _LOCKSTEP[work.stage.is_large]
+
+
+def check_works(works: Iterable[Work], nodes: Sequence[NodeKind]) -> None:
+    """Ray would wait for ever for a node that cannot come."""
+    for request, is_shard, workers in sorted(
+        {(request_for(w, nodes), w.stage.is_shard, w.stage.workers) for w in works if w.stage.device}
+    ):
+        _check(request, nodes, "embed_" * is_shard)
+        if (most := slots(nodes, request)) < workers:
+            raise InputError(f"encoder.workers: {workers}: there is room for at most {most}, each with {request}.")
+
+
+def check_trials(setups: Iterable[Setup], nodes: Sequence[NodeKind]) -> None:
+    """For trials whose stages may be days away."""
+    for setup in setups:
+        is_large = setup.spec.backbone.is_large(setup.data.settings.size)
+        _check(_training_request(setup.resources, setup.spec.hardware.device == "cuda", is_large, nodes), nodes, "")
+
+
+def _check(request: Request, nodes: Sequence[NodeKind], prefix: str) -> None:
+    if slots(nodes, request):
+        return
+    if not any(node.cpus for node in nodes):
+        raise InputError(
+            "--address: this cluster has no node with a CPU to give, and no autoscaler that is known to add one. "
+            "Start its workers first, or describe those to come in $ORBIS_NODES."
+        )
+    if request.gpus and not any(node.gpus for node in nodes):
+        raise InputError("device: cuda needs a GPU, and no node has or can get one. Set device: cpu.")
+    with_gpus = [node for node in nodes if node.gpus >= request.gpus]
+    largest = max(with_gpus, key=lambda node: node.cpus) if with_gpus else max(nodes, key=lambda node: node.gpus)
+    raise InputError(
+        f"resources.{prefix}{'cpus' if with_gpus else 'gpus'}: no node can ever give {request}. "
+        f"The largest has {_counted(largest.cpus, 'CPU')} and {_counted(largest.gpus, 'GPU')}."
+    )
+
+
+def _counted(number: float, noun: str) -> str:
+    return f"{number:g} {noun}{'' if number == 1 else 's'}"

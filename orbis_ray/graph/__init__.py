@@ -1,0 +1,1 @@
+"""Stages, their keys, the identity of their code, and the graph of what each needs."""

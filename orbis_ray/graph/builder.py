@@ -1,0 +1,118 @@
+"""Getting stages stored: each key once, and what a stage needs only if the stage itself is missing."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from orbis_ray.errors import StageError
+from orbis_ray.graph.promises import Promise, Tasks
+from orbis_ray.graph.resources import ResourceSettings
+from orbis_ray.graph.stage import Stage
+from orbis_ray.store import files
+from orbis_ray.store.entries import DamagedEntry, Ref, Store
+
+
+@dataclass(eq=False)
+class Work:
+    """A stage that is not stored."""
+
+    stage: Stage
+    resources: ResourceSettings
+    outcome: Promise[None] = field(default_factory=Promise)
+    share: float = 0.0
+    """How much of it is done."""
+    losses: int = 0
+    """The workers that have died under it since it last got further."""
+    alone: bool = False
+    """Whether it must have a worker to itself, as memory ran out in company."""
+
+
+class Builder:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        store.refresh()
+        self.tasks = Tasks()
+        self.stored: dict[Ref, Stage] = {}
+        """Found in the store."""
+        self.missing: dict[Ref, Work] = {}
+        """Not found, whether or not they have run since."""
+        self.needed: set[Ref] = set()
+        """What other stages wait for."""
+        self.named: set[Ref] = set()
+        """Every entry that the sweep rests on, even through a stored stage."""
+        self.seconds_missing = 0.0
+        self.seconds_done = 0.0
+        self._ready: list[Work] = []
+        self._listed: dict[str, set[str]] = {}
+
+    def build(
+        self, stage: Stage, resources: ResourceSettings, prepare: Callable[[], Awaitable[None]] | None = None
+    ) -> Promise[None]:
+        """`prepare` gets those needs of a missing stage that are too costly to work out for a stored one."""
+        return self.tasks.once(stage.ref, lambda: self._build(stage, resources, prepare))
+
+    def is_stored(self, stage: Stage) -> bool:
+        """As the sweep began."""
+        ref = stage.ref
+        if ref not in self.stored and ref not in self.missing:
+            folder, _, name = str(ref).rpartition("/")
+            if name in self.listing(folder) and self.store.get(ref):
+                self.stored[ref] = stage
+        return ref in self.stored
+
+    def listing(self, folder: str) -> set[str]:
+        """One listing answers for thousands of missing stages, which on a bucket would each cost a request."""
+        if folder not in self._listed:
+            self._listed[folder] = set(files.children(f"{self.store.root}/{folder}"))
+        return self._listed[folder]
+
+    def name(self, stage: Stage) -> None:
+        if stage.ref not in self.named:
+            self.named.add(stage.ref)
+            for need in stage.needs:
+                self.name(need)
+
+    def has_made(self, ref: Ref) -> bool:
+        work = self.missing.get(ref)
+        return bool(work and work.outcome.done and not work.outcome.error)
+
+    def found_damage(self) -> bool:
+        return DamagedEntry in self.tasks.error_types
+
+    def take_ready(self) -> list[Work]:
+        """Plan as far as is possible, and hand over the stages that can run now."""
+        self.tasks.settle()
+        ready, self._ready = self._ready, []
+        return ready
+
+    def advance(self, work: Work, share: float) -> None:
+        if share > work.share:
+            self.seconds_done += (share - work.share) * work.stage.seconds
+            work.share, work.losses = share, 0
+
+    def finish(self, work: Work, error: StageError | None = None) -> None:
+        if error:
+            self.seconds_missing -= (1 - work.share) * work.stage.seconds
+        else:
+            self.advance(work, 1)
+        self.tasks.resolve(work.outcome, error=error)
+
+    async def _build(
+        self, stage: Stage, resources: ResourceSettings, prepare: Callable[[], Awaitable[None]] | None
+    ) -> None:
+        self.name(stage)
+        if self.is_stored(stage):
+            return
+        work = self.missing[stage.ref] = Work(stage, resources)
+        self.seconds_missing += stage.seconds
+        self.needed.update(need.ref for need in stage.needs)
+        needs = [self.build(need, resources) for need in stage.needs]
+        try:
+            if prepare:
+                await prepare()
+            for need in needs:
+                await need
+        except StageError as error:
+            self.finish(work, error)
+        else:
+            self._ready.append(work)
+        await work.outcome

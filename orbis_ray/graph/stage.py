@@ -1,0 +1,78 @@
+"""A stage: one keyed unit of work, which the planner makes and a worker runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from orbis_ray.graph.code import code_digest
+from orbis_ray.store.entries import Output, Ref, Store
+from orbis_ray.store.hashing import value_digest
+
+Progress = Callable[["Stage", float], None]
+"""Told how much of a stage is done, from 0 to 1."""
+
+
+class Stage:
+    kind: ClassVar[str]
+    """The store folder that holds outputs of this kind."""
+    is_shard: ClassVar[bool] = False
+    """Whether this is one of many like pieces of a pass over images, which suits a pool of actors."""
+    is_for_reports: bool = False
+    """Whether no trial waits for it."""
+    memory_advice: ClassVar[str] = (
+        "Lower encoder.size or data.size, or raise resources.embed_gpus or resources.embed_cpus."
+    )
+
+    label: str = ""
+    """For people; not part of the key."""
+    device: str | None = None
+    """The device type that torch needs, or None for a stage that does not import torch."""
+    seconds: float = 0.0
+    """A rough cost on one core, for scheduling and for the time left."""
+    steps: int = 0
+    workers: int = 1
+    """The processes that run it together, each on a device of its own."""
+    group: str | None = None
+    """Stages of one group do part of their work once when they run together."""
+    sort_key: str = ""
+    """Within a group, the stages that have most in common sort next to each other by this."""
+    needs: Sequence["Stage"] = ()
+    """What must be stored before this runs."""
+
+    def inputs(self) -> dict[str, Any]:
+        """All settings, data digests and upstream keys that can change the output, as JSON values."""
+        raise NotImplementedError
+
+    def code_roots(self) -> tuple[str, ...]:
+        """This stage's module, and those of any classes that it was given by name."""
+        return (type(self).__module__,)
+
+    def run(self, store: Store, progress: Progress) -> Output:
+        raise NotImplementedError
+
+    @classmethod
+    def run_together(
+        cls, stages: Sequence[Self], store: Store, progress: Progress
+    ) -> Iterator[tuple[Self, Output | Exception]]:
+        """Each stage of one group with its output, or with the error that ended it alone."""
+        for stage in stages:
+            try:
+                result: Output | Exception = stage.run(store, progress)
+            except Exception as error:
+                result = error
+            yield stage, result
+
+    def tidy(self, store: Store) -> None:
+        """Called once the output is committed."""
+
+    @cached_property
+    def key_inputs(self) -> dict[str, Any]:
+        return {**self.inputs(), "code": code_digest(self.code_roots())}
+
+    @cached_property
+    def ref(self) -> Ref:
+        return Ref(self.kind, value_digest(self.key_inputs))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker gets the driver's key and its inputs, and not the graph behind them.
+        return {**vars(self), "needs": (), "key_inputs": self.key_inputs, "ref": self.ref}

@@ -1,0 +1,1 @@
+"""From cells to the stages that they need, and the dry run."""

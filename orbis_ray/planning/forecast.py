@@ -1,0 +1,131 @@
+"""What a sweep would do, found without running or writing anything."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from orbis_ray.errors import InputError
+from orbis_ray.graph.stage import Stage
+from orbis_ray.planning.counts import Counts, count
+from orbis_ray.planning.planner import Planner
+from orbis_ray.store.entries import Ref, Store
+from orbis_ray.store.plans import Plan, invocations, load_plan
+
+_MOST_COMPARED = 50
+"""Stored stages of one kind, other than trials, that a missing one is compared with."""
+_DIGESTED = {
+    "code": "its code changed",
+    "data": "the labelled images or their size changed",
+    "images": "other images",
+    "open": "other open images",
+    "paths": "the paths of the files left out changed",
+    "train": "other training images",
+    "held_out": "other validation or test images",
+    "pool": "other open images are selected",
+    "init": "other initial weights",
+    "earlier": "a trial that it builds on changed",
+    "table": "another encoder",
+    "embeddings": "another encoder",
+}
+
+
+@dataclass
+class StageForecast:
+    """The stages of one kind."""
+
+    stored: int = 0
+    to_run: int = 0
+    pending: int = 0
+    """Trials whose keys need the output of a stage that has yet to run."""
+    steps: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    plan: Plan
+    labels: list[str]
+    """One for each of the plan's cells."""
+    counts: Counts
+    stages: dict[str, StageForecast]
+
+
+def forecast(planner: Planner) -> Forecast:
+    builder = planner.builder
+    planner.start()
+    builder.take_ready()
+    plan, counts = planner.plan("dry run"), count(planner)
+    stages: dict[str, StageForecast] = defaultdict(StageForecast)
+    earlier = _Earlier(builder.store, plan)
+    for ref in builder.stored:
+        stages[ref.kind].stored += 1
+    for ref, work in builder.missing.items():
+        resumes = work.stage.key_inputs.get("trial", ref.key) in builder.listing("checkpoints")
+        stages[ref.kind].to_run += 1
+        stages[ref.kind].steps += work.stage.steps
+        stages[ref.kind].reasons["continues from a checkpoint" if resumes else earlier.reason(work.stage)] += 1
+    pending: dict[Any, int] = {}
+    for rows in planner.cells:
+        setup = rows.cell.setup
+        steps = setup.spec.looped.train.total_steps(len(planner.datasets[setup.data].train))
+        if rows.search and not rows.searched and not rows.trials[0].error:
+            unplanned = rows.search.settings.trials - sum(bool(point.trial.stage) for point in rows.search.points)
+            pending |= {(rows, number): steps for number in range(unplanned + len(rows.trials))}
+        else:
+            pending |= {planner.trials.identity(t): steps for t in rows.trials if not t.stage and not t.error}
+    stages["trials"].pending = len(pending)
+    stages["trials"].steps += sum(pending.values())
+    stages["trials"] = stages.pop("trials")
+    return Forecast(plan, [rows.cell.label for rows in planner.cells], counts, dict(stages))
+
+
+class _Earlier:
+    """The sweep's last invocation, to say why a stage is missing from the store."""
+
+    def __init__(self, store: Store, plan: Plan) -> None:
+        self._store = store
+        self._by_kind: dict[str, list[Ref]] = defaultdict(list)
+        self._predecessors: dict[str | None, str] = {}
+        self._recipes: dict[Ref, dict[str, Any] | None] = {}
+        try:
+            last = load_plan(store, plan.name, invocations(store, plan.name)[-1])
+        except (IndexError, InputError):
+            return
+        keys = {identity: row.key for identity, row in zip(_row_identities(last), last.rows, strict=True) if row.key}
+        for identity, row in zip(_row_identities(plan), plan.rows, strict=True):
+            self._predecessors |= {row.key: keys[identity]} if identity in keys else {}
+        for kind, _, key in (entry.partition("/") for entry in sorted(set(last.entries) - set(plan.entries))):
+            self._by_kind[kind].append(Ref(kind, key))
+
+    def reason(self, stage: Stage) -> str:
+        kind, key = stage.ref
+        if kind == "trials":
+            refs = [Ref(kind, self._predecessors[key])] if key in self._predecessors else []
+        else:
+            refs = self._by_kind[kind][:_MOST_COMPARED]
+        changes = [_changes(recipe, stage.key_inputs) for recipe in map(self._recipe, refs) if recipe]
+        return "; ".join(min(changes, key=len)[:3]) if changes else "not stored yet"
+
+    def _recipe(self, ref: Ref) -> dict[str, Any] | None:
+        if ref not in self._recipes:
+            entry = self._store.get(ref)
+            self._recipes[ref] = entry.key_inputs if entry else None
+        return self._recipes[ref]
+
+
+def _row_identities(plan: Plan) -> list[str]:
+    cells = [repr((cell.variant, cell.method, cell.dataset, cell.rho, cell.swept)) for cell in plan.cells]
+    return [f"{cells[row.cell]}{row.seed}" for row in plan.rows]
+
+
+def _changes(old: Any, new: Any, name: str = "") -> list[str]:
+    if old == new:
+        return []
+    if name in _DIGESTED and not (name == "train" and isinstance(new, dict)):
+        return [_DIGESTED[name]]
+    if isinstance(old, dict) and isinstance(new, dict) and old.get("class") == new.get("class"):
+        prefix = f"{new['class'].lower()}." if "class" in new else f"{name}." * bool(name)
+        return [change for key in old | new for change in _changes(old.get(key), new.get(key), prefix + key)]
+    if name == "addons" and len(old) == len(new):
+        return [change for before, after in zip(old, new, strict=True) for change in _changes(before, after, "add-on")]
+    return [f"{name}: {old} → {new}" if len(f"{old}{new}") < 40 else f"{name} changed"]
