@@ -13,7 +13,7 @@ from orbis_ray.data.subsets import SubsetSettings, with_fewer_images
 from orbis_ray.data.text import contents, why_not_a_folder
 from orbis_ray.errors import InputError
 from orbis_ray.registry import Registry
-from orbis_ray.settings import Count, PositiveShare
+from orbis_ray.settings import Count, Positive, PositiveShare
 from orbis_ray.store import files
 
 
@@ -28,6 +28,12 @@ class DataSettings(ExtraSettings, SubsetSettings):
     """How an oblong image becomes square: by losing its aspect, or its ends."""
     centre: PositiveShare = 1.0
     """The share of each side, around the centre, that is kept before scaling."""
+    white: Positive | None = None
+    """The pixel value that is white in images of more than 8 bits; by default, found from the training images."""
+    unreadable: Literal["stop", "skip"] = "stop"
+    """What an unreadable labelled image does: stop the sweep, which names them all, or get left out and counted."""
+    keep_copies: bool = False
+    """Keep the training inputs that copy held-out ones, and the validation inputs that copy test ones."""
 
     @property
     def geometry(self) -> Geometry:

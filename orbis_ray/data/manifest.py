@@ -1,6 +1,8 @@
-"""What a data set's reader returns: images with their labels, split by split."""
+"""What a data set's reader returns: inputs with their labels, split by split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,50 +10,94 @@ from orbis_ray.data.images import Images
 from orbis_ray.errors import InputError
 
 SPLIT_NAMES = ("train", "val", "test")
+UNKNOWN = -1
+"""The bias label of a row whose bias is not known."""
 
 
 @dataclass(frozen=True)
 class Labels:
+    """What is known about each of a split's N rows. Only the class is required."""
+
     label: np.ndarray
     """Integer [N] class positions; in a multi-label task, [N, classes] of 0 and 1."""
     bias: np.ndarray | None = None
-    """Integer [N] positions in the manifest's `bias_values`, where the data has true bias labels."""
+    """Integer [N] positions in the manifest's `bias_values`, or UNKNOWN. With several biases, the joint value."""
     aligned: np.ndarray | None = None
-    """Boolean [N], where it is known which images follow the bias."""
+    """Boolean [N]: the row is known to follow the bias (every bias, if there are several). See `conflicting`."""
+    unit: np.ndarray | None = None
+    """Integer [N], equal for rows that are not independent: one picture in ten colours, or one patient's scans."""
+    biases: np.ndarray | None = None
+    """Integer [N, K]: with several biases, the position in each one's values in the manifest's `biases`, or UNKNOWN."""
+    biases_aligned: np.ndarray | None = None
+    """Boolean [N, K]: the row is known to follow that bias."""
+    identities: np.ndarray | None = None
+    """Boolean [N, G]: which of the manifest's overlapping `identities` the row has."""
 
     def __len__(self) -> int:
         return len(self.label)
 
+    @property
+    def known(self) -> np.ndarray:
+        """Boolean [N]: the rows that belong to a group, since their bias value, or else their side, is known."""
+        return np.full(len(self), self.aligned is not None) if self.bias is None else self.bias != UNKNOWN
+
+    @property
+    def conflicting(self) -> np.ndarray | None:
+        """Boolean [N]: the row is known to break the bias. A row of unknown bias is neither this nor `aligned`."""
+        return None if self.aligned is None else ~self.aligned & self.known
+
     def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that are set, by name."""
         return {name: array for name, array in vars(self).items() if array is not None}
 
     def take(self, rows: np.ndarray) -> "Labels":
+        """The labels of these rows, in this order."""
         return Labels(**{name: array[rows] for name, array in self.arrays().items()})
 
+    def without_bias(self) -> "Labels":
+        """The labels as someone who knows nothing of the bias would have them."""
+        return Labels(self.label, unit=self.unit)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, init=False)
 class Split:
-    images: Images
+    """One part of a data set, such as its training set: images, texts or vectors, and a label for each."""
+
+    inputs: Images
     labels: Labels
+
+    def __init__(self, inputs: Any = None, labels: Any = None, *, images: Images | None = None) -> None:
+        object.__setattr__(self, "inputs", inputs if images is None else images)
+        object.__setattr__(self, "labels", labels)
+
+    @property
+    def images(self) -> Any:
+        """`inputs`, under the name that code for images knows them by."""
+        return self.inputs
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray) -> "Split":
-        return Split(self.images.take(rows), self.labels.take(rows))
+        """These rows, in this order."""
+        return Split(self.inputs.take(rows), self.labels.take(rows))
 
 
-def split_by(whole: Split, split_of: np.ndarray, order: np.ndarray) -> dict[str, Split]:
-    """The rows of `whole`, in `order`, dealt to train, val and test where `split_of` is 0, 1 and 2."""
-    rows = {name: order[split_of[order] == number] for number, name in enumerate(SPLIT_NAMES)}
+def split_by(
+    whole: Split, split_of: np.ndarray, order: np.ndarray, names: Sequence[str] = SPLIT_NAMES
+) -> dict[str, Split]:
+    """The rows of `whole`, in `order`, dealt to the splits whose positions in `names` are `split_of`."""
+    rows = {name: order[split_of[order] == number] for number, name in enumerate(names)}
     return {name: whole.take(taken) for name, taken in rows.items() if len(taken)}
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """A labelled data set: its splits, the names behind their numbers, and how it is scored."""
+
     classes: list[str]
     splits: dict[str, Split]
-    """`train`, `test` and, if the data has one, `val`."""
+    """`train`, `test` and, if the data has one, `val`. Any other is a further test split, which decides nothing."""
     headline: str
     """The metric that tables show, such as `conflicting`."""
     bias_values: list[str] = field(default_factory=list)
@@ -61,8 +107,18 @@ class Manifest:
     """Printed with the plan and in the report."""
     extra: Images | None = None
     """Those of the training images that `data.extra` added."""
+    biases: dict[str, list[str]] = field(default_factory=dict)
+    """With several biases, the values of each by its name, in the order of the columns of `Labels.biases`."""
+    identities: list[str] = field(default_factory=list)
+    """The names of the columns of `Labels.identities`. Groups are then class × identity, and they overlap."""
+
+    @property
+    def test_splits(self) -> list[str]:
+        """`test`, then the further test splits."""
+        return ["test", *(name for name in self.splits if name not in SPLIT_NAMES)]
 
     def with_train(self, train: Split, note: str) -> "Manifest":
+        """This data set with another training split, and a note that says why."""
         return replace(self, splits={**self.splits, "train": train}, notes=[*self.notes, note])
 
     def check(self, source: str) -> None:

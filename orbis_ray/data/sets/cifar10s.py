@@ -84,9 +84,11 @@ class Cifar10s(Dataset):
         kept, altered = np.flatnonzero(~is_altered), np.flatnonzero(is_altered)
         parts = [train.images.take(kept), self._second_domain(train.take(altered), "train", classes)]
         both = JoinedImages([test.images, self._second_domain(test, "test", classes)])
+        # The variant i has other pictures in its second domain; the rest show each test picture twice.
+        unit = None if variant == "i" else np.tile(np.arange(len(test)), 2)
         splits = {
             "train": _split(JoinedImages(parts, np.argsort(np.r_[kept, altered])), train.labels.label, domain),
-            "test": _split(both, np.tile(test.labels.label, 2), np.repeat([0, 1], len(test))),
+            "test": _split(both, np.tile(test.labels.label, 2), np.repeat([0, 1], len(test)), unit),
         }
         return Manifest(classes, splits, "unbiased", _DOMAINS.get(variant, ["colour", "grey"]), "two_domain")
 
@@ -147,8 +149,8 @@ def _domains(label: np.ndarray, rho: float) -> np.ndarray:
     return domain
 
 
-def _split(images: Images, label: np.ndarray, domain: np.ndarray) -> Split:
-    return Split(images, Labels(label, domain, domain != label % 2))
+def _split(images: Images, label: np.ndarray, domain: np.ndarray, unit: np.ndarray | None = None) -> Split:
+    return Split(images, Labels(label, domain, domain != label % 2, unit))
 
 
 def _grey(image: Image.Image) -> Image.Image:

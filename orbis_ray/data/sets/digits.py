@@ -92,7 +92,7 @@ def _coloured(part: str, rho: float) -> tuple[np.ndarray, Labels]:
         rows, shift = np.tile(rows, 2), np.concatenate([np.zeros_like(rows), np.arange(len(rows)) % 9 + 1])
     else:
         shift = rng.integers(0, 10, len(rows))
-    return rows, Labels(all_labels[rows], (all_labels[rows] + shift) % 10, shift == 0)
+    return rows, Labels(all_labels[rows], (all_labels[rows] + shift) % 10, shift == 0, unit=rows)
 
 
 def _painted(part: str, rho: float) -> np.ndarray:
