@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -37,6 +38,15 @@ class Mirror:
             self.abort()
         if self._writer or any(map(self._is_pending, plan.rows)) or not self.holds(plan):
             self._request(plan, last=False)
+
+    def started(self, key: str) -> None:
+        """Say that the trial with this key has begun to train. Never waits."""
+        self.evaluated(key, {})
+
+    def evaluated(self, key: str, point: Mapping[str, float]) -> None:
+        """Pass on one point of a trial's curve: `step`, metrics and losses. Never waits, and may be repeated."""
+        if self._writer:
+            self._send({"key": key, "point": dict(point)})
 
     def close(self, plan: Plan) -> str | None:
         """Wait until the plan and the files of its sweep's folder are mirrored. Returns a warning if that failed."""

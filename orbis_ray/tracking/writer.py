@@ -58,6 +58,8 @@ def _listen(requests: queue.SimpleQueue[dict[str, Any]], is_last: threading.Even
     try:
         for line in sys.stdin:
             request = json.loads(line)
+            if "key" in request:
+                continue
             requests.put(request)
             if request["last"]:
                 is_last.set()
