@@ -10,6 +10,8 @@ from orbis_ray.graph.stage import Stage
 from orbis_ray.store import files
 from orbis_ray.store.entries import DamagedEntry, Ref, Store
 
+_TRAINED = ("trials", "paused")
+
 
 @dataclass(eq=False)
 class Work:
@@ -27,8 +29,12 @@ class Work:
 
 
 class Builder:
-    def __init__(self, store: Store) -> None:
+    """The dependency graph of a sweep: which stages are stored, which are missing, and which of those can run now."""
+
+    def __init__(self, store: Store, rerun: bool = False, writes: bool = True) -> None:
+        """With `rerun`, stored trials count as missing. Without `writes`, nothing in the store changes."""
         self.store = store
+        self._rerun, self._writes = rerun, writes
         store.refresh()
         self.tasks = Tasks()
         self.stored: dict[Ref, Stage] = {}
@@ -43,6 +49,8 @@ class Builder:
         self.seconds_done = 0.0
         self._ready: list[Work] = []
         self._listed: dict[str, set[str]] = {}
+        if rerun:
+            self.listing("checkpoints")
 
     def build(
         self, stage: Stage, resources: ResourceSettings, prepare: Callable[[], Awaitable[None]] | None = None
@@ -55,8 +63,11 @@ class Builder:
         ref = stage.ref
         if ref not in self.stored and ref not in self.missing:
             folder, _, name = str(ref).rpartition("/")
-            if name in self.listing(folder) and self.store.get(ref):
-                self.stored[ref] = stage
+            if name in self.listing(folder) and (entry := self.store.get(ref)):
+                if self._rerun and ref.kind in _TRAINED:
+                    stage.replaces = entry.attempt
+                else:
+                    self.stored[ref] = stage
         return ref in self.stored
 
     def listing(self, folder: str) -> set[str]:
@@ -94,7 +105,14 @@ class Builder:
             self.seconds_missing -= (1 - work.share) * work.stage.seconds
         else:
             self.advance(work, 1)
+            self.store.forget(work.stage.ref)
         self.tasks.resolve(work.outcome, error=error)
+
+    def _start_afresh(self, trial: str) -> None:
+        """Drop a checkpoint from before this sweep. One that a paused start has left since is continued from."""
+        if trial in self.listing("checkpoints"):
+            self.listing("checkpoints").remove(trial)
+            files.delete(f"{self.store.root}/checkpoints/{trial}")
 
     async def _build(
         self, stage: Stage, resources: ResourceSettings, prepare: Callable[[], Awaitable[None]] | None
@@ -102,6 +120,8 @@ class Builder:
         self.name(stage)
         if self.is_stored(stage):
             return
+        if self._rerun and self._writes and stage.ref.kind in _TRAINED:
+            self._start_afresh(stage.key_inputs.get("trial", stage.ref.key))
         work = self.missing[stage.ref] = Work(stage, resources)
         self.seconds_missing += stage.seconds
         self.needed.update(need.ref for need in stage.needs)

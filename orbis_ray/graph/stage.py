@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from orbis_ray.graph.code import code_digest
+from orbis_ray.graph.code import code_digest, load_same_code
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
 
@@ -13,6 +13,8 @@ Progress = Callable[["Stage", float], None]
 
 
 class Stage:
+    """A unit of work whose output is stored under a key made from all that can change it."""
+
     kind: ClassVar[str]
     """The store folder that holds outputs of this kind."""
     is_shard: ClassVar[bool] = False
@@ -39,6 +41,9 @@ class Stage:
     needs: Sequence["Stage"] = ()
     """What must be stored before this runs."""
 
+    replaces: str | None = None
+    """The stored attempt that this stage is to run again in place of."""
+
     def inputs(self) -> dict[str, Any]:
         """All settings, data digests and upstream keys that can change the output, as JSON values."""
         raise NotImplementedError
@@ -61,6 +66,17 @@ class Stage:
             except Exception as error:
                 result = error
             yield stage, result
+
+    def begin(self, store: Store) -> bool:
+        """Get this process ready to run the stage. False if another sweep or worker has stored it meanwhile."""
+        load_same_code(self.code_roots(), self.key_inputs["code"], with_torch=self.device is not None)
+        entry = store.get(self.ref)
+        return entry is None or entry.attempt == self.replaces
+
+    def commit(self, store: Store, output: Output) -> None:
+        """Store the output of a stage that has begun."""
+        store.put(self.ref, self.key_inputs, output)
+        self.tidy(store)
 
     def tidy(self, store: Store) -> None:
         """Called once the output is committed."""

@@ -14,6 +14,7 @@ from orbis_ray.search.studies import importances
 from orbis_ray.spec.baselines import baseline_name, paired_baselines
 from orbis_ray.spec.cells import Cell, Sweep
 from orbis_ray.spec.plugins import plugin_location
+from orbis_ray.spec.tuned import tuned_axes
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
 from orbis_ray.store.plans import Plan, PlannedCell, PlannedRow, SearchSummary
@@ -32,14 +33,15 @@ class PlannedRows:
 
 
 class Planner:
-    def __init__(self, sweep: Sweep, store: Store, writes: bool) -> None:
+    def __init__(self, sweep: Sweep, store: Store, writes: bool, rerun: bool = False) -> None:
         """Reads the data sets and checks the cells against them. Without `writes`, not even digests are saved."""
         self.sweep = sweep
-        self.builder = Builder(store)
+        self.builder = Builder(store, rerun, writes)
         self.datasets = LoadedDatasets(ImageFinder(DigestCache(store, save=writes)))
         self.pools = Pools(self.builder, self.datasets)
         self.trials = Trials(self.builder, self.datasets, self.pools)
         self.baseline = baseline_name(sweep)
+        self._tuned = tuned_axes(sweep)
         auto = self.datasets.auto_rules(sweep.cells)
         self._baselines = paired_baselines(sweep, self.baseline, lambda cell: self.datasets[cell.setup.data].test_task)
         self.cells = [self._checked(cell, auto[cell.setup.data]) for cell in sweep.cells]
@@ -74,9 +76,12 @@ class Planner:
             name=sweep.name,
             invocation=invocation,
             source=sweep.file.source,
+            file=sweep.file.location,
             overrides=list(sweep.file.overrides),
             axes=sweep.axes,
             variant_settings=sweep.variant_settings,
+            tuned=self._tuned,
+            metric=sweep.file.metric,
             baseline=self.baseline,
             data=[self.datasets[choice].summary() for choice in places],
             cells=[self._planned_cell(rows, places[rows.cell.setup.data], baseline) for rows, baseline in cells],
@@ -123,6 +128,8 @@ class Planner:
         splits = {split for part in setup.spec.parts for split in part.kind.needs_bias_labels}
         if uses_bias_labels(rows.select) or (rows.search and uses_bias_labels(rows.search.objective)):
             splits.add("val")
+        fits = setup.spec.method.kind.fits_on_validation
+        objective = rows.search.objective if rows.search else rows.select
         return PlannedCell(
             variant=rows.cell.variant,
             method=setup.method,
@@ -135,6 +142,8 @@ class Planner:
             select=rows.select,
             baseline=baseline,
             bias_labels=sorted(splits),
+            objective=None if fits or objective == "last" else objective,
+            fits_on_validation=fits,
             rules=setup.spec.method.kind.rules_on(self.datasets[setup.data].task),
         )
 

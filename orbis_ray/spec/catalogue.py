@@ -77,6 +77,8 @@ def json_schema() -> dict[str, Any]:
             "exclude": _one_or_more(_mapping(axes | {"variant": _one_or_more(_TEXT)})),
             "seeds": {**_one_or_more({"type": "integer", "minimum": 0}), "description": "A count, or a list."},
             "baseline": {"type": ["string", "null"], "description": "The variant or method to take differences from."},
+            "metric": {"type": ["string", "null"], "description": "The headline of the tables."},
+            "tuned": {**_one_or_more(_TEXT), "description": "The grid axes that are hyperparameters."},
             "search": search,
         },
     }

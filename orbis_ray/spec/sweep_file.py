@@ -25,8 +25,9 @@ from orbis_ray.spec.search import read_space
 from orbis_ray.spec.yaml_file import parse_value, parse_yaml, read_yaml
 from orbis_ray.store import files
 
-TOP_LEVEL = ("name", "extends", "plugins", "base", "variants", "grid", "exclude", "seeds", "baseline", "search")
-_SETTABLE = ("name", "seeds", "baseline", "search", "plugins")
+_SINGLE = ("name", "seeds", "baseline", "metric", "tuned")
+_SETTABLE = (*_SINGLE, "search", "plugins")
+TOP_LEVEL = (*_SETTABLE, "extends", "base", "variants", "grid", "exclude")
 _TAKEN_NAMES = re.compile(r"store|mlflow.*\.db.*|mlflow-artifacts|artifacts", re.IGNORECASE)
 
 Grid = list[dict[str, list[Given]]]
@@ -44,10 +45,14 @@ class Variant:
 
 @dataclass(frozen=True)
 class SweepFile:
+    """What a sweep file says, once its `extends` and the command's `--set` are merged in."""
+
     source: str = ""
+    location: str = ""
+    """The file's absolute path or URI; empty for a mapping or standard input."""
     overrides: tuple[str, ...] = ()
     single: Layer = field(default_factory=dict)
-    """`name`, `seeds`, `baseline`, and the `variants` that `--set` chooses."""
+    """`name`, `seeds`, `baseline`, `metric`, `tuned`, and the `variants` that `--set` chooses."""
     plugins: tuple[Given, ...] = ()
     base: Layer = field(default_factory=dict)
     variants: dict[str, Variant] = field(default_factory=dict)
@@ -59,7 +64,7 @@ class SweepFile:
 
     @property
     def name(self) -> str:
-        given = self.single["name"]
+        given = self.single.get("name") or self.single["stem"]
         name = str(given.value)
         is_plain = re.fullmatch(r"[^./\\][^/\\]*", name) and _is_one_line(name) and len(name.encode()) <= 200
         if not isinstance(given.value, str | int | float) or not is_plain or _TAKEN_NAMES.fullmatch(name):
@@ -68,6 +73,15 @@ class SweepFile:
                 "no dot, and is not that of the store or of MLflow's files"
             )
         return name
+
+    @property
+    def metric(self) -> str | None:
+        """The headline that the file asks for, without `test_`. Only the data can tell whether it exists."""
+        if not (given := self.single.get("metric")) or given.value is None:
+            return None
+        if not isinstance(given.value, str):
+            raise given.refused("accepted: the name of one metric, such as worst_group")
+        return given.value.lower().removeprefix("test_")
 
     @property
     def chosen_variants(self) -> list[str]:
@@ -99,7 +113,7 @@ class SweepFile:
 def load_sweep_file(source: str | dict[str, Any], overrides: Sequence[str] = ()) -> SweepFile:
     """From a file's location, or from its content. Each of `overrides` is `KEY=VALUE`."""
     if isinstance(source, dict) or source == "-":
-        label, stem = "the sweep", "sweep"
+        label, stem, location = "the sweep", "sweep", ""
         document = parse_yaml(sys.stdin.buffer.read(limits.FILE_BYTES + 1), label) if source == "-" else source
         sweep = _extended(SweepFile(), document, Origin(label), [])
     else:
@@ -107,7 +121,6 @@ def load_sweep_file(source: str | dict[str, Any], overrides: Sequence[str] = ())
         location = Origin(label).absolute(source)
         stem = os.path.splitext(os.path.basename(location))[0]
         sweep = _extended_by_file(SweepFile(), location, label, [])
-    sweep = replace(sweep, single={"name": Given("name", stem, Origin(label))} | sweep.single)
     for override in overrides:
         key, equals, text = override.partition("=")
         key, origin = key.strip(), Origin("--set")
@@ -118,7 +131,10 @@ def load_sweep_file(source: str | dict[str, Any], overrides: Sequence[str] = ())
             sweep = replace(sweep, single=sweep.single | {key: Given(key, setting[key], origin)})
         else:
             sweep = _merged(sweep, setting if key.partition(".")[0] in _SETTABLE else {"base": setting}, origin)
-    return replace(sweep, source=label, overrides=tuple(map(without_secrets, overrides)))
+    single = {"stem": Given("name", stem, Origin(label))} | sweep.single
+    return replace(
+        sweep, single=single, source=label, location=location, overrides=tuple(map(without_secrets, overrides))
+    )
 
 
 def _extended_by_file(sweep: SweepFile, location: str, label: str, read: list[str]) -> SweepFile:
@@ -169,7 +185,7 @@ def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> Sweep
         adds_axes = isinstance(document["grid"], dict) and own[0]
         grid = [_without(product, with_rivals(own[0])) | own[0] for product in grid] if adds_axes else own
     search, space = _search(lower, fixed, document, origin)
-    single = [key for key in ("name", "seeds", "baseline") if key in document]
+    single = [key for key in _SINGLE if key in document]
     exclude = [as_layer(dotted(as_mapping(g.written, "an exclusion", g.origin), g.origin)) for g in listed("exclude")]
     return SweepFile(
         single=lower.single | {key: Given(key, document[key], origin.at(document, key)) for key in single},

@@ -18,7 +18,8 @@ from orbis_ray.store import files, node_cache
 from orbis_ray.store.hashing import content_digest, value_digest
 from orbis_ray.store.markers import MARKER, Markers
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 only adds to format 1, whose entries and plans are read as they are."""
 
 
 class DamagedEntry(StageError):
@@ -26,6 +27,8 @@ class DamagedEntry(StageError):
 
 
 class Ref(NamedTuple):
+    """The address of an entry: its kind of stage, and its key."""
+
     kind: str
     key: str
 
@@ -43,6 +46,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Entry:
+    """A stage's committed output in the store."""
+
     ref: Ref
     folder: str
     attempt: str
@@ -81,6 +86,8 @@ class Entry:
 
 
 class Store:
+    """The entries below one output folder."""
+
     def __init__(self, out: str) -> None:
         """The store of the output folder `out`. Opening it writes nothing."""
         self.out = files.absolute(out)
@@ -91,6 +98,11 @@ class Store:
         """Forget the entries that were seen in a bucket, as some may have been found damaged since."""
         self._markers = Markers() if files.is_remote(self.out) else None
 
+    def forget(self, ref: Ref) -> None:
+        """Look this entry up again next time, since another process may have replaced it."""
+        if self._markers:
+            self._markers.forget(f"{self.folder(ref)}/{MARKER}")
+
     def check_format(self) -> None:
         location = f"{self.root}/format.json"
         try:
@@ -99,9 +111,9 @@ class Store:
             version = json.loads(files.read(location))["version"] if files.stat(location) else FORMAT_VERSION
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"--out: cannot read {location}: {error}") from None
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"--out: {self.root} has store format {version}, and this orbis_ray reads format {FORMAT_VERSION}. "
+                f"--out: {self.root} has store format {version}, and this orbis_ray reads up to {FORMAT_VERSION}. "
                 "Upgrade orbis_ray or choose another --out."
             )
 
@@ -117,10 +129,8 @@ class Store:
 
     def get(self, ref: Ref) -> Entry | None:
         """The entry, or None if it was never committed, its marker is damaged or a file has the wrong size."""
-        location = f"{self.folder(ref)}/{MARKER}"
-        entry = self._checked(ref, location)
-        if self._markers and not entry:
-            self._markers.forget(location)
+        if not (entry := self._checked(ref, f"{self.folder(ref)}/{MARKER}")):
+            self.forget(ref)
         return entry
 
     def _checked(self, ref: Ref, location: str) -> Entry | None:

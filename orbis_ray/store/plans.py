@@ -13,6 +13,8 @@ Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashr
 
 
 class DataSummary(BaseModel):
+    """What the reports need to know about one labelled data set."""
+
     dataset: str
     rho: float | None
     classes: list[Text]
@@ -54,6 +56,8 @@ class PoolSummary(BaseModel):
 
 
 class PlannedCell(BaseModel):
+    """One combination of settings, which has a row for each seed."""
+
     variant: str
     """Empty in a sweep without variants."""
     method: str
@@ -72,17 +76,27 @@ class PlannedCell(BaseModel):
     """Position of the cell that this one is paired with; None for a baseline, or if there is none."""
     bias_labels: list[str] = []
     """The splits whose bias labels this cell uses: `train`, `val`."""
+    finder: str | None = None
+    """The name of the finder that infers its bias labels."""
+    objective: str | None = None
+    """The `val_<metric>` that ranks this cell among its tuned alternatives; None where validation cannot rank it."""
+    fits_on_validation: bool = False
+    """Whether its method trains on the validation split, whose scores then rank nothing."""
     rules: dict[str, str] = {}
     """Further inference rules, each with what it needs from the test set (empty if nothing)."""
 
 
 class PlannedRow(BaseModel):
+    """One cell with one seed, and the key of the trial behind it."""
+
     cell: int
     seed: int
     key: str | None = None
     """None while the key waits for an earlier stage, or if that stage failed."""
     error: Text | None = None
     pool: PoolSummary | None = None
+    finder: str | None = None
+    """Key of the `trials` entry that holds this row's inferred bias labels."""
     reused: bool = False
     """Whether the record was stored before this invocation."""
     searched: dict[str, Any] = {}
@@ -90,6 +104,8 @@ class PlannedRow(BaseModel):
 
 
 class SearchPoint(BaseModel, validate_assignment=True):
+    """One set of values that a search tried."""
+
     number: int
     values: dict[str, Any]
     score: float | None
@@ -100,8 +116,12 @@ class SearchPoint(BaseModel, validate_assignment=True):
 
 
 class SearchSummary(BaseModel):
+    """The search of one cell: the points that it tried, and the one that won."""
+
     cell: int
     objective: str
+    seeds: list[int] = []
+    """What each point was trained with. No row of the sweep has these."""
     points: list[SearchPoint] = []
     winner: int | None = None
     """A point's number."""
@@ -109,15 +129,24 @@ class SearchSummary(BaseModel):
 
 
 class Plan(BaseModel):
+    """One invocation of a sweep: its cells and rows, with the keys of their results."""
+
     name: str
     invocation: str
     """Unique, and sorts by starting time."""
     source: Text
+    """The sweep file as it was typed."""
+    file: Text | None = None
+    """Its absolute location; empty for a sweep that came from no file, and None in a plan of format 1."""
     overrides: list[Text]
     axes: list[str]
     """The dotted names that grids sweep, in the file's order, apart from method, dataset and rho."""
     variant_settings: list[str]
     """The other dotted names that variants set."""
+    tuned: list[str] = []
+    """Those of `axes` that are hyperparameters, of which a summary shows only the best on validation."""
+    metric: str | None = None
+    """The headline of the tables, without its split; None for each data set's own."""
     baseline: str | None
     data: list[DataSummary]
     cells: list[PlannedCell]
