@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from orbis_ray.report.charts import Chart, Line, LineChart
@@ -20,20 +21,27 @@ class Span(NamedTuple):
 
 
 class Value(NamedTuple):
+    """One figure of a table, as text, with hints on how to show it."""
+
     text: str
     tone: Tone = ""
     shade: float | None = None
     """How strongly a page tints the cell, from 0 to 1."""
     span: Span | None = None
     """What a page draws in the cell."""
+    bold: bool = False
 
 
 class Row(NamedTuple):
+    """One line of a table: the words that name it, then its figures."""
+
     labels: tuple[str, ...]
     values: list[Value]
 
 
 class Band(NamedTuple):
+    """The rows of a table that stand under one subheading."""
+
     heading: str
     """Empty in a table of one band."""
     rows: list[Row]
@@ -41,13 +49,33 @@ class Band(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table with its notes, which the page, the terminal, Markdown and LaTeX each draw."""
+
     title: str
     label_headers: list[str]
     value_headers: list[str]
     bands: list[Band]
     notes: Sequence[str] = ()
     spanning_headers: Sequence[tuple[str, int]] = ()
-    """On a page, headers above the value headers, each with the number of columns that it spans."""
+    """Headers above the value headers, each with the number of columns that it spans."""
+    label: str = ""
+    """The end of its label in LaTeX."""
+
+    @property
+    def flat_headers(self) -> list[str]:
+        """The value headers, each with the header that spans it, for views that have one line of headers."""
+        above = [text for text, columns in self.spanning_headers for _ in range(columns)]
+        return [", ".join(filter(None, pair)) for pair in zip_longest(above, self.value_headers)]
+
+    def beside(self, other: "Table", header: str) -> "Table":
+        """With the one column of `other`, whose rows are among these, added under `header`."""
+        added = {row.labels: row.values for band in other.bands for row in band.rows}
+        bands = [
+            Band(heading, [Row(labels, values + added.get(labels, [Value("")])) for labels, values in rows])
+            for heading, rows in self.bands
+        ]
+        notes = [*self.notes[:1], *other.notes, *self.notes[1:]]
+        return replace(self, value_headers=[*self.value_headers, header], bands=bands, notes=notes)
 
     def shortened(self, most_rows: int, complete: str) -> "Table":
         """With at most so many rows in each band. `complete` is the file that has them all."""
@@ -68,6 +96,8 @@ def text_table(title: str, headers: list[str], rows: Sequence[tuple[str, ...]], 
 
 @dataclass(frozen=True)
 class Figure:
+    """Charts that share a title, a legend and notes."""
+
     title: str
     charts: Sequence[Chart]
     notes: Sequence[str] = ()
@@ -98,11 +128,15 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Findings:
+    """The conclusions of a section, which a page sets apart."""
+
     sentences: list[str]
 
 
 @dataclass(frozen=True)
 class Command:
+    """Shell commands for the reader to copy."""
+
     text: str
 
 
@@ -119,10 +153,13 @@ Block = str | Table | Figure | Gallery | Findings | Command | Folded
 
 
 class Section(NamedTuple):
+    """A part of a page, with a link of its own. One without blocks is left out."""
+
     anchor: str
     title: str
     blocks: list[Block]
 
 
 def unfolded(blocks: Sequence[Block]) -> list[Block]:
+    """The blocks, with those inside each folded one in its place."""
     return [inner for block in blocks for inner in (unfolded(block.blocks) if isinstance(block, Folded) else [block])]

@@ -17,6 +17,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 @dataclass(eq=False)
 class CellResult:
+    """A planned cell with the records of its seeds. The headline of its `data` is the metric that the view shows."""
+
     position: int
     """Among the plan's cells."""
     planned: PlannedCell
@@ -35,7 +37,18 @@ class CellResult:
 
     @property
     def headline(self) -> str:
+        """The column of `results.csv` that tables show."""
         return f"test_{self.data.headline}"
+
+    @property
+    def rule(self) -> str:
+        """The rule that chose its checkpoints."""
+        return next((record.select for record in self.records.values()), self.planned.select)
+
+    @property
+    def test_set(self) -> Hashable:
+        """Equal for cells whose test figures answer one question."""
+        return self.planned.dataset, self.data.headline, getattr(self.data, "test_task", "")
 
     def setting(self, name: str) -> Any:
         """The value of a column of `results.csv` that is the same for all seeds."""
@@ -48,6 +61,7 @@ class CellResult:
         return {seed: record.metrics[metric] for seed, record in self.records.items() if metric in record.metrics}
 
     def estimate(self, metric: str) -> Estimate | None:
+        """The mean and spread over the finished seeds."""
         return estimate(self.values(metric).values())
 
     def difference(self, metric: str) -> Estimate | None:
@@ -60,7 +74,8 @@ class CellResult:
 def cell_results(results: Results) -> list[CellResult]:
     """In the order of the plan's cells."""
     plan = results.plan
-    cells = [CellResult(place, planned, plan.data[planned.data]) for place, planned in enumerate(plan.cells)]
+    shown = [data.model_copy(update={"headline": plan.metric or data.headline}) for data in plan.data]
+    cells = [CellResult(place, planned, shown[planned.data]) for place, planned in enumerate(plan.cells)]
     for cell in cells:
         cell.baseline = None if cell.planned.baseline is None else cells[cell.planned.baseline]
     for row in plan.rows:

@@ -6,13 +6,14 @@ from functools import cached_property
 from orbis_ray.report import words
 from orbis_ray.report.cells import CellResult, cell_results, grouped
 from orbis_ray.report.results import Results
+from orbis_ray.store.plans import Plan
 
 
 class Comparison:
     """Cells whose headline figures can stand side by side."""
 
-    def __init__(self, cells: list[CellResult], axes: Sequence[str], asked_baseline: str | None) -> None:
-        self._asked_baseline = asked_baseline
+    def __init__(self, cells: list[CellResult], plan: Plan) -> None:
+        self._asked_baseline, axes = plan.baseline, plan.axes
         self.data = cells[0].data
         series = grouped(cells, lambda cell: cell.series)
         self._used = {
@@ -21,12 +22,11 @@ class Comparison:
         }
         self._axes = axes
         self.series = list(series)
-        self.names = ["variant"] if any(variant for variant, _ in series) else []
-        """The settings that name a series: `variant`, `method` or both."""
-        if not self.names or len(series) > len({variant for variant, _ in series}):
-            self.names.append("method")
+        self.names = series_names(cells)
         self.axes = [axis for axis in ("rho", *axes) if len({self.text(cell, axis) for cell in cells}) > 1]
         """The other settings that vary."""
+        self.tuned = [axis for axis in axes if axis in plan.tuned]
+        self.conditions = [axis for axis in self.axes if axis not in ("rho", *self.tuned)]
         by_labels = grouped(cells, lambda cell: self.labels(cell, self.names + self.axes))
         self.cells = [same[0] for same in by_labels.values()]
         """Without repeats: `vanilla` under five values of τ is here once."""
@@ -102,11 +102,19 @@ class Comparison:
         return -difference if self.data.headline in self.data.lower_is_better else difference
 
 
+def series_names(cells: Sequence[CellResult]) -> list[str]:
+    """The columns that tell these cells' series apart: `variant`, `method` or both."""
+    series = {cell.series for cell in cells}
+    variants = {variant for variant, _ in series}
+    return ["variant"] * any(variants) + ["method"] * (not any(variants) or len(series) > len(variants))
+
+
 def dataset_prefix(comparison: Comparison, among: Sequence[Comparison]) -> str:
     """What starts a cell's label in a list that covers all of a sweep's data sets."""
     return f"{comparison.data.dataset}: " if len(among) > 1 else ""
 
 
 def comparisons(results: Results) -> list[Comparison]:
+    """One for each data set, in the order of the sweep file."""
     groups = grouped(cell_results(results), lambda cell: (cell.planned.dataset, cell.headline))
-    return [Comparison(cells, results.plan.axes, results.plan.baseline) for cells in groups.values()]
+    return [Comparison(cells, results.plan) for cells in groups.values()]

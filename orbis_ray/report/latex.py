@@ -4,13 +4,13 @@ import re
 import unicodedata
 from functools import cache
 
-from orbis_ray.report.blocks import Table
+from orbis_ray.report.blocks import Table, Value
 from orbis_ray.report.words import one_line
 
 _LINES_PER_PAGE = 38
 _PREAMBLE = r"""% \input this file. It looks best with \usepackage{booktabs,graphicx}, and compiles without them.
 \providecommand{\toprule}{\hline}\providecommand{\midrule}{\hline}\providecommand{\bottomrule}{\hline}
-\providecommand{\resizebox}[3]{#3}
+\providecommand{\resizebox}[3]{#3}\ifdefined\cmidrule\else\def\cmidrule(#1){\cline}\fi
 """
 _GREEK_NAMES = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu mu nu xi pi rho sigma tau upsilon phi chi "
@@ -34,6 +34,7 @@ _ACCENTS = dict(
 
 
 def escape(text: str) -> str:
+    """The text in ASCII, with nothing in it that LaTeX would act on."""
     return "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
 
 
@@ -49,9 +50,9 @@ def _character(character: str) -> str:
 
 
 def latex(tables: list[Table], name: str = "results") -> str:
-    """The tables are labelled `tab:<name>`, `tab:<name>-2` and so on."""
+    """The tables are labelled `tab:<name>`, `tab:<name>-2` and so on, unless they have endings of their own."""
     label = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", name)
-    labels = (label + f"-{place + 1}" * bool(place) for place in range(len(tables)))
+    labels = (label + f"-{table.label or place + 1}" * bool(place) for place, table in enumerate(tables))
     return _PREAMBLE + "".join(map(_floats, tables, labels))
 
 
@@ -66,7 +67,7 @@ def _floats(table: Table, label: str) -> str:
             if place == 0 or not pages[-1]:
                 pages[-1].append(r"\midrule")
                 pages[-1] += [rf"\multicolumn{{{columns}}}{{l}}{{\emph{{{escape(heading)}}}}} \\"] if heading else []
-            pages[-1].append(_line([*row.labels, *(value.text for value in row.values)]))
+            pages[-1].append(_line([*map(escape, row.labels), *map(_value, row.values)]))
     captions = [" ".join([f"{table.title}.", *table.notes]), *[f"{table.title}, continued."] * (len(pages) - 1)]
     labels = [rf"\label{{{label}}}", *[""] * (len(pages) - 1)]
     return "\\clearpage\n".join(_float(table, *page) for page in zip(captions, labels, pages, strict=True))
@@ -80,7 +81,8 @@ def _float(table: Table, caption: str, label: str, body: list[str]) -> str:
         r"\centering\small\medskip",
         rf"\sbox0{{\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        _line(table.label_headers + table.value_headers),
+        *_spanning(table),
+        _line(list(map(escape, table.label_headers + table.value_headers))),
         *body,
         r"\bottomrule",
         r"\end{tabular}}",
@@ -90,7 +92,21 @@ def _float(table: Table, caption: str, label: str, body: list[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _spanning(table: Table) -> list[str]:
+    """The line of headers that span several columns, and the rules under them."""
+    headers, rules, start = [""] * len(table.label_headers), "", len(table.label_headers) + 1
+    for text, columns in table.spanning_headers:
+        headers.append(rf"\multicolumn{{{columns}}}{{c}}{{{escape(text)}}}")
+        rules += rf"\cmidrule(lr){{{start}-{start + columns - 1}}}"
+        start += columns
+    return [_line(headers), rules] if rules else []
+
+
+def _value(value: Value) -> str:
+    return rf"{{\bfseries\boldmath {escape(value.text)}}}" if value.bold else escape(value.text)
+
+
 def _line(texts: list[str]) -> str:
-    line = " & ".join(map(escape, texts))
+    line = " & ".join(texts)
     # The command that ends the line before would take these for its own arguments.
     return ("{}" if line.lstrip().startswith(("[", "*")) else "") + line + r" \\"

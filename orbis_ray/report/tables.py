@@ -1,17 +1,17 @@
 """The results table, which Markdown, LaTeX, HTML and the terminal each draw."""
 
-from orbis_ray.report import words
+from orbis_ray.report import notes, words
 from orbis_ray.report.blocks import Table, Tone, Value
 from orbis_ray.report.cells import CellResult
 from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout, Quantity, Reading
 from orbis_ray.report.statistics import Estimate
 
-_SPLIT_NAMES = {"train": "training", "val": "validation"}
 _MOST_WINNERS = 6
 
 
 def results_table(comparison: Comparison) -> Table:
+    """Every cell of one data set: its headline, its difference from the baseline, and the oracle."""
     layout, data, seeds = Layout(comparison), comparison.data, comparison.seeds
     spread = f"Mean ± sd, n = {seeds}" if seeds > 1 else "One seed, n = 1"
     quantities = [mean_of(layout, data.headline)._replace(heading=spread)]
@@ -20,7 +20,7 @@ def results_table(comparison: Comparison) -> Table:
     if comparison.baseline:
         header = f"Δ from {comparison.baseline}" + " [95%]" * (seeds > 1)
         heading = f"Paired difference from {comparison.baseline}" + " [95% interval]" * (seeds > 1)
-        quantities.append(Quantity(header, heading, lambda reading: difference_value(comparison, reading)))
+        quantities.append(Quantity(header, heading, lambda reading: from_baseline(comparison, reading)))
     quantities += [mean_of(layout, metric) for metric in data.also_shown]
     oracle = mean_of(layout, data.headline, "oracle_test")
     quantities.append(oracle._replace(header="oracle", heading="Oracle: the checkpoint that is best on test"))
@@ -31,15 +31,9 @@ def mean_of(layout: Layout, metric: str, split: str = "test") -> Quantity:
     """Where the table has no column for n, a value says when it rests on fewer seeds than the others."""
 
     def value(reading: Reading) -> Value:
-        cell = reading.cell
-        estimate = cell.estimate(reading.column(f"{split}_{metric}"))
-        if estimate is None:
-            return absent(cell)
-        text = words.mean_and_sd(estimate)
-        if layout.has_rho_columns and estimate.n != layout.comparison.seeds:
-            text += f" ({', '.join([f'n = {estimate.n}', *_unfinished(cell)])})"
-            return Value(text, "failed" if cell.failed else "")
-        return Value(text, "quiet" if split == "oracle_test" else "")
+        seeds = layout.comparison.seeds if layout.has_rho_columns else None
+        found = mean_value(reading.cell, reading.column(f"{split}_{metric}"), seeds)
+        return found._replace(tone=found.tone or "quiet") if split == "oracle_test" else found
 
     data = layout.comparison.data
     by_domain = {
@@ -56,16 +50,33 @@ def absent(cell: CellResult) -> Value:
     return Value("failed", "failed") if cell.failed else Value("pending", "quiet")
 
 
-def difference_value(comparison: Comparison, reading: Reading) -> Value:
-    cell = reading.cell
-    difference = cell.difference(reading.column(cell.headline))
+def mean_value(cell: CellResult, column: str, seeds: int | None) -> Value:
+    """Mean ± sd. It says so if it rests on another number of seeds than `seeds`."""
+    estimate = cell.estimate(column)
+    if estimate is None:
+        return absent(cell)
+    if seeds in (None, estimate.n):
+        return Value(words.mean_and_sd(estimate))
+    count = ", ".join([f"n = {estimate.n}", *_unfinished(cell)])
+    return Value(f"{words.mean_and_sd(estimate)} ({count})", "failed" if cell.failed else "")
+
+
+def difference_value(comparison: Comparison, difference: Estimate | None, has_baseline: bool, seeds: int) -> Value:
+    """A difference with its interval, toned by its verdict."""
     if difference is None:
-        return Value(words.NOTHING if cell.baseline else "", "quiet")
-    text = words.mean_and_interval(difference) + (f" (n = {difference.n})" if difference.n != comparison.seeds else "")
+        return Value(words.NOTHING if has_baseline else "", "quiet")
+    text = words.mean_and_interval(difference) + (f" (n = {difference.n})" if difference.n != seeds else "")
     return Value(text, verdict(comparison, difference))
 
 
+def from_baseline(comparison: Comparison, reading: Reading) -> Value:
+    """A cell's difference from the baseline at the same settings."""
+    difference = reading.cell.difference(reading.column(reading.cell.headline))
+    return difference_value(comparison, difference, reading.cell.baseline is not None, comparison.seeds)
+
+
 def verdict(comparison: Comparison, difference: Estimate) -> Tone:
+    """`better` or `worse` if the whole interval lies on that side of 0, and otherwise `unclear`."""
     return "better" if comparison.gain(difference.sign) > 0 else "worse" if difference.sign else "unclear"
 
 
@@ -81,36 +92,22 @@ def _count(reading: Reading) -> Value:
 
 def _notes(comparison: Comparison) -> list[str]:
     cells, seeds = comparison.cells, comparison.seeds
-    over = (
-        f"n = {seeds} seeds" if all(len(cell.records) == seeds for cell in cells) else f"the finished seeds of {seeds}"
-    )
-    notes = [f"Mean ± sample standard deviation over {over}." if seeds > 1 else "One seed gives no interval."]
+    found = [notes.spread_note(cells)]
     if comparison.baseline and seeds > 1:
-        notes.append(
-            "Differences are paired by seed; where the 95% t interval includes 0, the seeds cannot tell the row from "
-            f"{comparison.baseline}."
-        )
-    notes += filter(None, [comparison.unpaired_note])
+        found.append(notes.interval_note(comparison.baseline))
+    found += filter(None, [comparison.unpaired_note])
     methods = {cell.planned.method for cell in cells}
     if len(methods) == 1 and {cell.planned.variant for cell in cells} - {"", *methods}:
-        notes.append(f"Every row runs {methods.pop()}.")  # as after `--set method=...`, whatever a variant is called
-    data = comparison.data
-    if lower := [words.metric_name(m) for m in (data.headline, *data.also_shown) if m in data.lower_is_better]:
-        notes.append(f"{words.capitalised(words.listed(lower))}: multiplied by 100; lower is better.")
-    rules = [words.selection_rule(select) for select in dict.fromkeys(cell.planned.select for cell in cells)]
-    notes.append(f"Checkpoint: {' or '.join(rules)}.")
-    notes.append("The oracle chooses its checkpoint on the test set, so it is optimistic.")
+        found.append(f"Every row runs {methods.pop()}.")  # as after `--set method=...`, whatever a variant is called
+    found += [*notes.direction_notes(cells), notes.checkpoint_note(cells)]
+    found.append("The oracle chooses its checkpoint on the test set, so it is optimistic.")
     winners = [(cell, cell.rows[0].searched) for cell in cells if cell.rows[0].searched]
     if 0 < len(winners) <= _MOST_WINNERS:
         chosen = (
             f"{', '.join(words.setting(*item) for item in values.items())} for “{comparison.describe(cell, values)}”"
             for cell, values in winners
         )
-        notes.append(f"Searched on validation: {'; '.join(chosen)}.")
+        found.append(f"Searched on validation: {'; '.join(chosen)}.")
     elif searched := list(dict.fromkeys(name for _, values in winners for name in values)):
-        notes.append(f"Searched on validation: {words.listed([words.setting_name(name) for name in searched])}.")
-    if len(uses := {tuple(cell.planned.bias_labels) for cell in cells}) > 1:
-        return [*notes, "Bias labels: the splits whose bias labels a row uses."]
-    if splits := [_SPLIT_NAMES.get(split, split) for split in uses.pop()]:
-        return [*notes, f"Every row uses bias labels in {words.listed(splits)}."]
-    return [*notes, "No row uses bias labels in training or validation."]
+        found.append(f"Searched on validation: {words.listed([words.setting_name(name) for name in searched])}.")
+    return found + notes.provenance_notes(cells)

@@ -10,10 +10,10 @@ from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
-from orbis_ray.report.blocks import Row, Table
-from orbis_ray.report.comparison import comparisons
+from orbis_ray.report.blocks import Row, Table, Value
 from orbis_ray.report.results import Results
-from orbis_ray.report.tables import results_table
+from orbis_ray.report.summary import Summary, summarise
+from orbis_ray.report.summary_tables import leading_tables
 from orbis_ray.report.words import one_line
 
 _MOST_ROWS = 40
@@ -23,11 +23,19 @@ _STYLES = {"better": "green", "worse": "red", "failed": "bold red", "quiet": "di
 
 
 def print_table(results: Results) -> None:
-    Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_FILE).print(table(results))
+    """Print the sweep's leading tables."""
+    print_summary(summarise(results))
 
 
-def table(results: Results) -> RenderableType:
-    return Group(*(_Printed(results_table(each).shortened(_MOST_ROWS, "table.md")) for each in comparisons(results)))
+def print_summary(summary: Summary) -> None:
+    """The same, for a caller that already has the summary."""
+    Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_FILE).print(table(summary))
+
+
+def table(summary: Summary) -> RenderableType:
+    """The leading tables, cut to what a screen holds."""
+    complete = "summary.md" if summary.is_tuned else "table.md"
+    return Group(*(_Printed(each.shortened(_MOST_ROWS, complete)) for each in leading_tables(summary)))
 
 
 @dataclass(frozen=True)
@@ -40,11 +48,12 @@ class _Printed:
             for places in self._columns_that_fit(rows, options.max_width):
                 yield Text(f"\n{heading}" if heading else "", "italic")
                 yield self._grid(rows, places)
-        yield from (Text(), Text(one_line(" ".join(self.table.notes)), "dim"))
+        if self.table.notes:
+            yield from (Text(), Text(one_line(" ".join(self.table.notes)), "dim"))
 
     def _columns_that_fit(self, rows: list[Row], width: int) -> list[list[int]]:
         """Value columns that do not fit go on below, beside the same labels, rather than being squeezed."""
-        headers, labels = self.table.label_headers + self.table.value_headers, len(self.table.label_headers)
+        headers, labels = self.table.label_headers + self.table.flat_headers, len(self.table.label_headers)
         lines = [headers, *([*row.labels, *(value.text for value in row.values)] for row in rows)]
         widths = [max(map(cell_len, column)) + _GAP for column in zip(*lines, strict=True)]
         room, values = width + _GAP - sum(widths[:labels]), widths[labels:]
@@ -57,8 +66,12 @@ class _Printed:
 
     def _grid(self, rows: list[Row], places: list[int]) -> Grid:
         columns = [Column(Text(one_line(header)), overflow="fold") for header in self.table.label_headers]
-        columns += [Column(Text(one_line(self.table.value_headers[p])), justify="right", no_wrap=True) for p in places]
+        columns += [Column(Text(one_line(self.table.flat_headers[p])), justify="right", no_wrap=True) for p in places]
         grid = Grid(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, _GAP - 1, 0, 0))
         for labels, values in rows:
-            grid.add_row(*map(Text, labels), *(Text(values[p].text, _STYLES.get(values[p].tone, "")) for p in places))
+            grid.add_row(*map(Text, labels), *(_styled(values[p]) for p in places))
         return grid
+
+
+def _styled(value: Value) -> Text:
+    return Text(value.text, "bold" if value.bold else _STYLES.get(value.tone, ""))

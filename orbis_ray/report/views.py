@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from orbis_ray.report import words
 from orbis_ray.report.blocks import Block, Section, Table
-from orbis_ray.report.comparison import Comparison, comparisons
+from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.latex import latex
 from orbis_ray.report.markdown import markdown
 from orbis_ray.report.page import write_page
@@ -21,6 +21,8 @@ from orbis_ray.report.sections.sensitivity import against_rho, against_settings
 from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS
 from orbis_ray.report.sections.verdicts import differences, findings
 from orbis_ray.report.spreadsheet import csv_bytes
+from orbis_ray.report.summary import summarise
+from orbis_ray.report.summary_tables import summary_rows, summary_tables
 from orbis_ray.report.tables import results_table
 from orbis_ray.store import files
 
@@ -30,7 +32,11 @@ def write_views(results: Results) -> str:
     store, plan = results.store, results.plan
     folder = f"{store.out}/{plan.name}"
     files.write(f"{folder}/results.csv", csv_bytes(results.columns, (row.values() for row in results.rows())))
-    compared = comparisons(results)
+    summary = summarise(results)
+    compared, tuned = summary.comparisons, summary_tables(summary)
+    files.write(f"{folder}/summary.csv", csv_bytes(*summary_rows(summary)))
+    files.write(f"{folder}/summary.md", markdown(plan.name, tuned).encode())
+    files.write(f"{folder}/summary.tex", latex(tuned, f"{plan.name}-summary").encode())
     tables = [results_table(comparison) for comparison in compared]
     files.write(f"{folder}/table.md", markdown(plan.name, tables).encode())
     files.write(f"{folder}/table.tex", latex(tables, plan.name).encode())

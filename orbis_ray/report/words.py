@@ -64,6 +64,11 @@ def setting(name: str, value: Any) -> str:
     return f"{setting_name(name)} = {setting_value(name, value)}"
 
 
+def rounded(name: str, value: Any) -> str:
+    """A setting's value, with the digits of a sampled number cut to three."""
+    return f"{value:.3g}" if isinstance(value, float) else setting_value(name, value)
+
+
 def data_name(data: DataSummary) -> str:
     return data.dataset + ("" if data.rho is None else f" at {setting('rho', data.rho)}")
 

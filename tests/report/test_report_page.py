@@ -135,7 +135,7 @@ from orbis_ray.report import results, terminal, views
 from orbis_ray.store import entries, plans
 store = entries.Store(sys.argv[1])
 found = results.load_results(store, plans.load_plan(store, "sweep", plans.invocations(store, "sweep")[0]))
-views.write_views(found), terminal.table(found)
+views.write_views(found), terminal.table(terminal.summarise(found))
 print(*{"matplotlib", "scipy", "pandas", "torch", "PIL"} & set(sys.modules))
 """
     root = Path(__file__).parents[2]
@@ -191,6 +191,7 @@ def test_an_earlier_page_leaves_nothing_behind_and_users_files_stay(store):
         "table.md",
         "table.tex",
         "table.pdf",
+        *(f"summary.{ending}" for ending in ("csv", "md", "tex")),
     }
     assert "12 rows: 12 pending" in page.read_text()
 

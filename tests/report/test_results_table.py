@@ -13,6 +13,7 @@ from rich.console import Console
 from orbis_ray.report import latex, markdown, terminal
 from orbis_ray.report.comparison import comparisons
 from orbis_ray.report.results import load_results
+from orbis_ray.report.summary import summarise
 from orbis_ray.report.tables import results_table
 from tests.plans import data_summary, make_record, stored_plan
 
@@ -34,7 +35,7 @@ def texts(band):
 
 def printed(store, plan):
     console = Console(width=100, file=io.StringIO())
-    console.print(terminal.table(load_results(store, plan)))
+    console.print(terminal.table(summarise(load_results(store, plan))))
     return console.file.getvalue()
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 from orbis_ray.report import words
 from orbis_ray.report.blocks import Band, Block, Figure, Row, Table, Value, text_table
@@ -44,7 +43,7 @@ def _winners(found: list[tuple[str, SearchSummary]]) -> Table:
     rows = []
     for label, search in found:
         winner = next((point for point in search.points if point.number == search.winner), None)
-        values = [_rounded(name, winner.values.get(name) if winner else None) for name in names]
+        values = [words.rounded(name, winner.values.get(name) if winner else None) for name in names]
         values.append(words.NOTHING if winner is None or winner.score is None else words.percent(winner.score))
         stopped, steps = sum(p.stopped_early for p in search.points), sum(p.steps for p in search.points)
         values += [f"{len(search.points):,}", f"{stopped:,}", f"{steps:,}"]
@@ -53,10 +52,6 @@ def _winners(found: list[tuple[str, SearchSummary]]) -> Table:
     objectives = words.listed(list(dict.fromkeys(search.objective for _, search in found)))
     note = f"The score is {objectives}. The winner then ran on every seed; results.csv has its exact values."
     return Table("Winners", ["cell"], headers, [Band("", rows)], [note]).shortened(MOST_ROWS, "results.csv")
-
-
-def _rounded(name: str, value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else words.setting_value(name, value)
 
 
 def _importance(search: SearchSummary, name: str) -> Value:

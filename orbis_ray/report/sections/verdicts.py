@@ -9,7 +9,7 @@ from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout
 from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS, spread
 from orbis_ray.report.statistics import paired_difference
-from orbis_ray.report.tables import difference_value, verdict
+from orbis_ray.report.tables import from_baseline, verdict
 
 _VERDICTS = {"better": "better", "worse": "worse", "unclear": "the seeds cannot tell"}
 
@@ -32,7 +32,7 @@ def differences(comparison: Comparison) -> list[Block]:
     for heading, readings in grouped(found, lambda reading: layout.band_heading(reading.cell)).items():
         rows = []
         for reading in readings:
-            (low, high), difference, value = bounds[reading], found[reading], difference_value(comparison, reading)
+            (low, high), difference, value = bounds[reading], found[reading], from_baseline(comparison, reading)
             span = Span(*((x - least) / (most - least or 1) for x in (low, difference.mean, high, 0)))
             said = "one seed cannot tell" if difference.n == 1 else "identical" if low == high == 0 else None
             values = [Value("", value.tone, span=span), value, Value(said or _VERDICTS[value.tone], value.tone)]

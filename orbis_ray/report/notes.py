@@ -1,0 +1,78 @@
+"""The sentences under a table that say what its figures rest on."""
+
+from collections.abc import Iterable, Sequence
+
+from orbis_ray.report import words
+from orbis_ray.report.cells import CellResult
+
+_SPLIT_NAMES = {"train": "training", "val": "validation"}
+_MOST_VALUES = 4
+
+
+def spread_note(cells: Sequence[CellResult]) -> str:
+    """What ± stands for."""
+    seeds = max(len(cell.rows) for cell in cells)
+    if seeds == 1:
+        return "One seed gives no interval."
+    is_whole = all(len(cell.records) == seeds for cell in cells)
+    over = f"n = {seeds} seeds" if is_whole else f"the finished seeds of {seeds}"
+    return f"Mean ± sample standard deviation over {over}."
+
+
+def checkpoint_note(cells: Sequence[CellResult]) -> str:
+    """The rules that chose the checkpoints."""
+    rules = _distinct(cell.rule for cell in cells)
+    return f"Checkpoint: {' or '.join(map(words.selection_rule, rules))}."
+
+
+def interval_note(baseline: str) -> str:
+    """What the brackets after a difference mean."""
+    return f"Differences are paired by seed; where the 95% interval includes 0, the row cannot be told from {baseline}."
+
+
+def direction_notes(cells: Sequence[CellResult]) -> list[str]:
+    """Empty unless a shown metric is better when it is lower."""
+    lower = _distinct(
+        words.metric_name(metric)
+        for cell in cells
+        for metric in (cell.data.headline, *cell.data.also_shown)
+        if metric in cell.data.lower_is_better
+    )
+    return [f"{words.capitalised(words.listed(lower))}: multiplied by 100; lower is better."] * bool(lower)
+
+
+def provenance_notes(cells: Sequence[CellResult]) -> list[str]:
+    """The notes that end every table of results."""
+    return [*_bias_label_notes(cells), *_mixture_notes(cells)]
+
+
+def _bias_label_notes(cells: Sequence[CellResult]) -> list[str]:
+    """Which bias labels the rows use, and how many conflicting inputs validation shows them."""
+    uses = _distinct(tuple(cell.planned.bias_labels) for cell in cells)
+    if len(uses) > 1:
+        notes = ["Bias labels: the splits whose true bias labels a row uses."]
+    elif splits := [_SPLIT_NAMES.get(split, split) for split in uses[0]]:
+        notes = [f"Every row uses bias labels in {words.listed(splits)}."]
+    else:
+        notes = ["No row uses bias labels in training or validation."]
+    counts = _distinct(
+        f"{cell.data.conflicting['val']:,} of {cell.data.counts['val']:,}"
+        for cell in cells
+        if "val" in cell.data.conflicting
+    )
+    return notes + [f"Conflicting validation inputs: {words.listed(counts)}."] * bool(counts)
+
+
+def _mixture_notes(cells: Sequence[CellResult]) -> list[str]:
+    """Empty unless the trials ran on different hardware or versions of a library, which can move a figure."""
+    machines = [record.environment for cell in cells for record in cell.records.values()]
+    found = {
+        name: _distinct(machine[name] for machine in machines if name in machine)
+        for name in _distinct(name for machine in machines for name in machine)
+    }
+    mixed = [f"{name} {words.listed(values, _MOST_VALUES)}" for name, values in found.items() if len(values) > 1]
+    return [f"The rows did not all run alike: {'; '.join(mixed)}."] * bool(mixed)
+
+
+def _distinct(items: Iterable) -> list:
+    return list(dict.fromkeys(items))

@@ -1,0 +1,170 @@
+"""The summary as tables, with methods as rows and data sets × ρ as columns, and as the rows of `summary.csv`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from orbis_ray.report import notes, words
+from orbis_ray.report.blocks import Band, Row, Table, Value
+from orbis_ray.report.cells import grouped
+from orbis_ray.report.comparison import series_names
+from orbis_ray.report.markdown import markdown
+from orbis_ray.report.results import Results
+from orbis_ray.report.summary import Summary, SummaryLine, summarise
+from orbis_ray.report.tables import difference_value, mean_value, results_table, verdict
+
+_FIGURES = ("n", "mean", "sd", "diff", "diff_low", "diff_high", "verdict")
+
+
+def leading_tables(summary: Summary) -> list[Table]:
+    """What a reader sees first: the summary where the sweep has tuned axes, and otherwise the table of all cells."""
+    return summary_tables(summary) if summary.is_tuned else list(map(results_table, summary.comparisons))
+
+
+def leading_markdown(results: Results) -> str:
+    """The sweep's leading tables as a Markdown document."""
+    return markdown(results.plan.name, leading_tables(summarise(results)))
+
+
+def summary_tables(summary: Summary) -> list[Table]:
+    """The scores; the differences from the baseline, unless they fit beside the scores; and the chosen settings."""
+    if not summary.lines:
+        return []
+    grid = SummaryGrid(summary)
+    seeds = max(len(line.cell.rows) for line in summary.lines)
+
+    def score(line: SummaryLine) -> Value:
+        return mean_value(line.cell, line.cell.headline, seeds)._replace(bold=line.is_best)
+
+    def difference(line: SummaryLine) -> Value:
+        return difference_value(line.comparison, line.difference, line.baseline is not None, seeds)
+
+    tables = [grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid))]
+    if any(line.baseline for line in summary.lines):
+        name = words.one_line(summary.results.plan.baseline or "")
+        title = f"Difference from {name}{grid.subject}, in points"
+        gaps = grid.table(title, difference, [notes.interval_note(name)] * (seeds > 1), "differences")
+        if len(grid.columns) == 1:
+            tables = [tables[0].beside(gaps, f"Δ from {name}" + " [95%]" * (seeds > 1))]
+        else:
+            tables.append(gaps)
+    return tables + _chosen_settings(summary, grid)
+
+
+class SummaryGrid:
+    """Lays the lines of a summary out with a row for each variant, method and condition."""
+
+    def __init__(self, summary: Summary) -> None:
+        lines, compared = summary.lines, summary.comparisons
+        self._names = series_names([line.cell for line in lines])
+        self._conditions = list(dict.fromkeys(axis for comparison in compared for axis in comparison.conditions))
+        self._further: dict[str, Callable[[SummaryLine], str]] = {}
+        if any(line.is_listed for line in lines):
+            self._further["settings"] = lambda line: _settings_text(line) if line.is_listed else "tuned"
+        if len({tuple(line.cell.planned.bias_labels) for line in lines}) > 1:
+            self._further["bias labels"] = lambda line: ", ".join(line.cell.planned.bias_labels) or "none"
+        self.headers = [*map(words.setting_name, self._names + self._conditions), *self._further]
+        self.rows = grouped(lines, self.labels)
+        self.columns = [
+            (comparison, rho)
+            for comparison in compared
+            for rho in sorted({cell.planned.rho for cell in comparison.cells}, key=lambda rho: rho or 0)
+        ]
+        self.metrics = list(dict.fromkeys(comparison.data.headline for comparison in compared))
+        self.measure = compared[0].measure if len(self.metrics) == 1 else "Test score (%)"
+        self.subject = f" on {compared[0].title}" if len(compared) == 1 else ""
+
+    def labels(self, line: SummaryLine) -> tuple[str, ...]:
+        """What stands under `headers` for this line."""
+        further = (text(line) for text in self._further.values())
+        return (*line.comparison.labels(line.cell, self._names + self._conditions), *further)
+
+    def table(self, title: str, value: Callable[[SummaryLine], Value], remarks: list[str], label: str = "") -> Table:
+        """A table with `value` of each line in its place. Rows that are left blank are dropped."""
+        rows = []
+        for labels, lines in self.rows.items():
+            values = {(line.comparison, line.cell.planned.rho): value(line) for line in lines}
+            if any(each.text for each in values.values()):
+                rows.append(Row(labels, [values.get(column, Value("")) for column in self.columns]))
+        headers, spanning = self.column_headers()
+        return Table(title, self.headers, headers, [Band("", rows)], remarks, spanning, label)
+
+    def column_headers(self) -> tuple[list[str], list[tuple[str, int]]]:
+        """The header of each column, and the data sets that span them."""
+        if len(self.columns) == 1:
+            return [words.metric_name(self.metrics[0])], []
+        if all(rho is None for _, rho in self.columns):
+            return [words.one_line(comparison.data.dataset) for comparison, _ in self.columns], []
+        headers = ["" if rho is None else words.setting("rho", rho) for _, rho in self.columns]
+        by_data = grouped(self.columns, lambda column: column[0])
+        spanning = [(words.one_line(comparison.data.dataset), len(same)) for comparison, same in by_data.items()]
+        return headers, spanning if len(spanning) > 1 else []
+
+
+def _settings_text(line: SummaryLine) -> str:
+    return ", ".join(words.setting(name, value) for name, value in line.settings.items())
+
+
+def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
+    lines, cells = summary.lines, [line.cell for line in summary.lines]
+    found = []
+    if len(grid.metrics) > 1:
+        scores = (f"{words.metric_name(each.data.headline)} on {each.data.dataset}" for each in summary.comparisons)
+        found.append(f"The score is {words.listed(list(scores))}.")
+    found += [notes.spread_note(cells), *notes.direction_notes(cells), notes.checkpoint_note(cells)]
+    if criteria := [line.criterion for line in lines if line.criterion and line.settings]:
+        names = [words.metric_name(criterion.removeprefix("val_")) for criterion in dict.fromkeys(criteria)]
+        found.append(f"Each row has the settings with the best mean validation {words.listed(names, last='or')}.")
+    for reason, listed in grouped((line for line in lines if line.is_listed), lambda line: line.why_unranked).items():
+        methods = list(dict.fromkeys(line.comparison.describe(line.cell, line.comparison.axes) for line in listed))
+        found.append(f"Every setting of {words.listed(methods)} is listed and none is chosen, since {reason}.")
+    if any(line.is_best for line in lines):
+        found.append("Bold: the best, and those that cannot be told from it at the 5% level.")
+    found += dict.fromkeys(
+        f"No leader is named{f' on {contest.lines[0].cell.data.dataset}' * (len(summary.comparisons) > 1)}: "
+        f"{contest.why_no_leader}."
+        for contest in summary.contests
+        if not contest.leader
+    )
+    needs = grouped((cell for cell in cells if cell.planned.rules.get("")), lambda cell: cell.planned.rules[""])
+    found += [
+        f"{words.listed(list(dict.fromkeys(cell.planned.method for cell in same)))} predicts with {need}."
+        for need, same in needs.items()
+    ]
+    return found + notes.provenance_notes(cells)
+
+
+def _chosen_settings(summary: Summary, grid: SummaryGrid) -> list[Table]:
+    """A row for each line and setting, in the columns of the scores."""
+    chosen = [line for line in summary.lines if line.settings and not line.is_listed]
+    if not chosen:
+        return []
+    rows = []
+    kept = [place for place, header in enumerate(grid.headers) if header not in ("settings", "bias labels")]
+    for labels, lines in grouped(chosen, lambda line: tuple(grid.labels(line)[place] for place in kept)).items():
+        by_column = {(line.comparison, line.cell.planned.rho): line.settings for line in lines}
+        for place, name in enumerate(dict.fromkeys(name for line in lines for name in line.settings)):
+            values = [Value(words.rounded(name, by_column.get(column, {}).get(name))) for column in grid.columns]
+            rows.append(Row((*([""] * len(labels) if place else labels), words.setting_name(name)), values))
+    headers, spanning = grid.column_headers() if len(grid.columns) > 1 else (["value"], [])
+    label_headers = [*(grid.headers[place] for place in kept), "setting"]
+    title = f"Settings chosen on validation{grid.subject}"
+    return [Table(title, label_headers, headers, [Band("", rows)], [], spanning, "settings")]
+
+
+def summary_rows(summary: Summary) -> tuple[list[str], list[list[Any]]]:
+    """The columns and rows of `summary.csv`. Figures are fractions, and what is not known is None."""
+    searched = (name for line in summary.lines for name in line.settings)
+    settings = list(dict.fromkeys([*summary.results.plan.axes, *searched]))
+    rows = []
+    for line in summary.lines:
+        cell, score, gap = line.cell, line.cell.estimate(line.cell.headline), line.difference
+        values = {axis: cell.setting(axis) for axis in settings if line.comparison.uses(cell, axis)} | line.settings
+        rows.append(
+            [
+                *(cell.planned.variant or None, cell.planned.method, cell.planned.dataset, cell.planned.rho),
+                *map(values.get, settings),
+                *((score.n, score.mean, score.sd) if score else (0, None, None)),
+                *((gap.mean, *(gap.interval or (None, None)), verdict(line.comparison, gap)) if gap else [None] * 4),
+            ]
+        )
+    return ["variant", "method", "dataset", "rho", *settings, *_FIGURES], rows
