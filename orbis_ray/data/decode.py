@@ -2,12 +2,13 @@
 
 import contextlib
 import io
+import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 MAX_PIXELS = 120_000_000
 FULL_DETAIL = 512
@@ -16,10 +17,20 @@ FULL_DETAIL = 512
 # Naming the formats keeps Pillow from handing a mislabelled file to an external program, as it would an EPS.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
 Image.MAX_IMAGE_PIXELS = None  # `decode` applies the project's own limit, with its own message
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors write megabytes of history into one chunk
+
+_SIGNATURES = {
+    "JPEG": (b"\xff\xd8\xff",),
+    "PNG": (b"\x89PNG",),
+    "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+}
+_END_OF_JPEG = b"\xff\xd9"
+_DEEP_VALUES = "deep values"
+"""The key, in a decoded picture's `info`, of the float32 values of a file with more than 8 bits a channel."""
 
 
 class UnreadableImage(Exception):
-    pass
+    """A file gives no picture. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +40,25 @@ class Geometry:
     size: int
     fit: Literal["squash", "crop"] = "squash"
     centre: float = 1.0
+    black: float = 0.0
+    white: float | None = None
+    """The values that become 0 and 255 in a file with more than 8 bits a channel. None leaves each its own range."""
+
+    def scaled_for(self, training_levels: np.ndarray) -> "Geometry":
+        """This geometry with one scale for a data set, from the [N, 3] `levels` of its training images.
+
+        A `white` that is already set stays. Data with no deep image gets this geometry back, so its keys do not change.
+        """
+        deep = training_levels[~np.isnan(training_levels[:, 0])]
+        if not len(deep):
+            return self
+        black, white = _black_and_white(deep)
+        return replace(self, black=black, white=white if self.white is None else self.white)
 
     def apply(self, image: Image.Image) -> np.ndarray:
         """uint8 [3, size, size]."""
+        if self.white is not None and _DEEP_VALUES in image.info:
+            image = _in_eight_bits(image.info[_DEEP_VALUES], self.black, self.white)
         width, height = (min(image.size),) * 2 if self.fit == "crop" else image.size
         left, top = (image.width - width * self.centre) / 2, (image.height - height * self.centre) / 2
         box = (left, top, image.width - left, image.height - top)
@@ -40,18 +67,23 @@ class Geometry:
         return np.asarray(image).transpose(2, 0, 1)
 
 
-def decode(content: bytes, side: int = 0) -> Image.Image:
-    """An upright 8-bit RGB picture, whatever the file's format, mode, depth and EXIF rotation."""
+def decode(content: bytes, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
+    """An upright 8-bit RGB picture, whatever the file's format, mode, depth and EXIF rotation.
+
+    A deeper file is shown in its own range, and keeps its values for `Geometry.apply` to put on the data set's scale.
+    """
+    least = max(side, detail)
     try:
-        image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise UnreadableImage(f"it has {image.width} × {image.height} pixels, and the limit is {MAX_PIXELS:,}")
-        if min(image.size) >= 2 * (least := max(side, FULL_DETAIL)):
-            image.draft(None, (least, least))
-        image.load()
-        with contextlib.suppress(SyntaxError, TypeError, ValueError, struct.error):  # a picture outlives its bad EXIF
-            ImageOps.exif_transpose(image, in_place=True)
-        return _as_rgb(image)
+        try:
+            return _decoded(content, least)
+        except OSError:
+            if not content.startswith(_SIGNATURES["JPEG"]):
+                raise
+            # A JPEG that lacks only its end marker has all its pixels: bytes put before the marker change none.
+            whole, padded = (_decoded(content + filler + _END_OF_JPEG, least) for filler in (b"", b"\xaa" * 64))
+            if whole.tobytes() != padded.tobytes() or whole.info.get("progressive"):
+                raise
+            return whole
     except Image.UnidentifiedImageError:
         raise UnreadableImage(what_it_is(content)) from None
     except (UnreadableImage, MemoryError):
@@ -60,27 +92,94 @@ def decode(content: bytes, side: int = 0) -> Image.Image:
         raise UnreadableImage(f"it is damaged ({error})") from None
 
 
+def levels(image: Image.Image) -> tuple[float, float, float]:
+    """The least value, the 99.9th percentile and the greatest value of a deep file; NaN for an 8-bit one."""
+    return _levels(image.info[_DEEP_VALUES]) if _DEEP_VALUES in image.info else (np.nan,) * 3
+
+
 def is_web_page(content: bytes) -> bool:
+    """Whether a download gave a page of HTML in place of its file."""
     return content[:200].lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html"))
 
 
 def what_it_is(content: bytes) -> str:
+    """Why no decoder recognises this file."""
     if not content:
         return "the file is empty"
     if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
         return "it is a HEIC photo, which must be converted to JPEG first"
+    for name, signatures in _SIGNATURES.items():
+        if content.startswith(signatures):
+            return f"it starts as a {name}, but is cut short or has a depth or channels that Pillow does not decode"
     return "it is a page of HTML, not an image" if is_web_page(content) else "it is not in a known image format"
 
 
+def _decoded(content: bytes, least: int) -> Image.Image:
+    image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise UnreadableImage(f"it has {image.width} × {image.height} pixels, and the limit is {MAX_PIXELS:,}")
+    if min(image.size) >= 2 * least:
+        image.draft(None, (least, least))
+    low_bytes = _low_bytes(content) if _has_deep_colour(image) else None
+    _load_upright(image)
+    if low_bytes:
+        values = np.asarray(image)[..., :3] * np.float32(256) + np.asarray(low_bytes)[..., :3]
+    elif image.mode.startswith(("I", "F")):
+        values = np.asarray(image, np.float32)[..., None]
+    else:
+        return _as_rgb(image)
+    if image.mode == "RGBA":
+        values = np.where(np.asarray(image)[..., 3:] == 0, np.inf, values)  # transparent is white here too
+    picture = _in_eight_bits(values, *_black_and_white(np.array([_levels(values)])))
+    picture.info[_DEEP_VALUES] = values
+    return picture
+
+
+def _load_upright(image: Image.Image) -> None:
+    image.load()
+    with contextlib.suppress(SyntaxError, TypeError, ValueError, struct.error):  # a picture outlives its bad EXIF
+        ImageOps.exif_transpose(image, in_place=True)
+
+
+def _raw_mode(arguments: str | tuple | None) -> str:
+    """How a tile's pixels are laid out in the file, such as `RGB;16B`."""
+    return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
+
+
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    return any(re.fullmatch("RGB[AX]?;16[BLN]", _raw_mode(tile.args)) for tile in image.tile)
+
+
+def _low_bytes(content: bytes) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which is 0 to 3 for a 10-bit sensor. This gives the other."""
+    image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    for place, tile in enumerate(image.tile):
+        mode = _raw_mode(tile.args)
+        swapped = mode[:-1] + ("L" if mode.endswith("B") else "B")
+        image.tile[place] = tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
+    _load_upright(image)
+    return image
+
+
+def _levels(values: np.ndarray) -> tuple[float, float, float]:
+    finite = values[np.isfinite(values)]
+    return tuple(np.quantile(finite, [0, 0.999, 1], method="lower").tolist()) if finite.size else (0, 0, 0)
+
+
+def _black_and_white(levels: np.ndarray) -> tuple[float, float]:
+    """The range of some images' values, from 0 unless some are negative. A few hot pixels do not darken the rest."""
+    black, brightest = min(0.0, float(levels[:, 0].min())), float(levels[:, 2].max())
+    bright = float(np.quantile(levels[:, 1], 0.99, method="higher"))
+    white = min(brightest, black + 2 * (bright - black)) if bright > black else brightest
+    return black, white if white > black else black + 1
+
+
+def _in_eight_bits(values: np.ndarray, black: float, white: float) -> Image.Image:
+    scaled = np.nan_to_num(((values - black) / (white - black)).clip(0, 1))
+    return Image.fromarray(np.broadcast_to(np.rint(255 * scaled).astype(np.uint8), (*values.shape[:2], 3)))
+
+
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        # Pillow would clip these to white. No file says what white is in 32 bits, so the brightest pixel must tell.
-        values = np.nan_to_num(np.asarray(image))
-        if image.mode == "F" and values.max() < 2:
-            white = 1
-        else:
-            white = 255 if image.mode in ("I", "F") and image.format != "PPM" and values.max() < 256 else 65535
-        image = Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         # The colour stored under a transparent pixel is arbitrary; show white there, as viewers do.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

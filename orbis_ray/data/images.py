@@ -1,45 +1,36 @@
 """Ordered collections of images, each image known by a content digest before it is decoded."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from orbis_ray.data.decode import Geometry, UnreadableImage, decode
+from orbis_ray.data.decode import FULL_DETAIL, Geometry, UnreadableImage, decode
+from orbis_ray.data.inputs import Inputs
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.graph.code import code_digest
 from orbis_ray.store import buckets, files, node_cache
 from orbis_ray.store.digest_cache import UNREACHABLE
-from orbis_ray.store.hashing import DIGEST_DTYPE, array_digest, content_digest, value_digest
+from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
 
 T = TypeVar("T")
 
 _READ_AHEAD = 256
 
 
-class Images:
-    digests: np.ndarray
-    """[N] of DIGEST_DTYPE."""
+class Images(Inputs):
+    """Inputs that are pictures, which are decoded only when asked for."""
+
+    kind = "image"
     is_remote = False
-
-    def __len__(self) -> int:
-        return len(self.digests)
-
-    @cached_property
-    def digest(self) -> str:
-        return array_digest(self.digests)
 
     def take(self, rows: np.ndarray) -> "Images":
         raise NotImplementedError
 
-    def name(self, row: int) -> str:
-        """Where a person finds this image."""
-        raise NotImplementedError
-
-    def open(self, row: int, side: int = 0) -> Image.Image:
-        """The picture with enough detail to be scaled to `side`. Raises UnreadableImage."""
+    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
+        """The picture with enough detail to be scaled to `side` or to `detail`. Raises UnreadableImage."""
         raise NotImplementedError
 
     def decode_seconds(self) -> float:
@@ -59,24 +50,28 @@ class Images:
     def read_ahead(self, rows: np.ndarray) -> None:
         """A hint that these are opened next."""
 
+    def square(self, row: int, geometry: Geometry) -> np.ndarray:
+        """uint8 [3, size, size], for an image that must be readable."""
+        try:
+            return geometry.apply(self.open(row, geometry.size))
+        except UnreadableImage as error:
+            raise self.unreadable(row, str(error)) from None
+
     def pixels(self, geometry: Geometry) -> np.ndarray:
         """uint8 [N, 3, size, size], for images that must all be readable."""
         pixels = np.empty((len(self), 3, geometry.size, geometry.size), np.uint8)
-
-        def fill(row: int) -> None:
-            try:
-                pixels[row] = geometry.apply(self.open(row, geometry.size))
-            except UnreadableImage as error:
-                raise self.unreadable(row, str(error)) from None
-
-        list(self.each(fill))
+        for row, square in enumerate(self.each(lambda row: self.square(row, geometry))):
+            pixels[row] = square
         return pixels
 
     def unreadable(self, row: int, reason: str) -> InputError:
+        """The error for an image that must be readable and is not."""
         return InputError(f"cannot read the image {self.name(row)}: {reason}. Replace or remove it.")
 
 
 class ImageFiles(Images):
+    """Images that are one file each, on a disk or in a bucket."""
+
     def __init__(self, locations: Sequence[str] | np.ndarray, sizes: np.ndarray, digests: np.ndarray) -> None:
         self.locations = np.asarray(locations, object)
         self.sizes = sizes
@@ -89,7 +84,7 @@ class ImageFiles(Images):
     def name(self, row: int) -> str:
         return self.locations[row]
 
-    def open(self, row: int, side: int = 0) -> Image.Image:
+    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
         if (digest := self.digests[row : row + 1].tobytes()) == UNREACHABLE:
             raise UnreadableImage("the file is missing or cannot be opened")
         location = self.locations[row]
@@ -100,7 +95,7 @@ class ImageFiles(Images):
                 raise StageError(f"{location} changed during the sweep. Run the command again.")
             if files.is_remote(location):
                 node_cache.offer(node_cache.path_of(digest), content)
-        return decode(content, side)
+        return decode(content, side, detail)
 
     def read_ahead(self, rows: np.ndarray) -> None:
         files.read_ahead(() if self.is_remote else self.locations[rows])
@@ -139,7 +134,7 @@ class MadeImages(Images):
     def name(self, row: int) -> str:
         return f"{self._label} #{self._rows[row]}"
 
-    def open(self, row: int, side: int = 0) -> Image.Image:
+    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
         return Image.fromarray(_made(self._make, *self._arguments)[self._rows[row]])
 
     def pixels(self, geometry: Geometry) -> np.ndarray:
@@ -173,8 +168,8 @@ class AlteredImages(Images):
     def name(self, row: int) -> str:
         return self._originals.name(row)
 
-    def open(self, row: int, side: int = 0) -> Image.Image:
-        return self._alter(self._originals.open(row, side), *self._arguments)
+    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
+        return self._alter(self._originals.open(row, side, detail), *self._arguments)
 
     def read_ahead(self, rows: np.ndarray) -> None:
         self._originals.read_ahead(rows)
@@ -206,9 +201,9 @@ class JoinedImages(Images):
         part, row = self._find(row)
         return part.name(row)
 
-    def open(self, row: int, side: int = 0) -> Image.Image:
+    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
         part, row = self._find(row)
-        return part.open(row, side)
+        return part.open(row, side, detail)
 
     def read_ahead(self, rows: np.ndarray) -> None:
         for part, start in zip(self._parts, self._starts, strict=False):

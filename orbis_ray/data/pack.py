@@ -1,15 +1,20 @@
-"""Decoding images once into arrays that workers map into memory."""
+"""Decoding images once into arrays that workers map into memory, and choosing the source for each kind of input."""
 
 import math
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
-
-import numpy as np
 
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.images import Images
+from orbis_ray.data.inputs import Inputs
+from orbis_ray.data.sources import Source, shard_rows
+from orbis_ray.data.texts import Texts, TokenSource
+from orbis_ray.data.vectors import Vectors, VectorSource
 from orbis_ray.graph.code import code_digest
 from orbis_ray.graph.stage import Progress, Stage
+from orbis_ray.models.backbone import Backbone
+from orbis_ray.models.shape import InputShape
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.store.hashing import value_digest
 
@@ -20,6 +25,8 @@ _SHARD_SECONDS = 1.5
 
 
 class PackStage(Stage):
+    """The stage that decodes one shard of images into uint8 squares."""
+
     kind = "packs"
     is_shard = True
 
@@ -36,23 +43,32 @@ class PackStage(Stage):
         return Output(files={"pixels": self.images.pixels(self.geometry)})
 
 
-class PixelSource:
-    """Where a worker gets the pixels of some images: packed shards, or the files themselves if there are too many."""
+class PixelSource(Source):
+    """Images as packed shards or, if they would take more than `largest_packed` bytes, as the files themselves."""
+
+    geometry: Geometry
 
     def __init__(self, images: Images, geometry: Geometry, largest_packed: float = math.inf) -> None:
-        self.count = len(images)
         self.geometry = geometry
-        self.identity = value_digest([images.digest, asdict(geometry), code_digest((Images.__module__,))])
         self.bytes = len(images) * 3 * geometry.size**2
         self.unpacked = images if self.bytes > largest_packed else None
-        self.stages: list[PackStage] = []
+        shards: list[Stage] = []
         if self.unpacked is None:
-            shards = min(
-                len(images), math.ceil(max(self.bytes / _SHARD_BYTES, images.decode_seconds() / _SHARD_SECONDS))
-            )
-            parts = np.array_split(np.arange(len(images)), shards)
-            self.stages = [PackStage(images.take(rows), geometry) for rows in parts]
-        self.shards = [stage.ref for stage in self.stages]
+            parts = shard_rows(len(images), max(self.bytes / _SHARD_BYTES, images.decode_seconds() / _SHARD_SECONDS))
+            shards = [PackStage(images.take(rows), geometry) for rows in parts]
+        identity = value_digest([images.digest, asdict(geometry), code_digest((Images.__module__,))])
+        super().__init__(InputShape.of(geometry.size), len(images), identity, shards)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "stages": []}
+    @cached_property
+    def shape(self) -> InputShape:  # type: ignore[override]
+        return InputShape.of(self.geometry.size)
+
+
+def source_for(inputs: Inputs, geometry: Geometry, backbone: Backbone | None = None) -> Source:
+    """The source of inputs of any kind. Only images use `geometry`, and only texts the tokenizer of `backbone`."""
+    if isinstance(inputs, Images):
+        return PixelSource(inputs, geometry)
+    if isinstance(inputs, Vectors):
+        return VectorSource(inputs)
+    assert isinstance(inputs, Texts) and backbone
+    return TokenSource(inputs, backbone)

@@ -1,39 +1,76 @@
-"""The interface of a backbone: the part of a network that turns images into one feature vector each."""
+"""The interface of a backbone: the part of a network that turns each input into one feature vector."""
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from orbis_ray.lazy import nn
+from orbis_ray.models.cost import Cost
+from orbis_ray.models.shape import InputShape, Kind
 from orbis_ray.registry import Registry
 from orbis_ray.settings import Settings
 
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+RESNET18_AT_224 = Cost(3.63e9, 11_176_512, 22.2e6)
+_MODELS_FOR = {"image": "resnet18, cnn, mlp, linear or a timm name", "text": "hf:NAME", "vector": "linear or mlp"}
+
 
 class Backbone:
+    """An architecture with its settings. It builds modules, and holds no weights itself."""
+
     name: str
     Settings: ClassVar[type[Settings]] = Settings
     """The settings under this backbone's name."""
-    has_pretrained_weights: ClassVar[bool] = False
+    takes: ClassVar[tuple[Kind, ...]] = ("image",)
+    """The kinds of input that it can be built for."""
+    has_pretrained_weights = False
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
 
     def build(self, size: int) -> nn.Module:
-        """A fresh module that maps [B, 3, size, size] to [B, features]."""
+        """A fresh module that maps [B, 3, size, size] images, or [B, size] vectors, to [B, features]."""
         raise NotImplementedError
 
-    def pretrained(self, size: int) -> tuple[nn.Module, tuple[Any, Any]]:
-        """The module with published weights, and the channel means and deviations that they expect."""
+    def build_for(self, shape: InputShape) -> nn.Module:
+        """A fresh module for these inputs. A backbone that takes several kinds overrides this in place of `build`."""
+        return self.build(shape.size)
+
+    def pretrained(self, size: int) -> tuple[nn.Module, Any]:
+        """The module with published weights, and the channel means and deviations that they expect, if any."""
         raise NotImplementedError
 
-    def seconds(self, size: int) -> float:
-        """A rough cost of one image's forward pass on one core."""
-        return 0.02 * (size / 224) ** 2
+    def pretrained_identity(self) -> str:
+        """Which published weights `pretrained` gives, for a key."""
+        return self.name
 
-    def is_large(self, size: int) -> bool:
-        return self.seconds(size) >= 1e-3
+    def tokenizer(self) -> Tokenizer:
+        """What turns a text into this backbone's tokens, with truncation on, if it takes texts."""
+        raise NotImplementedError
+
+    def cost(self, shape: InputShape) -> Cost:
+        """Its work and memory, for scheduling and estimates. A backbone that does not say counts as a ResNet-18."""
+        return RESNET18_AT_224.scaled((shape.size / 224) ** 2 if shape.kind == "image" else 0)
+
+    def seconds(self, shape: InputShape | int) -> float:
+        """A rough time of one input's forward pass on one core."""
+        return 3e-6 + self.cost(InputShape.of(shape)).seconds
+
+    def is_large(self, shape: InputShape | int) -> bool:
+        """Whether arithmetic, and not Python, is most of a step's time."""
+        return self.seconds(shape) >= 1e-3
+
+    def refusal(self, kind: Kind) -> str | None:
+        """Why it cannot serve inputs of this kind, if it cannot."""
+        if kind in self.takes:
+            return None
+        taken = " or ".join(f"{each}s" for each in self.takes)
+        return f"{self.name} takes {taken}, and this data holds {kind}s. For those, use {_MODELS_FOR[kind]}"
 
     def describe(self) -> dict[str, Any]:
+        """All that fixes the architecture, for a key."""
         return {"name": self.name, **self.settings.model_dump(mode="json")}
 
 

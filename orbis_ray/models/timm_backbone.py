@@ -2,57 +2,95 @@
 
 from __future__ import annotations
 
+import math
 import re
 from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 from orbis_ray.errors import InputError, StageError, suggestion
-from orbis_ray.lazy import nn, package_folder
+from orbis_ray.lazy import nn, torch
 from orbis_ray.models.backbone import BACKBONES, Backbone
+from orbis_ray.models.cost import Cost, measured_cost, remembered
+from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Settings
 
 
 class TimmBackbone(Backbone):
+    """A timm model without its classifier."""
+
+    weights: str
+    """timm's full name for it, with the tag of its published weights if it has any."""
     has_pretrained_weights = True
 
     def build(self, size: int) -> nn.Module:
-        return self._create(size, pretrained=False)
+        return _module(self.weights, size, pretrained=False)[0]
 
-    def pretrained(self, size: int) -> tuple[nn.Module, tuple[Any, Any]]:
+    def pretrained(self, size: int) -> tuple[nn.Module, Any]:
         try:
-            module = self._create(size, pretrained=True)
+            module, config = _module(self.weights, size, pretrained=True)
         except Exception as error:  # the hub's client has many error types
-            raise StageError(f"cannot get the pretrained weights of '{self.name}': {error}") from error
-        return module, (module.pretrained_cfg["mean"], module.pretrained_cfg["std"])
+            raise StageError(f"cannot get the pretrained weights of '{self.weights}': {error}") from error
+        return module, (config["mean"], config["std"])
 
-    def _create(self, size: int, pretrained: bool) -> Any:
-        import timm
+    def pretrained_identity(self) -> str:
+        return self.weights
 
-        options: dict[str, Any] = {}
-        if getattr(timm.get_pretrained_cfg(self.name), "fixed_input_size", False):
-            options["img_size"] = size
-        if re.match(r"resnet\d", self.name):
-            options["zero_init_last"] = False  # as torchvision initialises them, which the published results use
-        return timm.create_model(self.name, pretrained=pretrained, num_classes=0, **options)
+    def cost(self, shape: InputShape) -> Cost:
+        return _cost(self.weights, shape.size)
 
 
 def timm_backbone(name: str) -> TimmBackbone:
-    architecture, _, tag = name.partition(".")
-    if architecture not in timm_names() or (tag and name not in timm_names()):
-        known = [*BACKBONES.names(), *timm_names()]
-        raise InputError(
-            f"there is no model '{name}'. {suggestion(name, known)} "
-            f"Accepted: {', '.join(BACKBONES.names())}, or a timm name."
-        )
+    """The backbone for an architecture, such as `convnext_tiny`, or for tagged weights, such as `resnet18.a1_in1k`."""
     backbone = TimmBackbone(Settings())
     backbone.name = name
+    backbone.weights, backbone.has_pretrained_weights = remembered([version("timm"), name], lambda: _look_up(name))
     return backbone
 
 
+def _look_up(name: str) -> tuple[str, bool]:
+    import timm
+
+    architectures, tagged = timm.list_models(), timm.list_models(include_tags=True)
+    if name not in architectures and name not in tagged:
+        raise InputError(
+            f"there is no model '{name}'. {suggestion(name, {*BACKBONES.names(), *architectures, *tagged})} "
+            f"Accepted: {', '.join(BACKBONES.names())}, a timm name, or hf:NAME."
+        )
+    config = timm.get_pretrained_cfg(name)
+    return (f"{name}.{config.tag}" if config.tag and "." not in name else name), bool(config.has_weights)
+
+
+def _module(name: str, size: int, pretrained: bool) -> tuple[nn.Module, dict[str, Any]]:
+    """The model for images of this side, and timm's description of its weights."""
+    model = _create(name, size, pretrained)
+    stem = next((layer for layer in model.modules() if isinstance(layer, nn.Conv2d)), None)
+    cuts_patches = stem and stem.kernel_size == stem.stride and stem.padding == (0, 0)
+    if not stem or not cuts_patches or size % stem.stride[0] == 0:
+        return model, model.pretrained_cfg
+    # Whole patches would leave the last rows and columns unseen, so the image is enlarged to the next whole number.
+    side = stem.stride[0] * math.ceil(size / stem.stride[0])
+    return nn.Sequential(nn.Upsample(side, mode="bilinear"), _create(name, side, pretrained)), model.pretrained_cfg
+
+
+def _create(name: str, size: int, pretrained: bool) -> Any:
+    import timm
+
+    options: dict[str, Any] = {}
+    if timm.get_pretrained_cfg(name).fixed_input_size:
+        options["img_size"] = size
+    if re.match(r"resnet\d", name):
+        options["zero_init_last"] = False  # as torchvision initialises them, which the published results use
+    return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+
+
 @cache
-def timm_names() -> frozenset[str]:
-    """timm's architectures and tagged weights, read from its source: importing it would import torch."""
-    source = "".join(path.read_text("utf-8") for path in package_folder("timm").glob("models/*.py"))
-    return frozenset(
-        re.findall(r"@register_model\s+def (\w+)", source) + re.findall(r"['\"](\w+\.[\w-]+)['\"]:", source)
-    )
+def _cost(name: str, size: int) -> Cost:
+    def measure() -> Cost:
+        try:
+            with torch.device("meta"):
+                return measured_cost(_module(name, size, pretrained=False)[0], InputShape.of(size).zeros(2))
+        except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"timm's {name} cannot take images of {size} px: {error}") from None
+
+    return Cost(*remembered([version("timm"), name, size], measure))

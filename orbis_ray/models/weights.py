@@ -45,7 +45,7 @@ class WeightsStage(Stage):
 
     def __init__(self, backbone: Backbone, size: int) -> None:
         self.backbone = backbone
-        self.size = size
+        self.size = size if "image" in backbone.takes else 0  # text encoders serve every length
         self.label = backbone.name
 
     def inputs(self) -> dict[str, Any]:
@@ -56,6 +56,11 @@ class WeightsStage(Stage):
 
 
 class PretrainedWeights(WeightsStage):
+    """The stage that downloads a backbone's published weights."""
+
+    def inputs(self) -> dict[str, Any]:
+        return {**super().inputs(), "weights": self.backbone.pretrained_identity()}
+
     def run(self, store: Store, progress: Progress) -> Output:
         return backbone_output(*self.backbone.pretrained(self.size))
 

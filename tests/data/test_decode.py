@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from orbis_ray.data.decode import Geometry, UnreadableImage, decode
+from orbis_ray.data.decode import Geometry, UnreadableImage, decode, levels
 
 COLOURS = np.kron([[[250, 10, 10], [10, 130, 10]], [[10, 10, 250], [240, 240, 240]]], np.ones((24, 32, 1)))
 COLOURS = COLOURS.astype(np.uint8)
@@ -60,8 +60,64 @@ def test_one_bit():
     assert_shows(saved(Image.fromarray(GREYS > 100), "PNG"), (GREYS > 100) * 255)
 
 
-def test_a_dark_16_bit_picture_stays_dark():
-    assert_shows(saved(Image.fromarray(GREYS.astype(np.uint16)), "PNG"), np.zeros_like(GREYS))
+def on_one_scale(contents, geometry=None):
+    """The brightest value of each file, as a data set that trains on them all shows it."""
+    pictures = [decode(content) for content in contents]
+    geometry = (geometry or Geometry(48, "crop")).scaled_for(np.array([levels(picture) for picture in pictures]))
+    return [int(geometry.apply(picture).max()) for picture in pictures]
+
+
+def flat(value, dtype, form="TIFF"):
+    return saved(Image.fromarray(np.full((48, 48), value, dtype)), form)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "form", "unit"),
+    [(np.uint16, "PNG", 76), (np.uint16, "TIFF", 819), (np.float32, "TIFF", 0.5), (np.int32, "TIFF", 100_000)],
+)
+def test_deep_images_share_one_scale(dtype, form, unit):
+    contents = [flat(unit * times, dtype, form) for times in (1, 3, 5)]
+    assert on_one_scale(contents) == [51, 153, 255]
+    assert on_one_scale(contents, Geometry(48, white=15 * unit)) == [17, 51, 85]
+
+
+def test_negative_values_are_kept_and_eight_bit_images_are_left_alone():
+    contents = [*(flat(value, np.float32) for value in (-1000, 0, 4000)), flat(77, np.uint8)]
+    assert on_one_scale(contents) == [0, 51, 255, 77]
+    assert Geometry(8).scaled_for(np.array([levels(decode(contents[-1]))])) == Geometry(8)
+
+
+def test_a_hot_pixel_does_not_darken_the_data_set():
+    hot = np.full((48, 48), 500, np.uint16)
+    hot[0, 0] = 65535
+    assert on_one_scale([saved(Image.fromarray(hot), "PNG"), flat(400, np.uint16)]) == [255, 102]
+
+
+def chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def test_ten_bit_colour_in_a_16_bit_png():
+    values = (COLOURS.astype(np.uint16) * 4).astype(">u2")
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 64, 48, 16, 2, 0, 0, 0))
+    rows = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in values)))
+    picture = decode(b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND", b""))
+    found = Geometry(48, "crop", white=1020).apply(picture)
+    np.testing.assert_array_equal(found.transpose(1, 2, 0), COLOURS[:, 8:56])
+
+
+@pytest.mark.parametrize("kind", [b"zTXt", b"iCCP"])
+def test_a_png_with_megabytes_of_metadata(kind):
+    content = saved(Image.fromarray(COLOURS), "PNG")
+    assert_shows(content[:33] + chunk(kind, b"notes\0\0" + zlib.compress(b"x" * (3 << 20))) + content[33:], COLOURS)
+
+
+def test_a_jpeg_needs_all_its_pixels_but_not_its_end_marker():
+    content = saved(Image.fromarray(np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)), "JPEG")
+    assert decode(content[:-2]).tobytes() == decode(content).tobytes()
+    for lost in (10, 40, 1000):
+        with pytest.raises(UnreadableImage, match="damaged"):
+            decode(content[:-lost])
 
 
 def test_transparency_is_white():

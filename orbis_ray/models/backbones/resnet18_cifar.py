@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from orbis_ray.lazy import nn
 from orbis_ray.models.backbone import Backbone
+from orbis_ray.models.cost import Cost
+from orbis_ray.models.shape import InputShape
 
 
 class ResNet18Cifar(Backbone):
+    """ResNet-18 with the stem for small images. It has no published weights."""
+
     name = "resnet18_cifar"
 
     def build(self, size: int) -> nn.Module:
@@ -18,5 +22,5 @@ class ResNet18Cifar(Backbone):
         network.maxpool = nn.Identity()
         return network
 
-    def seconds(self, size: int) -> float:
-        return 0.006 * (size / 32) ** 2
+    def cost(self, shape: InputShape) -> Cost:
+        return Cost(1.11e9, 11_168_832, 4.69e6).scaled((shape.size / 32) ** 2)

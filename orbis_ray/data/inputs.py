@@ -1,0 +1,33 @@
+"""What a data set's rows are: images, texts or vectors, each known by a content digest."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from orbis_ray.models.shape import Kind
+from orbis_ray.store.hashing import array_digest
+
+
+class Inputs:
+    """An ordered collection of inputs of one kind. The kinds are `Images`, `Texts` and `Vectors`."""
+
+    kind: ClassVar[Kind]
+    digests: np.ndarray
+    """[N] of DIGEST_DTYPE. Equal digests mean equal inputs."""
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    @cached_property
+    def digest(self) -> str:
+        """The digest of the whole collection, in its order."""
+        return array_digest(self.digests)
+
+    def take(self, rows: np.ndarray) -> "Inputs":
+        """These rows, in this order."""
+        raise NotImplementedError
+
+    def name(self, row: int) -> str:
+        """Where a person finds this input."""
+        raise NotImplementedError
