@@ -31,3 +31,7 @@ class Inputs:
     def name(self, row: int) -> str:
         """Where a person finds this input."""
         raise NotImplementedError
+
+    def preview(self, row: int) -> str:
+        """The input as text for a person to read. For an image that is its name."""
+        return self.name(row)

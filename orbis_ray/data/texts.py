@@ -49,8 +49,7 @@ class Texts(Inputs):
     def name(self, row: int) -> str:
         return str(self._names[row])
 
-    def text(self, row: int) -> str:
-        """The input for a person to read."""
+    def preview(self, row: int) -> str:
         return self.first[row] if self.second is None else f"{self.first[row]} | {self.second[row]}"
 
     def typical_tokens(self) -> int:

@@ -13,6 +13,7 @@ from orbis_ray.store.entries import Output, Store
 from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
 
 _SHARD_BYTES = 128 << 20
+_PREVIEWED = 12
 
 
 class Vectors(Inputs):
@@ -24,20 +25,31 @@ class Vectors(Inputs):
     kind = "vector"
 
     def __init__(
-        self, values: np.ndarray, names: Sequence[str] | np.ndarray, digests: np.ndarray | None = None
+        self,
+        values: np.ndarray,
+        names: Sequence[str] | np.ndarray,
+        columns: Sequence[str] = (),
+        digests: np.ndarray | None = None,
     ) -> None:
         self.values = np.ascontiguousarray(values, np.float32)
         """[N, length]."""
+        self.columns = list(columns) or [str(place) for place in range(self.values.shape[1])]
+        """The name of each. One that marks a category with 1 is named `column=category`."""
         self._names = np.asarray(names, object)
         if digests is None:
             digests = np.array([content_digest(row.tobytes()) for row in self.values], DIGEST_DTYPE)
         self.digests = digests
 
     def take(self, rows: np.ndarray) -> "Vectors":
-        return Vectors(self.values[rows], self._names[rows], self.digests[rows])
+        return Vectors(self.values[rows], self._names[rows], self.columns, self.digests[rows])
 
     def name(self, row: int) -> str:
         return str(self._names[row])
+
+    def preview(self, row: int) -> str:
+        cells = zip(self.columns, self.values[row].tolist(), strict=True)
+        shown = [name if "=" in name else f"{name}={value:.6g}" for name, value in cells if value or "=" not in name]
+        return ", ".join(shown[:_PREVIEWED] + ["…"] * (len(shown) > _PREVIEWED))
 
 
 class VectorsStage(Stage):

@@ -35,6 +35,9 @@ class Hardware:
             if self.precision == "bf16" and not torch.cuda.is_bf16_supported(including_emulation=False):
                 raise StageError("precision is bf16, which this worker's GPU lacks. Set precision: fp32.")
             torch.backends.cudnn.benchmark = True
+            # By default cuDNN rounds float32 to TF32's 10 bits, and fp32 is asked for to get all 23.
+            torch.backends.cudnn.allow_tf32 = False
+            torch.set_float32_matmul_precision("highest")
         # Adam's moments reach denormal values in a well-fitted network, and those are many times slower on a CPU.
         torch.set_flush_denormal(True)
         return torch.device(self.device)

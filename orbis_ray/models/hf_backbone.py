@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import json
+from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -122,6 +123,15 @@ class HfBackbone(Backbone):
         if self._is_folder and _folder_digest(Path(self._source)) != self._revision:
             raise StageError(f"{self._source} changed during the sweep. Run the command again.")
         return loaded
+
+
+def located(name: str, absolute: Callable[[str], str]) -> str:
+    """A value of `model`, with the path made absolute if it names a Transformers model in a folder."""
+    source = name.removeprefix(PREFIX)
+    is_path = source.startswith((".", "/", "~"))
+    if name.startswith(PREFIX) and source and (is_path or Path(absolute(source), "config.json").is_file()):
+        return PREFIX + absolute(source)
+    return name
 
 
 def _hub_config(name: str) -> Path:

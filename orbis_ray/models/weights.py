@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import io
 from typing import Any
 
-from orbis_ray.errors import InputError
+from orbis_ray.errors import InputError, StageError
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.lazy import nn, torch
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.store import files
 from orbis_ray.store.entries import Entry, Output, Store
+from orbis_ray.store.hashing import content_digest
 
 WEIGHTS_FILE = "weights.safetensors"
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".pth.tar", ".ckpt", ".bin")
 
 
 def weights_bytes(state: dict[str, torch.Tensor]) -> bytes:
+    """A state dict as a safetensors file."""
     from safetensors.torch import save
 
     return save(
@@ -26,6 +27,7 @@ def weights_bytes(state: dict[str, torch.Tensor]) -> bytes:
 
 
 def load_weights(entry: Entry) -> dict[str, torch.Tensor]:
+    """The state dict that an entry holds."""
     from safetensors.torch import load
 
     return load(entry.read(WEIGHTS_FILE))
@@ -66,39 +68,27 @@ class PretrainedWeights(WeightsStage):
 
 
 class WeightsFromFile(WeightsStage):
-    def __init__(self, backbone: Backbone, size: int, location: str, digest: str) -> None:
+    """The stage that takes a backbone out of a user's checkpoint. Its output's `taken` says from where in the file."""
+
+    def __init__(self, backbone: Backbone, size: int, location: str, digest: str, prefix: str | None = None) -> None:
         super().__init__(backbone, size)
         self.location = location
         self.digest = digest
+        self.prefix = prefix
 
     def inputs(self) -> dict[str, Any]:
-        return {**super().inputs(), "file": self.digest}
+        return {**super().inputs(), "file": self.digest, "prefix": self.prefix}
 
     def run(self, store: Store, progress: Progress) -> Output:
-        body, state = self.backbone.build(self.size), self._read()
-        wanted = {name: value for name, value in body.state_dict().items() if "num_batches_tracked" not in name}
-        # Training scripts save a backbone under a prefix of their own, such as `module.encoder.`, beside its heads.
-        first = next(iter(wanted))
-        for prefix in (name.removesuffix(first) for name in state if name.endswith(first)):
-            if all(getattr(state.get(prefix + name), "shape", None) == value.shape for name, value in wanted.items()):
-                body.load_state_dict({name: state[prefix + name] for name in wanted}, strict=False)
-                return backbone_output(body, STATISTICS["imagenet"])
-        raise InputError(
-            f"encoder.name: {self.location} does not hold the weights of a {self.backbone.name}. "
-            "Name its architecture with encoder.model."
-        )
-
-    def _read(self) -> dict[str, Any]:
-        from safetensors.torch import load
+        from orbis_ray.models.weight_files import load_backbone, read_tensors
 
         content = files.read(self.location)
+        if content_digest(content).hex() != self.digest:
+            raise StageError(f"{self.location} changed during the sweep. Run the command again.")
+        body = self.backbone.build(self.size)
         try:
-            if self.location.endswith(".safetensors"):
-                return load(content)
-            state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-            return next((dict(state[name]) for name in ("state_dict", "model") if name in state), dict(state))
-        except Exception as error:  # each way that a file can be wrong has its own error type
-            raise InputError(
-                f"encoder.name: {self.location} is not a safetensors file or a plain torch state dict "
-                f"({type(error).__name__})"
-            ) from None
+            prefix = load_backbone(body, read_tensors(content), self.prefix)
+        except InputError as error:
+            raise InputError(f"encoder.name: {self.location}, read as a {self.backbone.name}, {error}.") from None
+        taken = f"the {self.backbone.name} " + (f"under '{prefix[:-1]}'" if prefix else "at the top level")
+        return backbone_output(body, STATISTICS["imagenet"], taken=taken)
