@@ -1,15 +1,24 @@
 """A plan joined with its records: one row per cell and seed, as in `results.csv`."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Literal, get_args
 
+import numpy as np
+
+from orbis_ray.errors import InputError, suggestion
+from orbis_ray.evaluation.metric import METRICS, Answers
+from orbis_ray.evaluation.rules import INFERRED, LAST, merit
+from orbis_ray.evaluation.verdicts import Sample
+from orbis_ray.spec.layers import Given, Origin
+from orbis_ray.spec.plugins import load_plugins
 from orbis_ray.store import files
-from orbis_ray.store.entries import Store
-from orbis_ray.store.plans import Plan, PlannedRow
-from orbis_ray.store.records import CORE_METRICS, SPLITS, Record, load_record
+from orbis_ray.store.entries import Ref, Store
+from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow
+from orbis_ray.store.records import CORE_METRICS, SPLITS, TRIAL_KIND, Record
+from orbis_ray.training.stored import StoredLabels, StoredTrial
+from orbis_ray.training.task import TASKS
 
 Status = Literal["done", "failed", "pending"]
 
@@ -19,18 +28,77 @@ _LOST = "its record is missing or damaged; run the sweep again"
 _REMOTE_READERS = 16
 
 
-@dataclass(frozen=True)
 class Results:
-    store: Store
-    plan: Plan
-    records: dict[str, Record]
-    """By key."""
+    """A plan's rows, each seen under its cell's checkpoint rule and its data set's headline metric."""
 
-    def record(self, row: PlannedRow) -> Record | None:
+    def __init__(self, store: Store, plan: Plan, trials: dict[str, StoredTrial]) -> None:
+        self.store, self.plan, self._trials = store, plan, trials
+        self._records: dict[tuple[Any, ...], Record | None] = {}
+        self._noise: dict[tuple[Any, ...], tuple[np.ndarray, str] | None] = {}
+
+    def trial(self, row: PlannedRow) -> StoredTrial | None:
         """None for a row that failed in this invocation, even if a later one trained it."""
-        return self.records.get(row.key) if row.key and row.error is None else None
+        return self._trials.get(row.key) if row.key and row.error is None else None
+
+    def record(self, row: PlannedRow, select: str | None = None) -> Record | None:
+        """The row's figures under its cell's rule, or under `select`. None if it has none.
+
+        A trial that started from a checkpoint chosen by its rule keeps that rule, and has no figures under `select`.
+        """
+        if (trial := self.trial(row)) is None or (trial.is_rule_fixed and select not in (None, trial.stored.select)):
+            return None
+        cell = self.plan.cells[row.cell]
+        rule, data = trial.stored.select if trial.is_rule_fixed else select or cell.select, self.plan.data[cell.data]
+        finder = row.finder if INFERRED in (rule, cell.objective) else None
+        if (view := (row.key, rule, cell.data, finder)) not in self._records:
+            self._records[view] = trial.record(rule, data.headline, data.lower_is_better, data.also_shown, finder)
+        return self._records[view]
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        """By key. A trial that several rows share is seen as the last of them sees it."""
+        return {row.key: record for row in self.plan.rows if row.key and (record := self.record(row))}
+
+    def objective(self, cell: PlannedCell) -> str | None:
+        """The validation column that ranks a cell among its tuned alternatives, if there is one."""
+        if cell.fits_on_validation:
+            return None
+        return cell.objective or (None if cell.select == LAST else cell.select)
+
+    def score(self, row: PlannedRow) -> float | None:
+        """The row's `objective` at its checkpoint, turned so that higher is better."""
+        cell = self.plan.cells[row.cell]
+        record, objective = self.record(row), self.objective(cell)
+        if record is None or objective is None or objective not in record.metrics:
+            return None
+        return merit(record.metrics, objective, self.plan.data[cell.data].lower_is_better)
+
+    def answers(self, row: PlannedRow, split: str = "test", inference: str = "") -> Answers | None:
+        """The row's predictions at its checkpoint, with the split's labels. None if they were not stored."""
+        trial, record = self.trial(row), self.record(row)
+        return trial.answers(trial.position(record.step), inference).get(split) if trial and record else None
+
+    def test_splits(self, row: PlannedRow) -> list[str]:
+        """`test`, then the further test splits of the row's data."""
+        trial = self.trial(row)
+        splits = trial.layout.get("sources", {}) if trial else {}
+        return ["test", *(name for name in splits if name not in ("train", "val", "test"))]
+
+    def sample(self, rows: Iterable[PlannedRow], column: str) -> Sample:
+        """One cell's values of a column by seed, with their test noise, for `evaluation.verdicts.judge`."""
+        values, noise, test_set = {}, {}, ""
+        for row in rows:
+            trial, record = self.trial(row), self.record(row)
+            if trial and record and column in record.metrics:
+                values[row.seed] = record.metrics[column]
+                if (view := (row.key, record.step, record.oracle_step, column)) not in self._noise:
+                    self._noise[view] = trial.noise(record, column)
+                if found := self._noise[view]:
+                    noise[row.seed], test_set = found
+        return Sample(values, noise, test_set)
 
     def status(self, row: PlannedRow) -> Status:
+        """Whether the row has figures, will have none, or may yet get them."""
         if self.record(row):
             return "done"
         return "failed" if row.error is not None or self.plan.finished else "pending"
@@ -46,6 +114,7 @@ class Results:
 
     @cached_property
     def setting_columns(self) -> list[str]:
+        """The dotted names that a grid, a variant or a search sets."""
         searched = (name for row in self.plan.rows for name in row.searched)
         names = dict.fromkeys([*self.plan.axes, *self.plan.variant_settings, *searched])
         return [name for name in names if name not in _CELL_COLUMNS + _TRIAL_COLUMNS]
@@ -54,11 +123,13 @@ class Results:
     def metric_columns(self) -> list[str]:
         """The metrics of every sweep, then those that tasks add, then those of further inference rules."""
         core = [f"{split}_{metric}" for split in SPLITS for metric in CORE_METRICS]
-        further = {name for record in self.records.values() for name in record.metrics} - set(core)
+        records = filter(None, map(self.record, self.plan.rows))
+        further = {name for record in records for name in record.metrics} - set(core)
         return core + sorted(further, key=_metric_order)
 
     @cached_property
     def columns(self) -> list[str]:
+        """The header of `results.csv`."""
         return [*_CELL_COLUMNS, *self.setting_columns, *_TRIAL_COLUMNS, *self.metric_columns]
 
     def rows(self) -> list[dict[str, Any]]:
@@ -66,6 +137,7 @@ class Results:
         return [self.row(row) for row in self.plan.rows]
 
     def row(self, row: PlannedRow) -> dict[str, Any]:
+        """One line of `results.csv`, by column."""
         cell, record, pool = self.plan.cells[row.cell], self.record(row), row.pool
         values = {
             **cell.swept,
@@ -89,12 +161,60 @@ class Results:
 
 
 def load_results(store: Store, plan: Plan) -> Results:
+    """Raises InputError if the plan asks for a rule or a metric that its stored trials cannot give.
+
+    The plan in the results has `plan.metric` as each data set's headline.
+    """
     keys = list(dict.fromkeys(row.key for row in plan.rows if row.key and row.error is None))
-    with ThreadPoolExecutor(_REMOTE_READERS) as readers:
-        # Threads hide a bucket's latency, but only slow a local disk down.
-        each = readers.map if files.is_remote(store.root) else map
-        records = list(each(partial(load_record, store), keys))
-    return Results(store, plan, {key: record for key, record in zip(keys, records, strict=True) if record})
+    # Threads hide a bucket's latency, but only slow a local disk down.
+    threads = _REMOTE_READERS if files.is_remote(store.root) else 1
+    entries = files.threaded_map(lambda key: store.get(Ref(TRIAL_KIND, key)), keys, threads)
+    labels = StoredLabels(store)
+    trials = {entry.ref.key: StoredTrial(entry, labels) for entry in entries if entry}
+    plan = plan.model_copy(update={"data": [_headed_by(data, plan.metric) for data in plan.data]})
+    _load_needed_plugins(plan, trials)
+    results = Results(store, plan, trials)
+    for row in plan.rows:
+        _check(results, row)
+    return results
+
+
+def _headed_by(data: DataSummary, metric: str | None) -> DataSummary:
+    headline = metric or data.headline
+    beside = [name for name in dict.fromkeys([data.headline, *data.also_shown]) if name != headline]
+    return data.model_copy(update={"headline": headline, "also_shown": beside})
+
+
+def _load_needed_plugins(plan: Plan, trials: dict[str, StoredTrial]) -> None:
+    """Only a task or a metric of theirs is a reason to run the user's code, which may be slow to import."""
+    for row in plan.rows if plan.plugins else ():
+        if (trial := trials.get(row.key or "")) and trial.has_predictions:
+            data = plan.data[plan.cells[row.cell].data]
+            computed = {name for name in (data.headline, *data.also_shown) if f"test_{name}" in trial.stored.curve[-1]}
+            if {data.headline, *data.also_shown} - computed - set(METRICS.names()) or trial.layout["task"] not in TASKS:
+                load_plan_plugins(plan)
+                return
+
+
+def load_plan_plugins(plan: Plan) -> None:
+    """Import the plug-ins that a stored plan names."""
+    load_plugins([Given("plugins", plugin, Origin(f"the plan of {plan.name}")) for plugin in plan.plugins])
+
+
+def _check(results: Results, row: PlannedRow) -> None:
+    plan, trial, record = results.plan, results.trial(row), results.record(row)
+    cell = plan.cells[row.cell]
+    if trial is None or (record and (not plan.metric or f"test_{plan.metric}" in record.metrics)):
+        return
+    if not record and cell.select == INFERRED:
+        raise InputError(f"select: {INFERRED} needs a finder's stored labels, and {cell.method} has none")
+    key, asked, prefix = ("metric", plan.metric, "test_") if record else ("select", cell.select, "val_")
+    stored = [name for name in trial.stored.curve[-1] if name.startswith(prefix) and "." not in name]
+    accepted = [name.removeprefix(prefix) for name in stored] if record else [LAST, *stored]
+    if record and plan.metric in METRICS and trial.has_predictions:
+        return  # a plug-in's metric may have no value for one model
+    why = "" if trial.has_predictions else " from trials that were stored without their predictions"
+    raise InputError(f"{key}: '{asked}': this {cell.dataset} cannot give that{why}. {suggestion(str(asked), accepted)}")
 
 
 def _metric_order(name: str) -> tuple[str, list[bool], str]:

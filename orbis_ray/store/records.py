@@ -7,21 +7,26 @@ from pydantic import BaseModel
 from orbis_ray.store.entries import Ref, Store
 
 TRIAL_KIND = "trials"
+CHOSEN_KIND = "chosen"
 SPLITS = ("val", "test", "oracle_test")
 CORE_METRICS = ("overall", "balanced", "unbiased", "aligned", "conflicting", "worst_group")
 
 
 class GroupResult(BaseModel):
-    """The test images of one class and one bias value. Names are in the plan, as they are not part of a key."""
+    """The test inputs of one class and one bias value or identity. Their names are in the plan."""
 
     label: int
     bias: int | None
     aligned: bool | None
     count: int
     correct: int
+    identity: int | None = None
+    """Where groups overlap, this takes the place of `bias`."""
 
 
 class Record(BaseModel):
+    """A trial's figures under one checkpoint rule and one headline metric. `training/stored.py` gives any other."""
+
     metrics: dict[str, float]
     """`<split>_<metric>` as fractions, and `<split>_<metric>.<rule>` for a method's further inference rules.
     What cannot be computed is absent."""
@@ -39,8 +44,13 @@ class Record(BaseModel):
     seconds: float
     environment: dict[str, str]
     """The machine, library versions and thread count."""
+    weights: dict[str, int] = {}
+    """The step of each file of weights that was kept."""
+    fixed_select: bool = False
+    """Whether the trial started from a checkpoint that its rule chose, so that another rule means another trial."""
 
 
 def load_record(store: Store, key: str) -> Record | None:
+    """The record as it was stored: under the rule and the headline of the sweep that trained it."""
     entry = store.get(Ref(TRIAL_KIND, key))
     return Record.model_validate(entry.meta) if entry else None

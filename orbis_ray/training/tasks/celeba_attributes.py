@@ -4,5 +4,7 @@ from orbis_ray.training.tasks.multi_label import MultiLabel
 
 
 class CelebaAttributes(MultiLabel):
+    """The multi-label task, scored on the first 34 attributes."""
+
     name = "celeba_attributes"
     scored = 34

@@ -1,72 +1,61 @@
-"""One class per image: cross-entropy, and accuracy overall and by group.
-
-overall            correct / total
-balanced           the mean over classes
-unbiased           the mean over groups: class × bias value, or class × {aligned, conflicting} if only that is known
-worst_group        the lowest of those groups
-aligned            correct / total over aligned images
-conflicting        correct / total over conflicting images
-conflict_balanced  the mean over class × {aligned, conflicting}
-
-Counts are taken over the whole split, and empty groups are left out.
-"""
+"""One class per input: cross-entropy, and accuracy overall and by group. `docs/metrics.md` defines the metrics."""
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
+from orbis_ray.evaluation.metric import Answers, Metric
+from orbis_ray.evaluation.metrics._accuracy import ACCURACIES, TRAIN_WEIGHTED, bias_gaps
+from orbis_ray.evaluation.metrics._classes import Auroc, CalibrationError, MacroF1
 from orbis_ray.lazy import F, torch
 from orbis_ray.store.records import GroupResult
 from orbis_ray.training.task import Task
 
-_ENOUGH_CONFLICTING_PER_CLASS = 5
+ENOUGH_CONFLICTING = 10
+"""The conflicting validation inputs, of any classes, from which `select: auto` trusts validation."""
 
 
 class SingleLabel(Task):
+    """The usual task, in which each input has exactly one class."""
+
     name = "single_label"
+    beside_headline: ClassVar[tuple[str, ...]] = ("worst_group", "gap_0", "gap_1", "gap_2", "gap_all")
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        return F.cross_entropy(logits, labels, reduction="none")
+        return F.cross_entropy(logits, labels, reduction="none", label_smoothing=self.label_smoothing)
 
-    def metrics(self, split: str, scores: dict[str, np.ndarray]) -> dict[str, float]:
-        labels = self.labels[split]
-        correct = scores[split].argmax(1) == labels.label
-        found = {"overall": correct.mean(), "balanced": accuracy_by(labels.label, correct).mean()}
-        if labels.bias is not None or labels.aligned is not None:
-            by_group = accuracy_by(self.group_numbers(split), correct)
-            found |= {"unbiased": by_group.mean(), "worst_group": by_group.min()}
-        if labels.aligned is not None:
-            sides = {"aligned": labels.aligned, "conflicting": ~labels.aligned}
-            found |= {name: correct[rows].mean() for name, rows in sides.items() if rows.any()}
-            found["conflict_balanced"] = accuracy_by(2 * labels.label.astype(int) + labels.aligned, correct).mean()
-        return {name: float(value) for name, value in found.items()}
+    def own_metrics(self) -> list[Metric]:
+        biases = max((each.biases.shape[1] for each in self.labels.values() if each.biases is not None), default=0)
+        several = [TRAIN_WEIGHTED, *bias_gaps(biases)] if biases else []
+        return [*ACCURACIES, MacroF1(), Auroc(), CalibrationError(), *several]
 
-    def group_numbers(self, split: str) -> np.ndarray:
-        labels = self.labels[split]
-        within_class = next((known for known in (labels.bias, labels.aligned) if known is not None), 0)
-        return labels.label.astype(int) * max(2, self.bias_values) + within_class
-
-    def groups(self, scores: np.ndarray) -> list[GroupResult]:
-        labels = self.labels["test"]
-        _, firsts, group, counts = np.unique(self.group_numbers("test"), True, True, True)
-        correct = np.bincount(group, scores.argmax(1) == labels.label)
+    def group_results(self, answers: Answers) -> list[GroupResult]:
+        labels, groups = answers.labels, answers.truth.by_bias
+        if not len(groups):
+            labels, groups = labels.without_bias(), answers.truth.by_class
+        overlap = labels.identities is not None
+        columns = (groups.label, groups.value, groups.example, groups.sizes, groups.sums(answers.correct))
         return [
             GroupResult(
-                label=int(labels.label[row]),
-                bias=None if labels.bias is None else int(labels.bias[row]),
-                aligned=None if labels.aligned is None else bool(labels.aligned[row]),
-                count=int(count),
+                label=label,
+                bias=None if labels.bias is None or overlap else value,
+                identity=value if overlap else None,
+                aligned=None if labels.aligned is None or overlap else bool(labels.aligned[row]),
+                count=count,
                 correct=int(right),
             )
-            for row, count, right in zip(firsts, counts, correct, strict=True)
+            for label, value, row, count, right in zip(*(each.tolist() for each in columns), strict=True)
         ]
 
     def auto_metric(self) -> str | None:
         val = self.labels.get("val")
-        if val is None or val.aligned is None:
+        if val is not None and val.identities is not None:
+            return "worst_group"
+        if val is None or val.conflicting is None:
             return None
-        conflicting = np.bincount(val.label[~val.aligned], minlength=self.classes)
-        return "conflict_balanced" if conflicting.min() >= _ENOUGH_CONFLICTING_PER_CLASS else None
+        return "conflict_balanced" if val.conflicting.sum() >= ENOUGH_CONFLICTING else None
 
 
 def accuracy_by(group: np.ndarray, correct: np.ndarray) -> np.ndarray:

@@ -1,24 +1,15 @@
-"""One class per image, with the average accuracy that Waterbirds results give (Sagawa et al. 2020).
+"""One class per input, with the average accuracy that Waterbirds results give (Sagawa et al. 2020)."""
 
-Beside the single-label metrics:
-
-train_weighted  the mean over groups, each weighted by its share of the training set. The weights of groups that the
-                split lacks are spread over the others.
-"""
-
-import numpy as np
-
-from orbis_ray.training.tasks.single_label import SingleLabel, accuracy_by
+from orbis_ray.evaluation.metric import Metric
+from orbis_ray.evaluation.metrics._accuracy import TRAIN_WEIGHTED
+from orbis_ray.training.tasks.single_label import SingleLabel
 
 
 class TrainWeighted(SingleLabel):
-    name = "train_weighted"
-    also_shown = ("train_weighted",)
+    """The single-label task, with the mean over groups weighted by their shares of the training set."""
 
-    def metrics(self, split: str, scores: dict[str, np.ndarray]) -> dict[str, float]:
-        found, group = super().metrics(split, scores), self.group_numbers(split)
-        weights = np.bincount(self.group_numbers("train"), minlength=group.max() + 1)[np.unique(group)]
-        if weights.any():
-            by_group = accuracy_by(group, scores[split].argmax(1) == self.labels[split].label)
-            found["train_weighted"] = float(np.average(by_group, weights=weights))
-        return found
+    name = "train_weighted"
+    beside_headline = ("train_weighted", *SingleLabel.beside_headline)
+
+    def own_metrics(self) -> list[Metric]:
+        return [*super().own_metrics(), TRAIN_WEIGHTED]

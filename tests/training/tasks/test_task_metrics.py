@@ -4,6 +4,7 @@ import torch
 from sklearn.metrics import average_precision_score, f1_score
 
 from orbis_ray.data.manifest import Labels
+from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.training.task import TASKS
 
 
@@ -22,8 +23,11 @@ def scored(name, labels, scores, train=None, classes=2):
 
 
 def test_single_label_metrics():
-    assert scored("single_label", *grouped(GROUPS)) == pytest.approx(
+    found = scored("single_label", *grouped(GROUPS))
+    assert {name: found[name] for name in found.keys() - {"macro_f1", "auroc", "calibration_error"}} == pytest.approx(
         {
+            "worst_class": 66 / 90,
+            "equalised_odds_gap": 1 - 0.2,
             "overall": 0.805,
             "balanced": (95 / 110 + 66 / 90) / 2,
             "unbiased": 0.65,
@@ -43,19 +47,21 @@ def test_empty_groups_are_left_out():
 
 def test_without_bias_labels_there_are_no_group_metrics():
     labels, scores = grouped(GROUPS)
-    assert set(scored("single_label", Labels(labels.label), scores)) == {"overall", "balanced"}
+    expected = {"overall", "balanced", "worst_class", "macro_f1", "auroc", "calibration_error"}
+    assert set(scored("single_label", Labels(labels.label), scores)) == expected
     assert scored("single_label", Labels(labels.label, None, labels.aligned), scores)["unbiased"] == pytest.approx(0.65)
 
 
 def test_results_by_group():
     labels, scores = grouped(GROUPS)
-    groups = TASKS["single_label"](2, 2, {"test": labels}).groups(scores)
+    task = TASKS["single_label"](2, 2, {"test": labels})
+    groups = task.group_results(task.answers({"test": Predictions.of_scores(scores)})["test"])
     assert {(group.label, group.bias): (group.correct, group.count) for group in groups} == GROUPS
 
 
-@pytest.mark.parametrize(("conflicting", "metric"), [(5, "conflict_balanced"), (4, None)])
-def test_validation_chooses_only_with_five_conflicting_images_a_class(conflicting, metric):
-    val, _ = grouped(GROUPS | {(0, 1): (0, conflicting)})
+@pytest.mark.parametrize(("conflicting", "metric"), [(10, "conflict_balanced"), (9, None)])
+def test_validation_chooses_with_enough_conflicting_images_of_any_classes(conflicting, metric):
+    val, _ = grouped(GROUPS | {(0, 1): (0, conflicting), (1, 0): (0, 0)})
     assert TASKS["single_label"](2, 2, {"val": val}).auto_metric() == metric
 
 

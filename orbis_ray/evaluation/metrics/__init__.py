@@ -1,0 +1,1 @@
+"""The built-in metrics, by family. Tasks list the ones that they give."""

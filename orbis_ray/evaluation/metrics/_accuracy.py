@@ -1,0 +1,121 @@
+"""Metrics that weigh the accuracies of groups. Counts are taken over the whole split, and empty groups are left out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from orbis_ray.evaluation.groups import Groups
+from orbis_ray.evaluation.metric import Answers, Metric
+
+Weights = Callable[[Groups, np.ndarray, Answers], np.ndarray | None]
+"""Each group's weight, given the groups' accuracies; None where the metric does not exist."""
+
+_PRIOR_ROWS = 20
+
+
+@dataclass(eq=False)
+class GroupAccuracy(Metric):
+    """Σ_g weight_g · accuracy_g, over one of the ways in which `Truth` divides a split."""
+
+    name: str
+    division: str
+    weights: Weights
+    lower_is_better: bool = False
+
+    def __post_init__(self) -> None:
+        self.uses_bias_labels = self.division != "by_class"
+
+    def value(self, answers: Answers) -> float | None:
+        _, accuracy, weights = self._terms(answers)
+        if weights is None:
+            return None
+        # Rounded, so that two checkpoints with the same count of right answers tie.
+        return float(round(weights @ accuracy, 14))
+
+    def influence(self, answers: Answers) -> np.ndarray | None:
+        groups, accuracy, weights = self._terms(answers)
+        if weights is None:
+            return None
+        # Around its own mean, a group of four that are all right would seem to have no variance at all.
+        centre = (accuracy * groups.sizes + _PRIOR_ROWS / 2) / (groups.sizes + _PRIOR_ROWS)
+        terms = (weights / groups.sizes)[groups.number] * (answers.correct[groups.rows] - centre[groups.number])
+        return np.bincount(groups.rows, terms, len(answers.labels))
+
+    def _terms(self, answers: Answers) -> tuple[Groups, np.ndarray, np.ndarray | None]:
+        groups: Groups = getattr(answers.truth, self.division)
+        accuracy = groups.sums(answers.correct) / groups.sizes
+        return groups, accuracy, self.weights(groups, accuracy, answers) if len(groups) else None
+
+
+def _shares(amounts: np.ndarray) -> np.ndarray | None:
+    return amounts / amounts.sum() if amounts.any() else None
+
+
+def _evenly(groups: Groups, accuracy: np.ndarray, answers: Answers) -> np.ndarray | None:
+    return _shares(np.ones(len(groups)))
+
+
+def _by_size(groups: Groups, accuracy: np.ndarray, answers: Answers, value: int | None = None) -> np.ndarray | None:
+    return _shares(groups.sizes if value is None else groups.sizes * (groups.value == value))
+
+
+def _worst(groups: Groups, accuracy: np.ndarray, answers: Answers) -> np.ndarray | None:
+    """Of groups that tie, the smallest, whose accuracy is the least certain."""
+    return _shares(np.arange(len(groups)) == np.lexsort((groups.sizes, accuracy))[0])
+
+
+def _as_in_training(groups: Groups, accuracy: np.ndarray, answers: Answers) -> np.ndarray | None:
+    train = answers.train
+    if train is None or (train.labels.bias is None) != (answers.labels.bias is None):
+        return None
+    return _shares(train.by_bias.sizes_of(groups))
+
+
+def _widest_gap(groups: Groups, accuracy: np.ndarray, answers: Answers) -> np.ndarray | None:
+    """The best group of a class less its worst, in the class where they differ most."""
+    labels = answers.labels
+    order = np.lexsort((accuracy, groups.label))
+    starts = np.flatnonzero(np.diff(groups.label, prepend=-1))
+    worst, best = order[starts], order[np.append(starts[1:], len(order)) - 1]
+    if (worst == best).all() or (labels.bias is None and labels.identities is None):
+        return None
+    widest, weights = np.where(worst == best, -1, accuracy[best] - accuracy[worst]).argmax(), np.zeros(len(groups))
+    weights[[best[widest], worst[widest]]] = 1, -1
+    return weights
+
+
+def _gap(groups: Groups, accuracy: np.ndarray, answers: Answers, broken: np.ndarray) -> np.ndarray | None:
+    """The mean over the groups that break just the `broken` biases, less the accuracy weighted as in training."""
+    if (follows := answers.labels.biases_aligned) is None:
+        return None
+    these, usual = _shares((follows[groups.example] != broken).all(1)), _as_in_training(groups, accuracy, answers)
+    return None if these is None or usual is None else these - usual
+
+
+ACCURACIES = (
+    GroupAccuracy("overall", "by_class", _by_size),
+    GroupAccuracy("balanced", "by_class", _evenly),
+    GroupAccuracy("worst_class", "by_class", _worst),
+    GroupAccuracy("unbiased", "by_bias", _evenly),
+    GroupAccuracy("worst_group", "by_bias", _worst),
+    GroupAccuracy("aligned", "by_side", partial(_by_size, value=1)),
+    GroupAccuracy("conflicting", "by_side", partial(_by_size, value=0)),
+    GroupAccuracy("conflict_balanced", "by_side", _evenly),
+    GroupAccuracy("equalised_odds_gap", "by_bias", _widest_gap, lower_is_better=True),
+)
+TRAIN_WEIGHTED = GroupAccuracy("train_weighted", "by_bias", _as_in_training)
+
+
+def domain_accuracy(domain: int) -> Metric:
+    """Correct / total over the inputs of one bias value."""
+    return GroupAccuracy(f"domain_{domain}", "by_bias", partial(_by_size, value=domain))
+
+
+def bias_gaps(biases: int) -> list[Metric]:
+    """What is lost where one bias alone is broken, for each, and where all are (Li et al. 2023, UrbanCars)."""
+    broken = {f"gap_{at}": np.arange(biases) == at for at in range(biases)} | {"gap_all": np.ones(biases, bool)}
+    return [GroupAccuracy(name, "by_bias", partial(_gap, broken=flags)) for name, flags in broken.items()]

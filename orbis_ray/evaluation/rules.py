@@ -1,0 +1,61 @@
+"""Columns of a learning curve, and the rules that choose one of its checkpoints."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from orbis_ray.data.manifest import Labels
+from orbis_ray.evaluation.groups import Truth
+
+LAST, INFERRED = "last", "val_inferred"
+Point = dict[str, float]
+"""One evaluation: `step`, the mean losses since the last one, and a value for each metric column."""
+
+
+def column(split: str, metric: str, inference: str = "") -> str:
+    """As in `val_overall`, `test_unbiased.rba`, or `test_shifted_overall` for the further test split `shifted`."""
+    name = f"{split}_{metric}" if split in ("val", "test") else f"test_{split}_{metric}"
+    return f"{name}.{inference}" if inference else name
+
+
+def merit(point: Point, name: str, lower_is_better: Collection[str]) -> float:
+    """A `val` or `test` column's value, turned so that higher is better; −∞ where it is missing."""
+    if name not in point:
+        return -math.inf
+    return -point[name] if name.partition("_")[2].partition(".")[0] in lower_is_better else point[name]
+
+
+def best_point(curve: Sequence[Point], name: str, lower_is_better: Collection[str]) -> int:
+    """The position of the best checkpoint by a column. Ties go to the later one, so `last`, which is none, is last."""
+    return max(reversed(range(len(curve))), key=lambda at: merit(curve[at], name, lower_is_better))
+
+
+def chosen_fields(
+    curve: Sequence[Point], select: str, headline: str, lower_is_better: Collection[str]
+) -> dict[str, Any]:
+    """The fields of a record that depend on the checkpoint rule and on the headline metric."""
+    chosen = curve[best_point(curve, select, lower_is_better)]
+    inferences = {name: name.partition(".")[2] for name in chosen if name.startswith("test_")}
+    oracles = {
+        inference: curve[best_point(curve, column("test", headline, inference), lower_is_better)]
+        for inference in {"", *inferences.values()}
+    }
+    metrics = {name: value for name, value in chosen.items() if name.startswith(("val_", "test_"))}
+    metrics |= {f"oracle_{name}": oracles[each][name] for name, each in inferences.items() if name in oracles[each]}
+    return {"metrics": metrics, "select": select, "step": int(chosen["step"]), "oracle_step": int(oracles[""]["step"])}
+
+
+def inferred_truth(train: Truth, val: Truth, train_bias: np.ndarray, val_bias: np.ndarray) -> Truth:
+    """The validation split with a finder's bias labels in place of any true ones.
+
+    An input is aligned if it has the bias label that the finder gave most often to its class in training.
+    """
+    found = Truth(Labels(train.labels.label, train_bias), train.classes, 0).by_bias
+    order = np.argsort(found.sizes, kind="stable")
+    usual = np.full(train.classes, -2)
+    usual[found.label[order]] = found.value[order]  # of several writes to one place, the last and largest stays
+    label = val.labels.label
+    labels = Labels(label, val_bias, val_bias == usual[label], val.labels.unit)
+    return Truth(labels, val.classes, int(val_bias.max()) + 1)

@@ -1,0 +1,149 @@
+"""Whether one row beats another: intervals that cover the seeds and the test set, for a family of comparisons.
+
+With d_s the difference on seed s of n, the margin of mean(d) is
+
+    √( t_seeds² · var(d) / n  +  t_units² · shared )
+
+where `shared` is the variance that drawing the test set adds to all seeds alike, and each t is Student's quantile for
+its own degrees of freedom (Banerjee 1960). Holm's steps set the level. `docs/statistics.md` has the error rates.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+ERROR_RATE = 0.05
+"""The chance that a family of comparisons between equal rows gets any verdict."""
+MOST_SEEDS = 200
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One row of a table: a metric's value on each seed."""
+
+    values: Mapping[int, float]
+    noise: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """`Metric.noise` by seed, where the predictions were stored."""
+    test_set: str = ""
+    """Equal for rows that were scored on the same inputs."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One row less another, over the seeds that both have."""
+
+    mean: float
+    sd: float | None
+    n: int
+    interval: tuple[float, float] | None = None
+    """None for a single seed."""
+    covers_test: bool = True
+    """False where no predictions were stored, so that the interval covers only the seeds."""
+    seeds_needed: int | None = None
+    """For an unclear pair, the seeds that would settle it if its mean and spreads held. None beyond `MOST_SEEDS`."""
+    test_too_small: bool = False
+    """For an unclear pair, whether no number of seeds could settle a difference of this size on this test set."""
+
+    @property
+    def sign(self) -> int:
+        """1 or −1 if the whole interval lies on that side of 0, and otherwise 0."""
+        low, high = self.interval or (0.0, 0.0)
+        return (low > _ROUNDING) - (high < -_ROUNDING)
+
+
+class _Pair:
+    """The mean and the variances of one comparison."""
+
+    def __init__(self, first: Sample, second: Sample) -> None:
+        seeds = [seed for seed in first.values if seed in second.values]
+        differences = np.array([first.values[seed] - second.values[seed] for seed in seeds])
+        self.n = n = len(seeds)
+        self.mean = float(differences.mean()) if n else 0.0
+        self.variance = float(differences.var(ddof=1)) if n > 1 else 0.0
+        self.covers_test = all(seed in first.noise and seed in second.noise for seed in seeds)
+        self.shared, self.own, self.units = 0.0, 0.0, 2
+        self.moderated, self.borrowed = self.variance, 0.0
+        if n > 1 and self.covers_test:
+            a, b = (np.array([sample.noise[seed] for seed in seeds], np.float64) for sample in (first, second))
+            terms = a - b if first.test_set == second.test_set and a.shape == b.shape else np.hstack([a, b])
+            self.units = min(a.shape[1], b.shape[1])
+            each, together = float(np.vdot(terms, terms)) / n, float(np.square(terms.sum(0)).sum())
+            # What one seed's test noise has in common with another's does not average out.
+            self.shared = max(0.0, (together - n * each) / (n * (n - 1)))
+            self.own = max(0.0, each - self.shared)
+
+    @property
+    def is_trivial(self) -> bool:
+        """Whether there is nothing to test: one seed, or the same trials on both sides."""
+        return self.n < 2 or not (self.mean or self.variance or self.own)
+
+    def margin(self, level: float, seeds: Any) -> Any:
+        """The half-width of the interval with that many seeds, which may be an array."""
+        if self.units < 2:
+            return np.full(np.shape(seeds), max(1.0, 2 * abs(self.mean)))  # one patient says nothing of the others
+        by_seeds = _quantiles(level, self.borrowed, max(MOST_SEEDS, self.n))[seeds - 2] ** 2 * self.moderated
+        by_units = t_quantile(self.units - 1, level) ** 2
+        # Seeds that happen to agree are still no surer than their own test noise allows.
+        return np.sqrt(np.maximum(by_seeds, by_units * self.own) / seeds + by_units * self.shared)
+
+    def is_clear(self, level: float) -> bool:
+        return abs(self.mean) > self.margin(level, self.n) + _ROUNDING
+
+    def difference(self, level: float) -> Difference | None:
+        if self.n < 2:
+            return Difference(self.mean, None, 1, covers_test=self.covers_test) if self.n else None
+        margin = float(self.margin(level, self.n))
+        found = (self.mean, math.sqrt(self.variance), self.n, (self.mean - margin, self.mean + margin))
+        if self.is_trivial or self.is_clear(level):
+            return Difference(*found, self.covers_test)
+        more = np.arange(self.n + 1, MOST_SEEDS + 1)
+        enough = more[self.margin(level, more) < abs(self.mean)]
+        too_small = self.units < 2 or 0 < t_quantile(self.units - 1, level) * math.sqrt(self.shared) >= abs(self.mean)
+        return Difference(*found, self.covers_test, int(enough[0]) if len(enough) else None, too_small)
+
+
+def judge(pairs: Sequence[tuple[Sample, Sample]], leader: bool = False) -> list[Difference | None]:
+    """The difference of each pair in one family; None for a pair with no seed in common.
+
+    With `leader`, each pair has the row that was picked as the best. Any row could have been, so all pairs count.
+    """
+    family = [_Pair(*pair) for pair in pairs]
+    unclear = [pair for pair in family if not pair.is_trivial]
+    _borrow_variance(unclear)
+    while True:
+        count = max(1, len(unclear))
+        level = ERROR_RATE / (count * (count + 1) / 2 if leader else count)
+        before, unclear = len(unclear), [pair for pair in unclear if not pair.is_clear(level)]
+        if len(unclear) == before or not unclear:
+            return [pair.difference(level) for pair in family]
+
+
+def _borrow_variance(family: list[_Pair]) -> None:
+    """Give each pair up to one more degree of freedom, at the family's mean variance. More would break unequal rows."""
+    for pair in family:
+        mean = math.fsum(other.variance for other in family) / len(family)
+        pair.borrowed = 1 - 1 / len(family)
+        pair.moderated = (pair.borrowed * mean + (pair.n - 1) * pair.variance) / (pair.borrowed + pair.n - 1)
+
+
+@lru_cache(maxsize=1024)
+def t_quantile(degrees: float, level: float = ERROR_RATE) -> float:
+    """The t that Student's |T| exceeds with probability `level`."""
+    from scipy.special import stdtrit
+
+    return float(-stdtrit(degrees, level / 2))
+
+
+@lru_cache(maxsize=256)
+def _quantiles(level: float, borrowed: float, most: int) -> np.ndarray:
+    """`t_quantile` for 2 to `most` seeds."""
+    from scipy.special import stdtrit
+
+    return -stdtrit(np.arange(1, most) + borrowed, level / 2)
