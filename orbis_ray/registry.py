@@ -17,6 +17,7 @@ class Registry(Generic[T]):
         self.noun = noun
         self._package = package
         self._loaded: dict[str, type[T]] = {}
+        self._added: dict[str, type[T]] = {}
 
     @cached_property
     def _built_in(self) -> frozenset[str]:
@@ -24,19 +25,24 @@ class Registry(Generic[T]):
         return frozenset(module.name for module in modules if not module.name.startswith("_"))
 
     def names(self) -> list[str]:
-        return sorted(self._built_in | self._loaded.keys())
+        return sorted(self._built_in | self._added.keys())
 
     def add(self, name: str, kind: type[T]) -> None:
-        if name in self and self[name] is not kind:
+        """A plug-in's class. It wins over a built-in one, so a new built-in name never changes what a sweep runs."""
+        if self._added.setdefault(name, kind) is not kind:
             raise InputError(f"there is already a {self.noun} named '{name}'")
-        self._loaded[name] = kind
+
+    def forget_added(self) -> None:
+        self._added.clear()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._loaded or name in self._built_in
+        return name in self._added or name in self._built_in
 
     def __getitem__(self, name: str) -> type[T]:
         if name not in self:
             raise InputError(f"there is no {self.noun} '{name}'. {suggestion(name, self.names())}")
+        if name in self._added:
+            return self._added[name]
         if name not in self._loaded:
             members = vars(importlib.import_module(f"{self._package}.{name}")).values()
             self._loaded[name] = next(m for m in members if isinstance(m, type) and vars(m).get("name") == name)

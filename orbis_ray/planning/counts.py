@@ -8,6 +8,8 @@ from orbis_ray.store.entries import Ref
 
 @dataclass(frozen=True)
 class Counts:
+    """The rows of a sweep, and its trials by what became of them."""
+
     rows: int
     trials: int
     """Distinct ones, those of searches included. While keys are pending, an upper bound."""
@@ -26,7 +28,7 @@ class Counts:
 
 def count(planner: Planner, made_before: frozenset[Ref] = frozenset(), embedded_before: int = 0) -> Counts:
     """The other arguments are what an earlier planning of this invocation made."""
-    points = [point.trial for search in planner.searches for point in search.points]
+    points = [trial for search in planner.searches for trial in search.trials]
     trials = [trial for trial in points if not trial.error]
     trials += [t for rows in planner.cells for t in rows.trials if not rows.search or rows.searched or t.error]
     ranks: dict[object, int] = {}
@@ -36,11 +38,7 @@ def count(planner: Planner, made_before: frozenset[Ref] = frozenset(), embedded_
         identity = planner.trials.identity(trial)
         ranks[identity] = max(rank, ranks.get(identity, 0))
     reused, trained_now, _, failed = (list(ranks.values()).count(rank) for rank in range(4))
-    unasked = sum(
-        rows.search.settings.trials - len(rows.search.points) + len(rows.trials)
-        for rows in planner.cells
-        if rows.search and not rows.searched and not rows.trials[0].error
-    )
+    unasked = sum(rows.trials_unasked for rows in planner.cells)
     return Counts(
         rows=sum(len(rows.trials) for rows in planner.cells),
         trials=len(ranks) + unasked,

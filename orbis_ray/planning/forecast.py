@@ -68,9 +68,9 @@ def forecast(planner: Planner) -> Forecast:
     for rows in planner.cells:
         setup = rows.cell.setup
         steps = setup.spec.looped.train.total_steps(len(planner.datasets[setup.data].train))
-        if rows.search and not rows.searched and not rows.trials[0].error:
-            unplanned = rows.search.settings.trials - sum(bool(point.trial.stage) for point in rows.search.points)
-            pending |= {(rows, number): steps for number in range(unplanned + len(rows.trials))}
+        if rows.search and rows.trials_unasked:
+            unplanned = rows.trials_unasked + sum(not trial.stage for trial in rows.search.trials)
+            pending |= {(rows, number): steps for number in range(unplanned)}
         else:
             pending |= {planner.trials.identity(t): steps for t in rows.trials if not t.stage and not t.error}
     stages["trials"].pending = len(pending)

@@ -1,24 +1,43 @@
 """A sweep's rows and searches as coroutines, and how far they have got as a `Plan`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from orbis_ray.data.finder import ImageFinder
-from orbis_ray.errors import StageError, describe
+from orbis_ray.errors import StageError, describe, suggestion
 from orbis_ray.graph.builder import Builder
 from orbis_ray.planning.labelled import LoadedDatasets, uses_bias_labels
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.search.search import Search
-from orbis_ray.search.studies import importances
 from orbis_ray.spec.baselines import baseline_name, paired_baselines
 from orbis_ray.spec.cells import Cell, Sweep
 from orbis_ray.spec.plugins import plugin_location
+from orbis_ray.spec.setup import Setup
+from orbis_ray.spec.sweep_names import seen_from
 from orbis_ray.spec.tuned import tuned_axes
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
 from orbis_ray.store.plans import Plan, PlannedCell, PlannedRow, SearchSummary
 from orbis_ray.training.stage import estimated_seconds
+
+
+class CellSearch(Protocol):
+    """What the planner needs of a cell's search, which `orbis_ray.search` provides."""
+
+    objective: str
+
+    @property
+    def trials(self) -> list[PlannedTrial]:
+        """Those of the points asked for so far."""
+
+    @property
+    def trials_unasked(self) -> int: ...
+
+    async def run(self) -> dict[str, Any]: ...
+
+    def summary(self, cell: int, finished: bool) -> SearchSummary: ...
 
 
 @dataclass(eq=False)
@@ -28,12 +47,32 @@ class PlannedRows:
     cell: Cell
     select: str
     trials: list[PlannedTrial]
-    search: Search | None = None
+    search: CellSearch | None = None
     searched: dict[str, Any] = field(default_factory=dict)
+    """The winning values of its search."""
+
+    @property
+    def trials_unasked(self) -> int:
+        """How many trials wait for the search to say what they are: its coming points, and then the rows."""
+        is_searching = self.search and not self.searched and not self.trials[0].error
+        return self.search.trials_unasked + len(self.trials) if self.search and is_searching else 0
 
 
 class Planner:
-    def __init__(self, sweep: Sweep, store: Store, writes: bool, rerun: bool = False) -> None:
+    """Turns a sweep's cells into stages, as far as the outputs that are stored so far allow.
+
+    Each row is a coroutine that asks the builder for the stages that it needs, and awaits them. Some keys need an
+    earlier output, such as the selected open images or a search's winner, so planning goes on as stages finish.
+    """
+
+    def __init__(
+        self,
+        sweep: Sweep,
+        store: Store,
+        writes: bool,
+        rerun: bool = False,
+        search: Callable[["Planner", Cell, str], CellSearch] = Search,
+    ) -> None:
         """Reads the data sets and checks the cells against them. Without `writes`, not even digests are saved."""
         self.sweep = sweep
         self.builder = Builder(store, rerun, writes)
@@ -45,30 +84,43 @@ class Planner:
         auto = self.datasets.auto_rules(sweep.cells)
         self._baselines = paired_baselines(sweep, self.baseline, lambda cell: self.datasets[cell.setup.data].test_task)
         self.cells = [self._checked(cell, auto[cell.setup.data]) for cell in sweep.cells]
+        for rows in self.cells:
+            rows.search = search(self, rows.cell, rows.select) if rows.cell.space else None
 
     def start(self) -> None:
+        """Start the coroutine of every row and search."""
         for rows in self.cells:
             if rows.search:
-                self.builder.tasks.start(self._search_then_run(rows, rows.search))
+                self.builder.tasks.start(self._search_then_run(rows))
             else:
                 self._start_trials(rows)
 
+    async def winning_setup(self, rows: PlannedRows) -> Setup:
+        """What the cell's rows train with: its own settings, or those that win its search."""
+        if not rows.search:
+            return rows.cell.setup
+        values = await rows.search.run()
+        setup = self.sweep.searched(rows.cell, values)
+        rows.searched = {key: setup.values[key] for key in values}
+        return setup
+
     @property
-    def searches(self) -> list[Search]:
+    def searches(self) -> list[CellSearch]:
         return [rows.search for rows in self.cells if rows.search]
 
     def seconds_left(self) -> float:
         """The rough cost, on one core, of all that has yet to run."""
         builder = self.builder
         unasked = sum(
-            (rows.search.settings.trials - len(rows.search.points) + len(rows.trials))
+            rows.trials_unasked
             * estimated_seconds(rows.cell.setup.spec, self.datasets[rows.cell.setup.data].for_trials)
             for rows in self.cells
-            if rows.search and not rows.searched
+            if rows.trials_unasked
         )
         return max(0.0, builder.seconds_missing - builder.seconds_done) + self.trials.seconds_unplanned + unasked
 
     def plan(self, invocation: str, finished: bool = False, wall_seconds: float = 0.0) -> Plan:
+        """How far the sweep has got, in the form that is stored and that reports are made from."""
         sweep = self.sweep
         places = {choice: at for at, choice in enumerate(dict.fromkeys(cell.setup.data for cell in sweep.cells))}
         cells = zip(self.cells, self._baselines, strict=True)
@@ -77,16 +129,18 @@ class Planner:
             invocation=invocation,
             source=sweep.file.source,
             file=sweep.file.location,
+            file_from_out=seen_from(self.builder.store, sweep.file.location),
             overrides=list(sweep.file.overrides),
             axes=sweep.axes,
             variant_settings=sweep.variant_settings,
             tuned=self._tuned,
             metric=sweep.file.metric,
+            objective=sweep.search.objective if sweep.search else None,
             baseline=self.baseline,
             data=[self.datasets[choice].summary() for choice in places],
             cells=[self._planned_cell(rows, places[rows.cell.setup.data], baseline) for rows, baseline in cells],
             rows=[_planned_row(at, trial, rows) for at, rows in enumerate(self.cells) for trial in rows.trials],
-            searches=[_summary(at, rows.search, finished) for at, rows in enumerate(self.cells) if rows.search],
+            searches=[rows.search.summary(at, finished) for at, rows in enumerate(self.cells) if rows.search],
             entries=sorted(map(str, self.builder.named)),
             plugins=[plugin_location(given) for given in sweep.file.plugins],
             finished=finished,
@@ -101,35 +155,35 @@ class Planner:
         select = auto if setup.spec.select == "auto" else setup.spec.select
         if select != "last":
             data.check_validation_metric("select", select)
-        search = Search(cell, self.sweep.search, data, select) if self.sweep.search and cell.space else None
-        return PlannedRows(cell, select, [PlannedTrial(setup, select, seed) for seed in self.sweep.seeds], search)
+        if cell.search and cell.search.objective and (cell.space or self._tuned):
+            data.check_validation_metric("search.objective", cell.search.objective)
+        if (metric := self.sweep.file.metric) and metric not in data.metrics["test"]:
+            reason = f"this {setup.data.dataset} cannot give that. {suggestion(metric, data.metrics['test'])}"
+            raise self.sweep.file.single["metric"].refused(reason)
+        return PlannedRows(cell, select, [PlannedTrial(setup, select, seed) for seed in self.sweep.seeds])
 
     def _start_trials(self, rows: PlannedRows) -> None:
         for trial in rows.trials:
             self.builder.tasks.start(self.trials.run(trial))
 
-    async def _search_then_run(self, rows: PlannedRows, search: Search) -> None:
-        def at(values: dict[str, Any]) -> PlannedTrial:
-            return PlannedTrial(self.sweep.searched(rows.cell, values), rows.select, search.settings.seed)
-
+    async def _search_then_run(self, rows: PlannedRows) -> None:
         try:
-            values = await search.run(self.builder, self.trials, at)
+            setup = await self.winning_setup(rows)
         except StageError as error:
             for trial in rows.trials:
                 trial.error, trial.ended = describe(error), True
             return
-        setup = self.sweep.searched(rows.cell, values)
-        rows.searched = {key: setup.values[key] for key in values}
         rows.trials = [PlannedTrial(setup, rows.select, seed) for seed in self.sweep.seeds]
         self._start_trials(rows)
 
     def _planned_cell(self, rows: PlannedRows, data: int, baseline: int | None) -> PlannedCell:
         setup = rows.trials[0].setup
         splits = {split for part in setup.spec.parts for split in part.kind.needs_bias_labels}
-        if uses_bias_labels(rows.select) or (rows.search and uses_bias_labels(rows.search.objective)):
+        objective = (rows.cell.search and rows.cell.search.objective) or rows.select
+        objective = rows.search.objective if rows.search else objective
+        if uses_bias_labels(rows.select) or ((rows.search or self._tuned) and uses_bias_labels(objective)):
             splits.add("val")
         fits = setup.spec.method.kind.fits_on_validation
-        objective = rows.search.objective if rows.search else rows.select
         return PlannedCell(
             variant=rows.cell.variant,
             method=setup.method,
@@ -157,14 +211,4 @@ def _planned_row(cell: int, trial: PlannedTrial, rows: PlannedRows) -> PlannedRo
         pool=trial.pool,
         reused=bool(trial.stage) and not trial.trained,
         searched=rows.searched,
-    )
-
-
-def _summary(cell: int, search: Search, finished: bool) -> SearchSummary:
-    return SearchSummary(
-        cell=cell,
-        objective=search.objective,
-        points=[point.summary for point in search.points if point.trial.ended],
-        winner=search.winner.summary.number if search.winner else None,
-        importances=importances(search) if finished else {},
     )

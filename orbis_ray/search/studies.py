@@ -4,19 +4,22 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from orbis_ray.search.search import Search
+from orbis_ray.search.sampling import distributions
 from orbis_ray.store import files
 
 if TYPE_CHECKING:
     import optuna
 
+    from orbis_ray.search.search import Search
+
 STUDIES_FILE = "optuna.db"
 _FEWEST_FOR_IMPORTANCES = 8
 
 
-def as_study(search: Search, name: str, storage: "optuna.storages.BaseStorage | None" = None) -> "optuna.Study":
+def as_study(search: "Search", name: str, storage: "optuna.storages.BaseStorage | None" = None) -> "optuna.Study":
+    """The points of a search as the trials of a study."""
     import optuna
 
     state = optuna.trial.TrialState
@@ -25,20 +28,20 @@ def as_study(search: Search, name: str, storage: "optuna.storages.BaseStorage | 
     )
     study.set_user_attr("objective", search.objective)
     for point in search.points:
-        summary, stage = point.summary, point.trial.stage
+        summary, stage = point.summary, point.trials[0].stage
         frozen = optuna.trial.create_trial(
             state=state.FAIL if summary.score is None else state.PRUNED if summary.stopped_early else state.COMPLETE,
             value=None if summary.stopped_early else summary.score,
             intermediate_values={} if summary.score is None else {summary.steps: summary.score},
             params=summary.values,
-            distributions=search.distributions(),
+            distributions=distributions(search.cell.space),
             user_attrs={"key": stage.ref.key if stage else None, "error": summary.error},
         )
         study.add_trial(frozen)
     return study
 
 
-def importances(search: Search) -> dict[str, float]:
+def importances(search: "Search") -> dict[str, float]:
     """Each setting's share, by PED-ANOVA, over the points that ran to their end. None where they are too few."""
     import optuna
 
@@ -51,7 +54,7 @@ def importances(search: Search) -> dict[str, float]:
     return {key: float(share) for key, share in found.items()}
 
 
-def write_studies(searches: Sequence[Search], folder: str) -> None:
+def write_studies(searches: Sequence[Any], folder: str) -> None:
     """One study per cell, named after it. The file is a view: searches resume from the store."""
     location = f"{folder}/{STUDIES_FILE}"
     if not searches:

@@ -58,7 +58,9 @@ def json_schema() -> dict[str, Any]:
     span = {"type": "object", "properties": {kind: {"type": "array"} for kind in KINDS}, "additionalProperties": False}
     space = _mapping({key: {"$ref": "#/$defs/range"} for key in values})
     search = SearchSettings.model_json_schema()
-    search["properties"]["space"] |= _one_or_more({"anyOf": [{**_TEXT, "examples": shipped_spaces()}, space]})
+    search["properties"]["space"] |= _one_or_more(
+        {"anyOf": [{**_TEXT, "examples": ["auto", *shipped_spaces()]}, space]}
+    )
     grid = {"$ref": "#/$defs/grid"}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -72,7 +74,10 @@ def json_schema() -> dict[str, Any]:
             "extends": {**_one_or_more(_TEXT), "description": "Files to start from. This file wins."},
             "plugins": {**_one_or_more(_TEXT), "description": "Python files or modules with your own components."},
             "base": {**_mapping(settings), "description": "Settings for every cell."},
-            "variants": {"type": "object", "additionalProperties": _mapping(settings | {"grid": grid})},
+            "variants": {
+                "type": "object",
+                "additionalProperties": _mapping(settings | {"grid": grid, "search": search}),
+            },
             "grid": {**grid, "description": "A product of axes, or a list of such products."},
             "exclude": _one_or_more(_mapping(axes | {"variant": _one_or_more(_TEXT)})),
             "seeds": {**_one_or_more({"type": "integer", "minimum": 0}), "description": "A count, or a list."},

@@ -9,20 +9,25 @@ from typing import Any
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.graph.plugin_code import PluginCode
 from orbis_ray.spec import limits
-from orbis_ray.spec.layers import Given, Layer, Origin, as_layer, as_list, dotted, stacked, with_rivals
-from orbis_ray.spec.names import dataset_name, looked_up, method_name, named_method
+from orbis_ray.spec.layers import Given, Layer, as_layer, as_list, dotted, stacked, with_rivals
+from orbis_ray.spec.names import dataset_name, looked_up, method_name
 from orbis_ray.spec.plugins import load_plugins
 from orbis_ray.spec.resolve import ChooseHardware, Resolver
-from orbis_ray.spec.search import Range, SearchSettings
+from orbis_ray.spec.search import Range, SearchSettings, Space, combinations
 from orbis_ray.spec.sections import validated
 from orbis_ray.spec.setup import Setup
-from orbis_ray.spec.sweep_file import Grid, SweepFile, Variant
+from orbis_ray.spec.sweep_file import Grid, SweepFile, Variant, WrittenSearch
+from orbis_ray.spec.variants import with_named_method
 
+_RANKING = {"search.objective"}
+"""What a sweep may give without a space, to rank the cells of its tuned axes."""
 OWN_COLUMNS = ("method", "dataset", "rho")
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """One combination of settings, which becomes a row for each seed."""
+
     variant: str
     given: Layer
     axes: tuple[str, ...]
@@ -30,6 +35,9 @@ class Cell:
     setup: Setup
     space: dict[str, Range] = field(default_factory=dict)
     """The searched settings that act on this cell and that neither its variant nor a grid fixes."""
+    searched: Layer = field(default_factory=dict)
+    """Those ranges as they were written."""
+    search: SearchSettings | None = None
 
     @property
     def label(self) -> str:
@@ -44,14 +52,14 @@ class Cell:
 
 
 class Sweep:
+    """A checked sweep file: its cells, seeds and plug-ins."""
+
     def __init__(self, file: SweepFile, hardware: ChooseHardware) -> None:
         self.file = file
         self.name, self.seeds = file.name, file.seeds
         self.plugins: PluginCode = load_plugins(file.plugins)
-        self.search: SearchSettings | None = None
-        if file.search:
-            self.search = validated("search", SearchSettings, list(file.search.values()))
-        variants = {name: self._as_meant(name, file.variants[name]) for name in file.chosen_variants}
+        self.search = _search_settings(file.search)
+        variants = {name: with_named_method(file, name) for name in file.chosen_variants}
         variants = variants or {"": Variant({}, [{}])}
         self._check_size(variants)
         written = [(name, *cell) for name, variant in variants.items() for cell in self._written(name, variant)]
@@ -66,7 +74,15 @@ class Sweep:
             distinct.setdefault(
                 repr((cell.variant, setup.method, setup.data.dataset, setup.data.rho, self.swept(cell))), cell
             )
-        self.cells = [self._with_space(cell, variants[cell.variant]) for cell in distinct.values()]
+        searches = {name: file.search.under(variant.search) for name, variant in variants.items()}
+        settings = {name: _search_settings(search) for name, search in searches.items()}
+        self.cells = [
+            self._with_space(cell, variants[cell.variant], searches[cell.variant].spaces, settings[cell.variant])
+            for cell in distinct.values()
+        ]
+        self._refuse_idle_variants(variants)
+        if self.search and not any(s.spaces for s in searches.values()) and file.search.settings.keys() != _RANKING:
+            raise InputError(f"{file.source}: search.space: a search needs at least one setting with a range")
         if not self.cells:
             raise InputError(f"{file.source}: exclude drops every cell")
 
@@ -78,22 +94,27 @@ class Sweep:
 
     def searched(self, cell: Cell, values: dict[str, Any]) -> Setup:
         """The cell at one point of its search."""
-        point = {key: replace(self.file.space[key], written=value) for key, value in values.items()}
+        point = {key: replace(cell.searched[key], written=value) for key, value in values.items()}
         return self._resolver.resolve(stacked(cell.given, point))
 
-    def _as_meant(self, name: str, variant: Variant) -> Variant:
-        """A variant that is named after a method, and says nothing else of one, runs that method."""
-        base = self.file.base.get("method")
-        axes = {key for product in (*self.file.grid, *variant.grid) for key in product}
-        if "method" in (*variant.settings, *axes) or not (method := named_method(name)):
-            return variant
-        if base and base.origin.label == "--set":
-            return variant
-        if base and (variant.settings or variant.grid != [{}]) and looked_up(base, method_name) != method:
-            raise base.refused(f"the variant '{name}' is named after another method. Give it a method of its own.")
-        return replace(
-            variant, settings=variant.settings | {"method": Given("method", method, Origin(self.file.source))}
-        )
+    def _refuse_idle_variants(self, variants: dict[str, Variant]) -> None:
+        """A variant that names no method and changes nothing would repeat another row under its own name."""
+        idle = set(filter(None, variants))
+        for cell in self.cells:
+            variant = variants[cell.variant]
+            own = {*variant.settings, *variant.search.settings, *(key for product in variant.grid for key in product)}
+            acting = cell.setup.used.keys() | (variant.search.settings.keys() if cell.space else set())
+            if "method" in cell.given or own & acting or any(key.startswith("resources.") for key in own):
+                idle.discard(cell.variant)
+        first: dict[str, str] = {}
+        as_written = [cell for cell in self.cells if not variants[cell.variant].is_overridden]
+        for cell in sorted(as_written, key=lambda cell: cell.variant in idle) if idle else ():
+            other = first.setdefault(repr((sorted(cell.setup.used.items()), cell.space)), cell.variant)
+            if cell.variant in idle and other != cell.variant:
+                raise variants[cell.variant].origin.error(
+                    f"the variant '{cell.variant}' names no method, so it would train {cell.setup.method} exactly as "
+                    f"'{other}' does. Give it a method."
+                )
 
     def _check_size(self, variants: dict[str, Variant]) -> None:
         cells = _size(self.file.grid) * sum(_size(variant.grid) for variant in variants.values())
@@ -152,14 +173,35 @@ class Sweep:
             return looked_up(given, method_name) if given.key == "method" else dataset_name({"dataset": given})
         return self._resolver.checker.alone(given, dataset)
 
-    def _with_space(self, cell: Cell, variant: Variant) -> Cell:
+    def _with_space(self, cell: Cell, variant: Variant, spaces: Sequence[Space], search: SearchSettings | None) -> Cell:
+        if not search:
+            return cell
+        written: Layer = {}
+        for ranges, owner in spaces:
+            if owner in (None, *cell.setup.method.split("+")):
+                written = stacked(written, ranges)
         fixed = with_rivals([*cell.axes, *variant.settings])
-        space = {key: Range.of(given) for key, given in self.file.space.items() if key not in fixed}
+        if (method := cell.setup.spec.method.kind).fits_on_validation:  # so validation cannot rank its own settings
+            fixed |= {key for key in written if key.startswith(f"{method.name}.")}
+        cell = replace(cell, searched=written, search=search)
+        space = {key: Range.of(given) for key, given in written.items() if key not in fixed}
         # Trying each end and each choice finds bad ranges now, and shows which settings ever act.
         middle = {key: span.values[-1] for key, span in space.items()}
         trials = (self.searched(cell, middle | {key: value}) for key, span in space.items() for value in span.values)
         acting = {key for setup in trials for key in setup.used}
-        return replace(cell, space={key: span for key, span in space.items() if key in acting}) if space else cell
+        space = {key: span for key, span in space.items() if key in acting}
+        for key, span in space.items() if search.sampler == "grid" else ():
+            if span.listed is None:
+                raise written[key].refused("search.sampler: grid tries every value, so it needs a choice or int range")
+            if combinations(space) > limits.SEARCH_TRIALS:
+                raise written[key].refused(f"the grid has over {limits.SEARCH_TRIALS:,} points, which is the limit")
+        return replace(cell, space=space)
+
+
+def _search_settings(search: WrittenSearch) -> SearchSettings | None:
+    if not search.settings:
+        return None
+    return validated("search", SearchSettings, list(search.settings.values()))
 
 
 def _size(grid: Grid) -> int:

@@ -1,7 +1,6 @@
 """What the settings `method` and `dataset` name."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import TypeVar
 
 from orbis_ray.data.dataset import DATASETS
@@ -13,7 +12,6 @@ from orbis_ray.training.method import AddOn, Component, Method
 T = TypeVar("T")
 
 
-@cache
 def components(method: str) -> tuple[type[Component], ...]:
     """The method, then its add-ons in their canonical order."""
     try:

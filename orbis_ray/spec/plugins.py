@@ -36,6 +36,8 @@ _REGISTRIES: dict[type, Registry[Any]] = {
 
 def load_plugins(named: Sequence[Given]) -> PluginCode:
     """Register every class of these files or modules that has a `name` of its own."""
+    for registry in _REGISTRIES.values():  # an earlier sweep of this process may have had other plug-ins
+        registry.forget_added()
     modules = []
     for given in named:
         try:

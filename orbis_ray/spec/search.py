@@ -1,13 +1,15 @@
 """The `search.*` settings, and the ranges of a search space."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from orbis_ray.errors import suggestion
-from orbis_ray.settings import Count, Settings
+from orbis_ray.settings import Count, PositiveShare, Settings
 from orbis_ray.spec import limits
 from orbis_ray.spec.layers import Given, Layer, Origin, as_layer, as_list, as_mapping
 from orbis_ray.spec.yaml_file import read_yaml
@@ -19,24 +21,55 @@ _NEVER_SEARCHED = ("method", "dataset", "data", "rho", "select", "device", "prec
 
 
 class SearchSettings(Settings):
-    space: Any
-    """A range for each setting, the name of a shipped space, a file that holds one, or a list of these."""
+    """The `search.*` settings, of a sweep or of one variant."""
+
+    space: Any = None
+    """A range for each setting, the name of a shipped space, a file that holds one, or a list of these. A shipped
+    space applies only to the cells that have its method, and `auto` stands for all of them."""
     trials: Annotated[int, Field(ge=1, le=limits.SEARCH_TRIALS)] = 32
     """Points tried for each cell. Raising it later keeps the earlier points."""
-    sampler: Literal["tpe", "random", "qmc"] = "tpe"
-    """Optuna's TPE, random points, or quasi-random (Sobol) points."""
+    sampler: Literal["tpe", "random", "qmc", "grid"] = "tpe"
+    """Optuna's TPE, random points, quasi-random (Sobol) points, or every combination whatever `search.trials` is."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    """Seeds the sampler and trains the points, so the sweep's own seeds change nothing that is sampled."""
+    """Seeds the sampler, and picks the seeds that points train with. No row of the sweep has one of those."""
+    seeds: Annotated[int, Field(ge=1, le=limits.SEEDS)] = 1
+    """How many seeds each point trains with. Its score is their mean."""
     batch: Count = 4
     """Points asked for, and trained side by side, before the sampler hears their scores."""
     objective: str | None = None
-    """`val_<metric>`. By default the score that chooses checkpoints."""
+    """The `val_<metric>` that ranks points and tuned cells. By default the one that chooses checkpoints."""
     halving: bool = False
-    """Successive halving: all points train for 20% of the run, the best quarter to 40%, and their best quarter on."""
+    """Successive halving: at each of `search.rungs`, only the best points go on."""
+    rungs: list[PositiveShare] = Field([0.2, 0.4], min_length=1)
+    """The shares of the run at which halving compares points. Before a fifth, a strong regulariser still lags."""
+    keep: PositiveShare = 0.25
+    """The share of the points that go on at each rung."""
+
+    @field_validator("rungs", mode="before")
+    @classmethod
+    def _one_or_more(cls, value: Any) -> Any:
+        return as_list(value)
+
+    @field_validator("rungs")
+    @classmethod
+    def _rising(cls, rungs: list[float]) -> list[float]:
+        if rungs != sorted(set(rungs)):
+            raise ValueError("each rung must be later than the one before")
+        return rungs
+
+
+class Space(NamedTuple):
+    """Searched settings, each with its `{kind: values}`."""
+
+    ranges: Layer
+    owner: str | None = None
+    """The method, add-on or finder whose cells it applies to; None for every cell."""
 
 
 @dataclass(frozen=True)
 class Range:
+    """The values that one setting may take in a search."""
+
     kind: str
     values: list[Any]
     """The choices, or the two ends."""
@@ -54,27 +87,41 @@ class Range:
                 raise given.refused("loguniform needs numbers above 0")
         return cls(kind, values)
 
+    @property
+    def listed(self) -> Sequence[Any] | None:
+        """Every value, unless the range is continuous."""
+        if self.kind == "int":
+            return range(self.values[0], self.values[1] + 1)
+        return self.values if self.kind == "choice" else None
+
+
+def combinations(space: dict[str, Range]) -> float:
+    """How many points a space has; infinity if one of its ranges is continuous."""
+    return math.prod(math.inf if span.listed is None else len(span.listed) for span in space.values())
+
 
 def shipped_spaces() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
 
 
-def read_space(given: Given) -> Layer:
-    """Each searched setting with its `{kind: values}`."""
-    space: Layer = {}
-    for item in as_list(given.written):
-        origin = given.origin
-        if isinstance(item, str):
-            location = _space_file(replace(given, written=item))
-            item, origin = read_yaml(location, location), Origin(location, files.parent(location))
-        space |= as_layer(_ranges(as_mapping(item, "a search space", origin), origin, ""))
-    if not space:
+def read_spaces(given: Given) -> list[Space]:
+    """The spaces that `search.space` names or spells out, of which later ones win."""
+    spaces = []
+    for written in as_list(given.written):
+        for item in shipped_spaces() if written == "auto" else [written]:
+            origin, owner = given.origin, None
+            if isinstance(item, str):
+                location = _space_file(replace(given, written=item))
+                item, origin = read_yaml(location, location), Origin(location, files.parent(location))
+                owner = Path(location).stem if Path(location).resolve().parent == _SHIPPED.resolve() else None
+            spaces.append(Space(as_layer(_ranges(as_mapping(item, "a search space", origin), origin, "")), owner))
+    if not any(space.ranges for space in spaces):
         raise given.refused("a search needs at least one setting with a range")
-    return space
+    return spaces
 
 
 def read_space_named(name: str) -> Layer:
-    return read_space(Given("search.space", name, Origin(name)))
+    return read_spaces(Given("search.space", name, Origin(name)))[0].ranges
 
 
 def _space_file(given: Given) -> str:

@@ -21,7 +21,7 @@ from orbis_ray.spec.layers import (
     stacked,
     with_rivals,
 )
-from orbis_ray.spec.search import read_space
+from orbis_ray.spec.search import Space, read_spaces
 from orbis_ray.spec.yaml_file import parse_value, parse_yaml, read_yaml
 from orbis_ray.store import files
 
@@ -35,12 +35,39 @@ Grid = list[dict[str, list[Given]]]
 
 
 @dataclass(frozen=True)
+class WrittenSearch:
+    """The `search` of a sweep file or of a variant."""
+
+    settings: Layer = field(default_factory=dict)
+    spaces: tuple[Space, ...] = ()
+    is_off: bool = False
+    """Whether it was written empty, which ends an inherited search."""
+
+    def under(self, upper: "WrittenSearch") -> "WrittenSearch":
+        if upper.is_off or (self.is_off and not upper.settings):
+            return WrittenSearch(is_off=True)
+        return WrittenSearch(self.settings | upper.settings, self.spaces + upper.spaces)
+
+    def without(self, keys: set[str]) -> "WrittenSearch":
+        spaces = tuple(Space(_without(ranges, keys), owner) for ranges, owner in self.spaces)
+        return replace(self, settings=_without(self.settings, keys), spaces=spaces)
+
+
+@dataclass(frozen=True)
 class Variant:
+    """A named row of the table: its own settings, grid and search."""
+
     settings: Layer
     grid: Grid
+    search: WrittenSearch = field(default_factory=WrittenSearch)
+    origin: Origin = field(default_factory=lambda: Origin("the sweep"))
+    is_overridden: bool = False
+    """Whether a later file or `--set` has fixed something that it sets."""
 
     def without(self, keys: set[str]) -> "Variant":
-        return Variant(_without(self.settings, keys), [_without(product, keys) for product in self.grid])
+        grid = [_without(product, keys) for product in self.grid]
+        left = replace(self, settings=_without(self.settings, keys), grid=grid, search=self.search.without(keys))
+        return replace(left, is_overridden=self.is_overridden or left != self)
 
 
 @dataclass(frozen=True)
@@ -58,9 +85,7 @@ class SweepFile:
     variants: dict[str, Variant] = field(default_factory=dict)
     grid: Grid = field(default_factory=lambda: [{}])
     exclude: tuple[Layer, ...] = ()
-    search: Layer = field(default_factory=dict)
-    """The `search.*` settings, as written."""
-    space: Layer = field(default_factory=dict)
+    search: WrittenSearch = field(default_factory=WrittenSearch)
 
     @property
     def name(self) -> str:
@@ -175,7 +200,11 @@ def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> Sweep
 
     base = as_layer(dotted(*part("base")))
     fixed = with_rivals(key for key, given in base.items() if given.written is not None) | base.keys()
-    variants = {name: variant.without(fixed) for name, variant in lower.variants.items()}
+    search = _search(document, origin)
+    replaced = fixed | (search.settings.keys() if origin.label == "--set" else set())
+    variants = {name: variant.without(replaced) for name, variant in lower.variants.items()}
+    if search.is_off:
+        variants = {name: replace(variant, search=WrittenSearch()) for name, variant in variants.items()}
     written_variants, at_variants = part("variants")
     for name, written in written_variants.items():
         variants[str(name)] = _variant(str(name), written, at_variants.at(written_variants, name))
@@ -184,7 +213,6 @@ def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> Sweep
         own = _grid(document["grid"], origin.at(document, "grid"))
         adds_axes = isinstance(document["grid"], dict) and own[0]
         grid = [_without(product, with_rivals(own[0])) | own[0] for product in grid] if adds_axes else own
-    search, space = _search(lower, fixed, document, origin)
     single = [key for key in _SINGLE if key in document]
     exclude = [as_layer(dotted(as_mapping(g.written, "an exclusion", g.origin), g.origin)) for g in listed("exclude")]
     return SweepFile(
@@ -194,8 +222,7 @@ def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> Sweep
         variants=variants,
         grid=grid,
         exclude=tuple(filter(None, exclude)) if "exclude" in document else lower.exclude,
-        search=search,
-        space=space,
+        search=lower.search.without(fixed).under(search),
     )
 
 
@@ -203,8 +230,10 @@ def _variant(name: str, written: Any, origin: Origin) -> Variant:
     settings = as_mapping(written, f"the variant {shown(name)}", origin)
     if not name.strip() or not _is_one_line(name):
         raise origin.error(f"a variant's name must be one line of text, not {shown(name)}")
-    layer = as_layer(given for given in dotted(settings, origin) if given.key.partition(".")[0] != "grid")
-    return Variant(layer, _grid(settings.get("grid"), origin.at(settings, "grid")))
+    layer = as_layer(
+        given for given in dotted(settings, origin) if given.key.partition(".")[0] not in ("grid", "search")
+    )
+    return Variant(layer, _grid(settings.get("grid"), origin.at(settings, "grid")), _search(settings, origin), origin)
 
 
 def _grid(written: Any, origin: Origin) -> Grid:
@@ -220,14 +249,11 @@ def _grid(written: Any, origin: Origin) -> Grid:
     return grid
 
 
-def _search(lower: SweepFile, fixed: set[str], document: dict[str, Any], origin: Origin) -> tuple[Layer, Layer]:
+def _search(document: dict[str, Any], origin: Origin) -> WrittenSearch:
     if "search" in document and not as_mapping(document["search"], "search", origin.at(document, "search")):
-        return {}, {}
+        return WrittenSearch(is_off=True)
     layer = as_layer(given for given in dotted(document, origin) if given.key.startswith("search."))
-    space = _without(lower.space, fixed)
-    if "search.space" in layer:
-        space = stacked(space, read_space(layer["search.space"]))
-    return lower.search | layer, space
+    return WrittenSearch(layer, tuple(read_spaces(layer["search.space"])) if "search.space" in layer else ())
 
 
 def _is_one_line(name: str) -> bool:

@@ -1,5 +1,6 @@
 """YAML as people mean it: `1e-3` is a number, `010` is ten, `no` is a word, and a repeated key is an error."""
 
+import itertools
 import re
 from typing import Any, ClassVar
 
@@ -19,6 +20,9 @@ _SCALARS = {
     "float": r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }
+_MAY_BE_ONE_NUMBER = re.compile(r"[0-9],[0-9]")
+_IS_ONE_NUMBER = re.compile(r"^[0-9]+,(0[0-9]+|[0-9]+ ?%)$")
+"""Even in a list that has no spaces at all."""
 _SLIPS = {
     rb"^ *\t": "Indent with spaces, not tabs.",
     rb"^```": "Remove the ``` lines.",
@@ -112,12 +116,35 @@ def _check_size(size: int, label: str) -> None:
         raise InputError(f"{label} is larger than the limit of {limits.FILE_BYTES:,} bytes")
 
 
+def _check_commas(items: list[Any]) -> None:
+    """YAML splits `[1,000, 2,500]` into four numbers, and `[0,5%, 1%]` into three."""
+    pairs = list(itertools.pairwise(items))
+    is_bare = [right.start_mark.index - left.end_mark.index == 1 for left, right in pairs]
+    for (left, right), bare in zip(pairs, is_bare, strict=True):
+        text = f"{left.value},{right.value}"
+        pattern = _MAY_BE_ONE_NUMBER if not all(is_bare) else _IS_ONE_NUMBER
+        if bare and not (left.style or right.style) and pattern.search(text):
+            rest = (("," if tight else ", ") + item.value for item, tight in zip(items[1:], is_bare, strict=True))
+            raise yaml.MarkedYAMLError(
+                problem=f"[{(items[0].value + ''.join(rest))[:200]}]: {text} may be one number or two. Write numbers "
+                "with a decimal point and no thousands separator, and put a space after each comma between them",
+                problem_mark=left.start_mark,
+            )
+
+
 def _check_limits(content: bytes) -> None:
     """On the stream of events, before anything is built: nested aliases are cheap to load and explode when walked."""
     anchors: dict[str, tuple[int, int]] = {}  # the values and the depth that each stands for
     opened: list[list[Any]] = [[None, 0, 0]]  # the anchor, the count when it opened, and the depth inside it
     count = 0
+    scalars: list[yaml.ScalarEvent] | None = None  # those of the innermost [list], while it has nothing else
     for event in yaml.parse(content, _Loader):
+        if isinstance(event, yaml.SequenceEndEvent) and scalars:
+            _check_commas(scalars)
+        if isinstance(event, yaml.ScalarEvent) and scalars is not None:
+            scalars.append(event)
+        else:
+            scalars = [] if isinstance(event, yaml.SequenceStartEvent) and event.flow_style else None
         problem, depth = None, 0
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append([event.anchor, count, 0])

@@ -31,6 +31,17 @@ class DataSummary(BaseModel):
     missing_metrics: list[str]
     """The columns that this data cannot give."""
     notes: list[Text]
+    test_task: str = ""
+    """A digest of the test labels. Figures are compared only between data sets that share it."""
+    auto_select: str = "last"
+    """The checkpoint rule that `select: auto` stands for."""
+    copies: dict[str, int] = {}
+    """By split: the inputs left out as copies of held-out ones. `counts` is what remains."""
+    unreadable: dict[str, int] = {}
+    """By split: the images left out by `data.unreadable: skip`."""
+    screen: str | None = None
+    """Key of the `screens` entry whose meta lists those inputs: `leaked` has pairs of a copy and its original, and
+    `skipped` has pairs of a path and a reason. None if nothing was left out."""
 
 
 class PoolSummary(BaseModel):
@@ -138,6 +149,8 @@ class Plan(BaseModel):
     """The sweep file as it was typed."""
     file: Text | None = None
     """Its absolute location; empty for a sweep that came from no file, and None in a plan of format 1."""
+    file_from_out: Text = ""
+    """Its path from the output folder, if both are local."""
     overrides: list[Text]
     axes: list[str]
     """The dotted names that grids sweep, in the file's order, apart from method, dataset and rho."""
@@ -147,6 +160,8 @@ class Plan(BaseModel):
     """Those of `axes` that are hyperparameters, of which a summary shows only the best on validation."""
     metric: str | None = None
     """The headline of the tables, without its split; None for each data set's own."""
+    objective: str | None = None
+    """`search.objective`, if the sweep gives one."""
     baseline: str | None
     data: list[DataSummary]
     cells: list[PlannedCell]
@@ -154,6 +169,8 @@ class Plan(BaseModel):
     searches: list[SearchSummary] = []
     entries: list[str] = []
     """Every store entry that the plan used, as `<kind>/<key>`."""
+    previews: dict[str, str] = {}
+    """The keys of the entries that hold the names and thumbnails of inputs, for the report."""
     plugins: list[str] = []
     """The absolute path or the module name of each."""
     finished: bool = False

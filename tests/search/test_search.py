@@ -6,7 +6,7 @@ import pytest
 from orbis_ray.errors import InputError
 from orbis_ray.export.choice import choose
 from tests import trees
-from tests.sweeps import brief, forecast, run
+from tests.sweeps import brief, forecast, run, sweep_of
 
 SPACE = {"train.lr": {"loguniform": [1e-4, 1e-1]}, "mlp.widths": {"choice": [[20], [30, 10]]}}
 
@@ -27,8 +27,51 @@ def first(tmp_path_factory):
 def test_the_best_point_on_validation_runs_on_every_seed(first):
     best, rows = max(points(first), key=lambda point: point.score), first.results.rows()
     assert [row["train.lr"] for row in rows] == [best.values["train.lr"]] * 2
-    assert rows[0]["val_conflict_balanced"] == best.score
-    assert (first.counts.trials, first.counts.trained) == (13, 13)
+    assert (first.counts.trials, first.counts.trained) == (14, 14)
+
+
+def test_a_point_scores_the_mean_of_seeds_that_no_row_reports(tmp_path):
+    space, select = {"train.lr": {"choice": [0.01]}}, {"select": "val_unbiased"}
+    outcome = run(searching(select, space=space, seeds=2), tmp_path, "seeds=[0, 1000001]")
+    assert outcome.results.plan.searches[0].seeds == [1_000_000, 1_000_002]
+    direct = run(brief(select | {"train.lr": 0.01}, seeds=[1_000_000, 1_000_002]), tmp_path)
+    assert direct.counts.trained == 0
+    assert points(outcome)[0].score == pytest.approx(sum(row["val_unbiased"] for row in direct.results.rows()) / 2)
+
+
+@pytest.mark.parametrize(("sampler", "trials"), [("tpe", 6), ("random", 20), ("qmc", 6), ("grid", 1)])
+def test_no_point_is_tried_twice(sampler, trials, first):
+    space = {"train.lr": {"choice": [1e-4, 1e-3, 1e-2]}, "train.optimizer": {"choice": ["sgd", "adam"]}}
+    outcome = run(searching(space=space, trials=trials, sampler=sampler), first.results.store.out, "name=other")
+    tried = sorted(tuple(point.values.values()) for point in points(outcome))
+    assert tried == [(rate, name) for rate in (1e-4, 1e-3, 1e-2) for name in ("adam", "sgd")]
+
+
+def test_a_grid_refuses_a_continuous_range(tmp_path):
+    with pytest.raises(InputError, match=r"train\.lr.*choice or int"):
+        forecast(searching(sampler="grid"), tmp_path)
+
+
+def test_a_shipped_space_is_searched_for_its_own_method_only():
+    grid = {"method": ["vanilla", "groupdro", "lff"]}
+    spaces = [sorted(cell.space) for cell in sweep_of(brief(grid=grid, search={"space": "auto"})).cells]
+    assert spaces == [[], ["groupdro.adjustment", "groupdro.eta", "train.weight_decay"], ["lff.ema", "lff.q"]]
+
+
+def test_a_variant_adds_its_own_search_or_has_none():
+    own = {"space": {"lff.q": {"uniform": [0.1, 1]}}, "trials": 3}
+    variants = {"vanilla": {}, "lff": {"search": own}, "jtt": {"search": None}}
+    sweep = brief(variants=variants, search={"space": {"train.lr": SPACE["train.lr"]}, "trials": 5})
+    found = [(sorted(cell.space), cell.search and cell.search.trials) for cell in sweep_of(sweep).cells]
+    assert found == [(["train.lr"], 5), (["lff.q", "train.lr"], 3), ([], None)]
+    assert sweep_of(sweep, "search.trials=2").cells[1].search.trials == 2
+
+
+def test_dfr_refits_the_tuned_first_stage(tmp_path):
+    outcome = run(searching(trials=3) | {"grid": {"method": ["vanilla", "dfr"]}, "seeds": 1}, tmp_path)
+    vanilla, dfr = outcome.results.plan.rows
+    assert dfr.searched == vanilla.searched
+    assert outcome.counts.trained == 3 + 2
 
 
 def test_a_search_repeats_whatever_the_seeds_and_the_order_of_finishing(first, tmp_path):
@@ -36,10 +79,11 @@ def test_a_search_repeats_whatever_the_seeds_and_the_order_of_finishing(first, t
 
 
 def test_a_search_resumes_and_extends(tmp_path, first):
-    assert run(searching(trials=6), tmp_path, "seeds=1").counts.trained == 6
+    assert run(searching(trials=6), tmp_path, "seeds=1").counts.trained == 6 + 1
     assert forecast(searching(), tmp_path).counts.reused == 6
     longer = run(searching(), tmp_path, "seeds=1")
-    assert (longer.counts.trained, points(longer)) == (6, points(first))
+    has_new_winner = longer.results.plan.searches[0].winner >= 6
+    assert (longer.counts.trained, points(longer)) == (6 + has_new_winner, points(first))
     assert run(searching(), tmp_path, "seeds=1").counts.trained == 0
 
 
@@ -60,6 +104,8 @@ def test_halving_continues_the_survivors_to_the_same_result_as_a_straight_run(tm
     sweep = searching({"train.steps": 45, "train.eval_every": 5}, halving=True, trials=9)
     halved = run(sweep, tmp_path / "halved")
     assert sorted(point.steps for point in points(halved)) == [10] * 6 + [20] * 2 + [45]
+    other = run(sweep, tmp_path / "halved", "search.rungs=[1%]", "search.keep=50%", "name=other")
+    assert sorted(point.steps for point in points(other)) == [5] * 4 + [45] * 5
     winner = halved.results.plan.rows[0].searched
     straight = run(brief(sweep["base"] | winner, seeds=2), tmp_path / "straight").results.records
     assert {key: record.curve for key, record in halved.results.records.items()} == {

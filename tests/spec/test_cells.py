@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from orbis_ray.errors import InputError
 from orbis_ray.spec.baselines import baseline_name, paired_baselines
 from orbis_ray.spec.resolve import Resolver
+from orbis_ray.spec.tuned import tuned_axes
 from tests.sweeps import ROOT, sweep_of
 
 
@@ -185,14 +186,14 @@ def test_a_baseline_method_is_taken_from_the_same_variant():
         ("seeds: 1000000000000", "limit is 1,000 seeds"),
         ("name: ../outside", "no slash"),
         ("name: store", "store"),
-        ("grid: {train.weight_decay: [0,1, 0,01]}", "decimal commas"),
+        ("grid: {train.weight_decay: [0,1, 0,01]}", "may be one number or two"),
         ("baseline: lff", "no variant or method"),
         ("search: {space: {train.lr: {uniform: [-1, 1]}}}", "train.lr: -1"),
         ("search: {space: {train.lr: [1, 2]}}", "a range is one of"),
         ("search: {space: {rho: {uniform: [0, 0.1]}}}", "cannot be searched"),
         ("search: {space: orbs}", "Did you mean 'orbis'"),
         ("search: {space: lff, trails: 3}", "Did you mean 'trials'"),
-        ("search: {trials: 3}", "search.space: it must be given"),
+        ("search: {trials: 3}", "search.space: a search needs"),
     ],
 )
 def test_bad_input_is_named(source, message):
@@ -216,7 +217,7 @@ def test_a_variant_is_never_shown_under_the_name_of_another_method():
     def methods(source, *overrides):
         return {cell.variant: cell.setup.method for cell in sweep_of(source, *overrides).cells}
 
-    named = "variants: {vanilla: , orbis+lff: {orbis.tau: 0.5}, other: }"
+    named = "variants: {vanilla: , orbis+lff: {orbis.tau: 0.5}, other: {train.lr: 0.1}}"
     assert methods(named) == {"vanilla": "vanilla", "orbis+lff": "lff+orbis", "other": "vanilla"}
     assert methods("{base: {method: lff}, variants: {vanilla: , ours: }}") == {"vanilla": "vanilla", "ours": "lff"}
     assert methods("{base: {method: lff}, variants: {lff: {train.lr: 0.1}}}") == {"lff": "lff"}
@@ -231,3 +232,43 @@ def test_a_cells_stored_settings_give_the_cell_again(rho):
     (cell,) = sweep_of({"base": {"rho": rho}}).cells
     again = Resolver(lambda device, precision: cell.setup.spec.hardware).from_settings(cell.setup.used)
     assert again.used == cell.setup.used
+
+
+@pytest.mark.parametrize(
+    ("variants", "message"),
+    [
+        ("{vanilla: , group_dro: }", "Did you mean method: groupdro?"),
+        ("{orbis: {orbis.lambda: 0.1}}", "Did you mean method: vanilla+orbis?"),
+        ("{LfF-BE: {train.lr: 0.1}}", "Did you mean method: lff+be?"),
+        ("{ours: {orbis.lambda: 0.1}, vanilla: }", "'ours' names no method, so it would train vanilla exactly as"),
+    ],
+)
+def test_a_variant_that_would_train_vanilla_by_mistake_is_refused(variants, message):
+    with pytest.raises(InputError) as refusal:
+        sweep_of(f"variants: {variants}")
+    assert message in str(refusal.value)
+
+
+def test_variants_that_are_what_they_say_need_name_no_method():
+    text = "variants: {baseline: , slow: {train.lr: 1e-5}, fast: {train.lr: 1e-1}}"
+    assert len(sweep_of(text).cells) == len(sweep_of(text, "train.lr=0.01").cells) == 3
+
+
+@pytest.mark.parametrize("written", ["[1,000, 2,500]", "[0,5%, 1%]", "[1,000]", "[0,5%]", "[1, 2,5]"])
+def test_a_comma_inside_a_number_is_refused_as_written(written):
+    with pytest.raises(InputError) as refusal:
+        sweep_of(f"grid: {{train.steps: {written}}}")
+    assert f"line 1: {written}: " in str(refusal.value)
+
+
+def test_lists_without_spaces_or_of_names_are_read():
+    assert len(sweep_of("grid: {train.batch_size: [64,128], method: [vanilla,lff, jtt]}").cells) == 6
+
+
+def test_numeric_settings_of_the_recipe_and_of_methods_are_tuned_unless_the_file_says_otherwise():
+    grid = "{train.lr: [0.1], train.optimizer: [sgd], orbis.top_k: [5%], lff.q: [0.5], data.size: [12], rho: [1%]}"
+    assert tuned_axes(sweep_of(f"grid: {grid}")) == ["train.lr", "orbis.top_k", "lff.q"]
+    assert tuned_axes(sweep_of(f"grid: {grid}\ntuned: train.optimizer")) == ["train.optimizer"]
+    assert tuned_axes(sweep_of(f"grid: {grid}\ntuned: []")) == []
+    with pytest.raises(InputError, match="rho is no grid axis that can be tuned"):
+        tuned_axes(sweep_of(f"grid: {grid}\ntuned: [rho]"))

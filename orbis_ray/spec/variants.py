@@ -1,0 +1,57 @@
+"""What a variant's name says about its method. A row must be what its name says."""
+
+import difflib
+import re
+from dataclasses import replace
+
+from orbis_ray.methods import METHODS
+from orbis_ray.spec.layers import Given, Origin
+from orbis_ray.spec.names import looked_up, method_name, named_method
+from orbis_ray.spec.sweep_file import SweepFile, Variant
+
+_ALSO_PLAIN_WORDS = {
+    *("reweight", "subsample", "adjust", "cvar", "irm", "vrex", "coral", "lisa", "biascon", "gerne", "crt", "afr"),
+    *("cnc", "lc", "pgd", "selecmix", "debian", "denetdm", "mixup", "spectral", "selftrain"),
+    *("errors", "committee", "xrm", "eiil", "george", "mst"),
+}
+"""Names that meant nothing in release 0.1.0, whose files may use them freely: `subsample: {data.fraction: 10%}`."""
+_ALIKE = 0.84
+
+
+def with_named_method(file: SweepFile, name: str) -> Variant:
+    """The variant. If it is named after a method, and says nothing else of one, it runs that method."""
+    variant, base = file.variants[name], file.base.get("method")
+    axes = {key for product in (*file.grid, *variant.grid) for key in product}
+    if "method" in (*variant.settings, *axes) or (base and base.origin.label == "--set"):
+        return variant
+    own = {*variant.settings, *(key for product in variant.grid for key in product)}
+    if not (method := named_method(name)):
+        in_base = set(looked_up(base, method_name).split("+")) if base else {"vanilla"}
+        if (meant := _resembled(name)) and not set(meant.split("+")) <= in_base | {"vanilla"} and not (base and own):
+            raise variant.origin.error(
+                f"the variant '{name}' names no method, so it would train {base.value if base else 'vanilla'}. "
+                f"Did you mean method: {meant}? Give it a method."
+            )
+        return variant
+    if base and own and looked_up(base, method_name) != method:
+        raise base.refused(f"the variant '{name}' is named after another method. Give it a method of its own.")
+    parts = method.split("+")
+    is_unclear = any(part in _ALSO_PLAIN_WORDS and METHODS[part].__module__.startswith("orbis_ray.") for part in parts)
+    if is_unclear and own and not base and not any(key.partition(".")[0] in parts for key in own):
+        raise variant.origin.error(
+            f"the variant '{name}' is named after a method, and has none of that method's settings. "
+            f"Say which is meant: method: {method}, or method: vanilla."
+        )
+    return replace(variant, settings=variant.settings | {"method": Given("method", method, Origin(file.source))})
+
+
+def _resembled(name: str) -> str | None:
+    """The method that `name` looks like a slip for, such as `group_dro`, `lff-be` or an add-on by itself."""
+    squeezed = [re.sub(r"[\W_]", "", part) for part in name.lower().split("+")]
+    for words in (squeezed, [word for word in re.split(r"[\W_]+", name.lower()) if word]):
+        found = [difflib.get_close_matches(word, METHODS.names(), 1, _ALIKE) for word in words]
+        if words and all(found):
+            parts = [nearest for (nearest,) in found]
+            spellings = ["+".join(parts), *(f"{host}+{'+'.join(parts)}" for host in ("vanilla", "groupdro"))]
+            return next(filter(None, map(named_method, spellings)), None)
+    return None
