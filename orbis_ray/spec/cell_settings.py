@@ -1,9 +1,11 @@
 """The settings of a cell that have no prefix."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from orbis_ray.models.hf_backbone import located
 from orbis_ray.settings import Settings, percentage_as_fraction
 
 
@@ -15,7 +17,7 @@ class RootSettings(Settings):
     rho: Annotated[float, Field(ge=0, le=1)] | None = None
     """ρ, the share of training images that conflict with the bias: a fraction, or a percentage with `%`."""
     model: str = "resnet18"
-    """The backbone: a built-in one, or any timm name."""
+    """The backbone: a built-in one, any timm name, or `hf:` and a Transformers model's name or folder."""
     init: Literal["scratch", "pretrained", "encoder"] = "pretrained"
     """Where the backbone's weights start. By default a model without published weights starts from scratch."""
     select: str = "auto"
@@ -25,6 +27,10 @@ class RootSettings(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` asks `$ORBIS_PRECISION`, and is otherwise bf16 where the hardware has it, except for a small model on
     a CPU, and fp32 elsewhere."""
+
+    @classmethod
+    def locate(cls, name: str, value: Any, absolute: Callable[[str], str]) -> Any:
+        return located(value, absolute) if name == "model" and isinstance(value, str) else value
 
     @field_validator("rho", mode="before")
     @classmethod

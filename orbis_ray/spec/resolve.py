@@ -11,6 +11,7 @@ from orbis_ray.errors import InputError
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.models.hardware import Hardware
+from orbis_ray.models.hf_backbone import PREFIX, HfBackbone, HfSettings
 from orbis_ray.models.timm_backbone import timm_backbone
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
 from orbis_ray.spec.cell_settings import RootSettings
@@ -93,7 +94,10 @@ class Resolver:
                 else self.checker.section(name, kind.Settings, ()).settings
             )
             return self.checker.interned((kind, id(settings)), lambda: kind(settings))
+        hf = cell.use("hf", HfSettings) if name.startswith(PREFIX) and with_settings else None
         try:
+            if hf:
+                return self.checker.interned((name, id(hf)), lambda: HfBackbone(hf, name))
             return self.checker.interned(("timm", name), lambda: timm_backbone(name))
         except InputError as error:
             raise cell.error(key, str(error)) from None

@@ -15,6 +15,7 @@ from orbis_ray.errors import InputError, suggestion
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES
+from orbis_ray.models.hf_backbone import HfSettings
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
 from orbis_ray.settings import Settings
 from orbis_ray.spec.cell_settings import RootSettings
@@ -26,6 +27,7 @@ FIXED_OWNERS: dict[str, tuple[type[Settings], ...]] = {
     "data": (),
     "train": (TrainSettings,),
     "views": (ViewSettings,),
+    "hf": (HfSettings,),
     "open": (OpenSettings,),
     "encoder": (EncoderSettings, SimclrSettings),
     "orbis": (PoolSettings,),
