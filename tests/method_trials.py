@@ -1,8 +1,9 @@
 """A trial on `digits` that a test can step and look inside."""
 
+from orbis_ray.store.entries import array_bytes
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.stage import TrainStage
-from tests.stages import build, digits, trial_spec
+from tests.stages import build, digits, no_progress, trial_spec
 
 
 def stage_on_digits(store, method, settings=None, rho=0.05, **recipe):
@@ -14,6 +15,23 @@ def started(store, stage, shared=None):
         build(store, need)
     trial = stage.start(store, shared or Shared())
     return trial, trial.context.batch(trial.sampler, 0)
+
+
+def run(store, *stages):
+    """Each stage's whole output but its timing, from one run side by side. Nothing is stored."""
+    for stage in stages:
+        for need in stage.needs:
+            build(store, need)
+    results = dict(TrainStage.run_together(stages, store, no_progress))
+    for result in results.values():
+        if isinstance(result, Exception):
+            raise result
+    return [comparable(results[stage]) for stage in stages]
+
+
+def comparable(output):
+    files = {name: value if isinstance(value, bytes) else array_bytes(value) for name, value in output.files.items()}
+    return {**output.meta, "seconds": None, "files": files}
 
 
 def refusal(method, settings=None, **recipe):

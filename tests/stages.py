@@ -11,6 +11,7 @@ from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.records import Record
+from orbis_ray.training.finder import Finder
 from orbis_ray.training.inputs import Pool, TrialData
 from orbis_ray.training.settings import TrainSettings
 from orbis_ray.training.spec import Part, TrialSpec
@@ -51,14 +52,16 @@ def trial_spec(method, settings=None, model="mlp", select="last", seed=0, **trai
     parts = [
         Part(METHODS[name], METHODS[name].Settings(**(settings or {}).get(name, {}))) for name in method.split("+")
     ]
+    finders = [part for part in parts[1:] if issubclass(part.kind, Finder)]
     backbone = BACKBONES[model]
     return TrialSpec(
         method=parts[0],
-        addons=tuple(sorted(parts[1:], key=lambda part: part.kind.order)),
+        addons=tuple(sorted((part for part in parts[1:] if part not in finders), key=lambda part: part.kind.order)),
         backbone=backbone(backbone.Settings(**({"widths": (100, 100)} if model == "mlp" else {}))),
         train=TrainSettings(**{"steps": 100, **train}),
         views=ViewSettings(flip=0, min_area=0.6, blur=0),
         select=select,
         hardware=Hardware("cpu", "fp32"),
         seed=seed,
+        finder=finders[0] if finders else None,
     )

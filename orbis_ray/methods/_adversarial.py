@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from orbis_ray.lazy import F, nn, torch
-from orbis_ray.methods._groups import domains_of
+from orbis_ray.lazy import nn, torch
+from orbis_ray.methods._groups import bias_loss
 from orbis_ray.settings import Count, NonNegative, Settings
 from orbis_ray.training.method import Batch, Method, Terms
 
@@ -29,8 +29,11 @@ class AdversarialSettings(Settings):
 
 
 class Adversarial(Method):
+    """A method that trains against the adversary. Rows of unknown bias train the classifier alone."""
+
     Settings = AdversarialSettings
     needs_bias_labels = ("train",)
+    handles_unknown_bias = True
     handles_multi_label = True
 
     @classmethod
@@ -43,6 +46,7 @@ class Adversarial(Method):
         self.adversary_optimizer = context.optimizer(self.adversary)
 
     def exposed_width(self) -> int:
+        """The length of what the adversary reads."""
         raise NotImplementedError
 
     def exposed(self, batch: Batch) -> torch.Tensor:
@@ -50,13 +54,15 @@ class Adversarial(Method):
         raise NotImplementedError
 
     def classifier_turn(self, batch: Batch) -> Terms:
+        """One update in an epoch in which the classifier trains."""
         raise NotImplementedError
 
     def adversary_turn(self, batch: Batch) -> Terms:
+        """One update of the adversary alone."""
         # The network stays in training mode, so its BatchNorm statistics move here too, as in the reference.
         with torch.no_grad():
             exposed = self.exposed(batch).detach()
-        loss = F.cross_entropy(self.adversary(exposed), domains_of(batch))
+        loss = bias_loss(self.adversary(exposed), batch)
         self.adversary_optimizer.descend(loss, batch.step)
         return {"adversary": loss}
 

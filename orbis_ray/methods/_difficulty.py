@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -11,9 +10,6 @@ from orbis_ray.lazy import F, torch
 from orbis_ray.settings import Positive, Settings
 from orbis_ray.training.method import Method
 from orbis_ray.training.state import Stateful
-
-if TYPE_CHECKING:
-    from orbis_ray.training.context import Context
 
 _TINY = 1e-8
 
@@ -52,22 +48,28 @@ class LossTable(Stateful):
         return self.values[rows] / (largest[self.labels[rows]] + _TINY)
 
 
+def hardness(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """[B] cross-entropies without gradients, and without label smoothing, under which a sure answer looks hard."""
+    return F.cross_entropy(logits.detach(), labels, reduction="none")
+
+
 def relative_difficulty(biased: torch.Tensor, debiased: torch.Tensor) -> torch.Tensor:
+    """[B] weights from the two networks' running losses."""
     return biased / (biased + debiased + _TINY)
 
 
 class BiasAmplifying(Method):
-    """A method with a biased network, whose loss is a slot that an add-on may fill."""
-
-    def __init__(self, context: Context, settings: Any) -> None:
-        super().__init__(context, settings)
-        self.biased_loss: Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor] = self._mean_gce
-        """A scalar from the biased network's logits, their labels and their rows."""
+    """A method with a biased network, whose loss an add-on may replace. Its settings have `q` and `ema`."""
 
     def loss_table(self) -> LossTable:
+        """A fresh table for the training set."""
         return LossTable(
             self.context.tensor(self.context.data.labels.label), self.context.task.classes, self.settings.ema
         )
 
-    def _mean_gce(self, logits: torch.Tensor, labels: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    def biased_loss(self, logits: torch.Tensor, labels: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        """The scalar that the biased network trains on: the mean GCE, unless an add-on gives another."""
+        for addon in self.context.addons:
+            if (loss := addon.biased_loss(logits, labels, rows)) is not None:
+                return loss
         return generalised_cross_entropy(logits, labels, self.settings.q).mean()

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from orbis_ray.lazy import torch
+from orbis_ray.data.manifest import UNKNOWN, Labels
+from orbis_ray.lazy import F, torch
 from orbis_ray.training.method import Batch, Method
-
-if TYPE_CHECKING:
-    from orbis_ray.data.manifest import Labels
 
 
 def groups_of(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """[N] group numbers, and [groups] sizes. Empty groups get no number."""
+    """[N] group numbers, and [groups] sizes. Empty groups get no number, and rows of unknown bias get −1."""
     assert labels.bias is not None
-    return np.unique(np.stack([labels.label, labels.bias], 1), axis=0, return_inverse=True, return_counts=True)[1:]
+    group, known = np.full(len(labels), UNKNOWN), labels.known
+    cell = labels.label.astype(np.int64) * (int(labels.bias.max()) + 1) + labels.bias
+    _, group[known], sizes = np.unique(cell[known], return_inverse=True, return_counts=True)
+    return group, sizes
 
 
 def domains_of(batch: Batch) -> torch.Tensor:
+    """The batch's [B] bias labels."""
     assert batch.bias is not None
     return batch.bias
+
+
+def bias_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """The mean cross-entropy of [B, D] guesses at the bias, over the rows where it is known; 0 if there are none."""
+    bias = domains_of(batch)
+    return F.cross_entropy(logits, bias, ignore_index=UNKNOWN, reduction="sum") / (bias != UNKNOWN).sum().clamp(min=1)
 
 
 class OutputsPerDomain(Method):
@@ -29,6 +35,7 @@ class OutputsPerDomain(Method):
 
     needs_bias_labels = ("train",)
     handles_multi_label = True
+    allows_mixing = True
 
     def build_network(self) -> torch.nn.Module:
         return self.context.classifier(outputs=self.context.task.bias_values * self.context.task.classes)

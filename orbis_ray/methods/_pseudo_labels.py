@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from orbis_ray.lazy import F, torch
 from orbis_ray.training.method import AddOn
 
 if TYPE_CHECKING:
-    from orbis_ray.data.pixels import Pixels
+    from orbis_ray.data.tensors import InputTensors
     from orbis_ray.training.context import Context
 
 _MOST_LOOKED_AT = 1024
@@ -31,10 +31,15 @@ class _Examples:
 
 
 class PseudoLabelling(AddOn):
+    """An add-on that trains on open images under labels of its own making."""
+
+    input_kinds: ClassVar[tuple[str, ...]] = ("image", "vector")
+    input_reason = "labels open images"
     uses_pool = True
 
     @classmethod
-    def pool(cls, context: Context) -> Pixels:
+    def pool(cls, context: Context) -> InputTensors:
+        """The open images, or their stored features."""
         if context.pool is None:
             raise StageError(
                 f"{cls.name} has no images to label with orbis.pool: none. Accepted: relevant, random, all"
@@ -51,6 +56,8 @@ class PseudoLabelling(AddOn):
 
     def products(self) -> dict[str, np.ndarray]:
         rows, side = self._examples.rows, min(self.context.size, _LARGEST_SIDE)
+        if self.context.shape.kind != "image":  # stored features cannot be shown
+            return {}
         if not len(rows):
             return {"pseudo_labelled": np.zeros((0, 3, side, side), np.uint8)}
         thumbnails = F.adaptive_avg_pool2d(self.pool(self.context).gather(rows).float(), side)
@@ -70,10 +77,8 @@ class PseudoLabelling(AddOn):
 
     def _probabilities(self, rows: np.ndarray) -> np.ndarray:
         pool, parts = self.pool(self.context), np.array_split(rows, len(rows) // _LOOKED_AT_TOGETHER + 1)
-        self.host.train(False)
-        with self.evaluating(), torch.no_grad():
+        with self.host.evaluation_mode(), self.evaluating(), torch.no_grad():
             logits = torch.cat([self.host.network(as_floats(pool.gather(part))) for part in parts])
-        self.host.train(True)
         return self.host.class_logits(logits).softmax(1).cpu().numpy()
 
 

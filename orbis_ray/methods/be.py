@@ -10,7 +10,6 @@ which is step 500 or step 0, and augments. A batch with nothing in S gives a los
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from orbis_ray.lazy import F, torch
 from orbis_ray.methods._difficulty import BiasAmplifying, generalised_cross_entropy
 from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.method import AddOn, Batch, Method, Terms
-from orbis_ray.training.spec import Part, TrialSpec
+from orbis_ray.training.spec import TrialSpec
 
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context
@@ -55,6 +54,7 @@ def elected(confidences: np.ndarray, threshold: float, votes: int) -> np.ndarray
 
 
 def masked_cross_entropy(logits: torch.Tensor, labels: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """The mean cross-entropy over the rows in `mask`; 0 if there are none."""
     return (F.cross_entropy(logits, labels, reduction="none") * mask).sum() / mask.sum().clamp(min=1)
 
 
@@ -79,14 +79,13 @@ class Voters(Method):
         batches = [batch, *(self.context.batch(sampler, batch.step, "be/augment") for sampler in self.samplers)]
         networks, optimizers, losses = [self.network, *self.others], [self.optimizer, *self.other_optimizers], []
         for network, optimizer, own in zip(networks, optimizers, batches, strict=True):
-            losses.append(generalised_cross_entropy(network(own.images), own.labels, self.settings.q).mean())
+            losses.append(generalised_cross_entropy(network(own.inputs), own.labels, self.settings.q).mean())
             optimizer.descend(losses[-1], batch.step)
         return {"biased": torch.stack(losses).mean()}
 
     def products(self) -> dict[str, np.ndarray]:
-        self.train(False)
         networks, data = [self.network, *self.others], self.context.data
-        logits = self.context.predict(lambda images: torch.stack([each(images) for each in networks], 1), data.pixels)
+        logits = self.context.predict(lambda inputs: torch.stack([each(inputs) for each in networks], 1), data.inputs)
         return {"confidences": logits.softmax(2).cpu().numpy()[np.arange(len(data)), :, data.labels.label].T}
 
 
@@ -95,7 +94,7 @@ class Be(AddOn):
     Settings = BeSettings
     order = 10
     cost = 0.0
-    not_state = (*AddOn.not_state, "members", "mask")
+    not_state = ("members", "mask")
 
     @classmethod
     def refusal(cls, settings: BeSettings, spec: TrialSpec) -> str | None:
@@ -110,9 +109,9 @@ class Be(AddOn):
     @classmethod
     def earlier(cls, settings: BeSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         host: Any = spec.method.settings
-        voters = Part(Voters, VoterSettings(voters=settings.voters, q=settings.q or host.q))
-        short = spec.with_train(steps=settings.steps, epochs=None, eval_every=settings.steps, decay=1.0)
-        return {_VOTERS: replace(short, method=voters, addons=(), select="last")}
+        voters = spec.with_method(Voters, VoterSettings(voters=settings.voters, q=settings.q or host.q))
+        constant = {"decay": 1.0, "schedule": "step", "label_smoothing": 0.0}
+        return {_VOTERS: voters.with_train(steps=settings.steps, epochs=None, eval_every=settings.steps, **constant)}
 
     def __init__(self, context: Context, settings: BeSettings, host: Method) -> None:
         super().__init__(context, settings, host)
@@ -126,13 +125,15 @@ class Be(AddOn):
                 f"{settings.threshold:g}. Raise be.steps or lower be.threshold."
             )
         # Images that another add-on has appended were not voted on.
-        self.mask = context.tensor(np.pad(self.members, (0, len(context.data) - len(self.members))))
-        assert isinstance(host, BiasAmplifying)
-        host.biased_loss = lambda logits, labels, rows: masked_cross_entropy(logits, labels, self.mask[rows])
+        voted = self.members[context.split_rows]
+        self.mask = context.tensor(np.pad(voted, (0, len(context.data) - len(voted))))
+
+    def biased_loss(self, logits: torch.Tensor, labels: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        return masked_cross_entropy(logits, labels, self.mask[rows])
 
     def notes(self) -> dict[str, Any]:
-        labels = self.context.task.labels["train"].take(np.flatnonzero(self.members))
+        labels = self.context.true_task.labels["train"].take(np.flatnonzero(self.members))
         found: dict[str, Any] = {"by_class": np.bincount(labels.label, minlength=self.context.task.classes).tolist()}
-        if labels.aligned is not None:
-            found["conflicting"] = int((~labels.aligned).sum())
+        if labels.conflicting is not None:
+            found["conflicting"] = int(labels.conflicting.sum())
         return {"elected": found}

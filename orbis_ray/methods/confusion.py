@@ -8,17 +8,24 @@ the adversary trains, on CE(q, d).
 from __future__ import annotations
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._adversarial import Adversarial
+from orbis_ray.methods._adversarial import Adversarial, AdversarialSettings
+from orbis_ray.methods._refusals import frozen_backbone
 from orbis_ray.training.method import Batch, Method, Terms
+from orbis_ray.training.spec import TrialSpec
 
 
 def uniform_confusion(domain_logits: torch.Tensor) -> torch.Tensor:
+    """L_conf of [B, D] logits."""
     return -domain_logits.log_softmax(1).mean()
 
 
 class Confusion(Adversarial):
     name = "confusion"
     cost = 0.6
+
+    @classmethod
+    def refusal(cls, settings: AdversarialSettings, spec: TrialSpec) -> str | None:
+        return frozen_backbone(cls.name, spec)
 
     def exposed_width(self) -> int:
         return self.network.backbone.width

@@ -22,11 +22,9 @@ from orbis_ray.errors import StageError
 from orbis_ray.lazy import nn, torch
 from orbis_ray.methods._groups import groups_of
 from orbis_ray.methods.vanilla import Vanilla
-from orbis_ray.models.weights import load_weights
 from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.method import Method
 from orbis_ray.training.spec import Part, TrialSpec
-from orbis_ray.training.tasks.single_label import accuracy_by
 
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context
@@ -49,6 +47,7 @@ def _shuffled_groups(group: np.ndarray, rng: np.random.Generator) -> list[np.nda
 
 
 def balanced_rows(group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A draw from each group, of the smallest group's size."""
     members = _shuffled_groups(group, rng)
     smallest = min(map(len, members))
     return np.concatenate([rows[:smallest] for rows in members])
@@ -85,7 +84,8 @@ def best_strength(
     def merit(c: float) -> tuple[float, float]:
         layer = balanced_fit(features[fitted], label[fitted], group[fitted], c, rng)
         predicted = (features[held] @ layer[:, :-1].T + layer[:, -1]).argmax(1)
-        by_group = accuracy_by(group[held], predicted == label[held])
+        correct = predicted == label[held]
+        by_group = np.array([correct[group[held] == number].mean() for number in np.unique(group[held])])
         return by_group.min(), by_group.mean()
 
     return max(choices, key=merit)
@@ -104,20 +104,23 @@ class Dfr(Method):
 
     def __init__(self, context: Context, settings: DfrSettings) -> None:
         super().__init__(context, settings)
-        self.network.load_state_dict(load_weights(context.earlier["base"]))
+        context.earlier_network("base", self.network)
         self.fitted: dict[str, float] = {}
 
     def finish(self) -> None:
-        labels, rng = self.context.task.labels["val"], self.context.rng("dfr")
+        known = np.flatnonzero(self.context.task.labels["val"].known)
+        labels, rng = self.context.task.labels["val"].take(known), self.context.rng("dfr")
         if missing := np.setdiff1d(np.arange(self.context.task.classes), labels.label).tolist():
-            raise StageError(f"dfr fits on the validation split, which has no image of class number {missing[0]}")
+            raise StageError(
+                f"dfr fits on the validation split, which has no image of class number {missing[0]} with a known bias"
+            )
         head = self.network.head
         *hidden, last = head if isinstance(head, nn.Sequential) else [head]
         body = nn.Sequential(self.network.backbone, *hidden).eval()
-        train, val = (self.context.predict(body, self.context.pixels[split]).cpu() for split in ("train", "val"))
+        train, val = (self.context.predict(body, self.context.inputs[split]).cpu() for split in ("train", "val"))
         mean, deviation = train.mean(0).double().numpy(), train.std(0, correction=0).double().numpy()
         deviation[deviation < 1e-6] = 1  # a unit that never fires in training
-        features, (group, sizes) = (val.numpy() - mean) / deviation, groups_of(labels)
+        features, (group, sizes) = (val.numpy()[known] - mean) / deviation, groups_of(labels)
 
         c = best_strength(features, labels.label, group, self.settings.c, rng)
         layer = np.mean([balanced_fit(features, labels.label, group, c, rng) for _ in range(self.settings.fits)], 0)

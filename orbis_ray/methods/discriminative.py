@@ -10,6 +10,8 @@ rba        the main rule, then RBA (`_rba.py`) over the whole split
 
 A group without training images takes no part in the prior shift. In a multi-label task each attribute has a sigmoid per
 domain, whose target is 1 only in the image's own; its score is their sum, and there is no other rule.
+
+Rows of unknown bias are not trained on, and RBA leaves their predictions as they are.
 """
 
 from __future__ import annotations
@@ -18,11 +20,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from orbis_ray.data.manifest import UNKNOWN
 from orbis_ray.lazy import torch
 from orbis_ray.methods._groups import OutputsPerDomain, domains_of
 from orbis_ray.methods._rba import reduce_bias_amplification
 from orbis_ray.settings import Settings, Share
-from orbis_ray.training.method import Batch, Terms
+from orbis_ray.training.method import Batch
 from orbis_ray.training.task import Task
 
 
@@ -45,14 +48,14 @@ class Discriminative(OutputsPerDomain):
     def rules_on(cls, task: Task) -> dict[str, str]:
         return {} if task.multi_label else cls.rules
 
-    def losses(self, batch: Batch) -> Terms:
+    def label_losses(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
         task, domains = self.context.task, domains_of(batch)
         if task.multi_label:
             own = domains[:, None] == torch.arange(task.bias_values, device=domains.device)
             joint = (own[:, :, None] * batch.labels[:, None, :]).flatten(1)
         else:
             joint = domains * task.classes + batch.labels
-        return {"classification": task.loss(self.outputs(batch)[1], joint).mean()}
+        return task.loss(logits, joint)
 
     def class_logits(self, logits: torch.Tensor) -> torch.Tensor:
         return self.by_domain(logits).logsumexp(1)
@@ -68,7 +71,9 @@ class Discriminative(OutputsPerDomain):
             "prior_max": shifted.amax(1).numpy(),
         }
         if bias is not None:
-            scores["rba"] = reduce_bias_amplification(scores[""], bias, self.settings.margin)
+            scores["rba"], known = scores[""].copy(), bias != UNKNOWN
+            if known.any():
+                scores["rba"][known] = reduce_bias_amplification(scores[""][known], bias[known], self.settings.margin)
         return scores
 
     def _training_counts(self) -> torch.Tensor:

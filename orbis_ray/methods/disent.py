@@ -18,7 +18,7 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from orbis_ray.lazy import nn, torch
-from orbis_ray.methods._difficulty import BiasAmplifying, DifficultySettings, relative_difficulty
+from orbis_ray.methods._difficulty import BiasAmplifying, DifficultySettings, hardness, relative_difficulty
 from orbis_ray.settings import NonNegative, Share, percentage_as_fraction
 from orbis_ray.training.method import Batch, Terms
 
@@ -72,26 +72,26 @@ class Disent(BiasAmplifying):
         self.table, self.biased_table = self.loss_table(), self.loss_table()
 
     def build_network(self) -> nn.Module:
-        from orbis_ray.methods._modules import TwoEncoders
+        from orbis_ray.methods._disent_network import TwoEncoders
 
         backbone = self.context.backbone()
         return TwoEncoders(backbone, self.context.backbone("biased"), self.context.head("main", 2 * backbone.width))
 
-    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        intrinsic = self.network.backbone(images)
+    def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        intrinsic = self.network.backbone(inputs)
         with torch.no_grad():
-            bias = self.network.bias_backbone(images)
+            bias = self.network.bias_backbone(inputs)
         return intrinsic, self.network.head(torch.cat([intrinsic, bias], 1))
 
     def losses(self, batch: Batch) -> Terms:
-        settings, loss = self.settings, self.context.task.loss
-        intrinsic, bias = self.network.backbone(batch.images), self.network.bias_backbone(batch.images)
+        settings = self.settings
+        intrinsic, bias = self.network.backbone(batch.inputs), self.network.bias_backbone(batch.inputs)
         logits, biased_logits = self._heads(intrinsic, bias)
-        self._outputs = (batch, intrinsic, logits)  # so that an add-on's `outputs` runs neither encoder again
-        losses = loss(logits, batch.labels)
+        self.keep_outputs(batch, intrinsic, logits)  # so that an add-on's `outputs` runs neither encoder again
+        losses = self.example_losses(logits, batch)
         weights = relative_difficulty(
-            self.biased_table.update(batch.rows, loss(biased_logits.detach(), batch.labels)),
-            self.table.update(batch.rows, losses),
+            self.biased_table.update(batch.rows, hardness(biased_logits, batch.labels)),
+            self.table.update(batch.rows, hardness(logits, batch.labels)),
         )
         terms = {
             "classification": (weights * losses).mean(),
@@ -104,7 +104,7 @@ class Disent(BiasAmplifying):
         biased_loss = self.biased_loss(biased_logits, batch.labels[order], batch.rows[order])
         lambda_swap_b = settings.lambda_dis if settings.lambda_swap_b is None else settings.lambda_swap_b
         return terms | {
-            "swapped": settings.lambda_swap * (weights * loss(logits, batch.labels)).mean(),
+            "swapped": settings.lambda_swap * (weights * self.example_losses(logits, batch)).mean(),
             "swapped_biased": settings.lambda_swap * lambda_swap_b * biased_loss,
         }
 

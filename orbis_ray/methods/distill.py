@@ -14,7 +14,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from orbis_ray.lazy import F, torch
-from orbis_ray.models.weights import load_weights
 from orbis_ray.settings import NonNegative, Positive, Settings
 from orbis_ray.training.method import AddOn, Batch, Method, Terms
 
@@ -45,7 +44,7 @@ class Distill(AddOn):
     handles_multi_label = True
     only_adds_loss = True
     cost = 0.35
-    not_state = (*AddOn.not_state, "teacher")
+    not_state = ("teacher",)
 
     @classmethod
     def is_inert(cls, settings: DistillSettings) -> bool:
@@ -57,12 +56,11 @@ class Distill(AddOn):
 
     def __init__(self, context: Context, settings: DistillSettings, host: Method) -> None:
         super().__init__(context, settings, host)
-        self.teacher = copy.deepcopy(host.network).requires_grad_(False).eval()
-        self.teacher.load_state_dict(load_weights(context.earlier["teacher"]))
+        self.teacher = context.earlier_network("teacher", copy.deepcopy(host.network).requires_grad_(False))
 
     def losses(self, batch: Batch) -> Terms:
         context, heads = self.context, self.host.heads
-        teacher = context.once_per_step(str(context.earlier["teacher"].ref), lambda: self.teacher(batch.images))
+        teacher = context.once_per_step(str(context.earlier["teacher"].ref), lambda: self.teacher(batch.inputs))
         student = self.host.outputs(batch)[1]
         divergence = softened_divergence(heads(teacher), heads(student), self.settings.kappa, context.task.multi_label)
         return {"distillation": self.settings.weight * divergence}

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from orbis_ray.data.manifest import UNKNOWN
 from orbis_ray.lazy import F, nn, torch
 from orbis_ray.methods._refusals import frozen_backbone
 from orbis_ray.settings import NonNegative, Settings
@@ -32,12 +33,12 @@ class EndSettings(Settings):
 def regularisers(
     features: torch.Tensor, labels: torch.Tensor, bias: torch.Tensor, bias_values: int
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """R⊥ and R∥ of [B, D] features."""
+    """R⊥ and R∥ of [B, D] features. A row of unknown bias is in no pair."""
     unit = F.normalize(features, dim=1)
     gram = (unit @ unit.T).clamp(-1, 1)
-    same_bias = bias[:, None] == bias
-    shared, crossing = same_bias.tril(-1), (labels[:, None] == labels) & ~same_bias
-    by_bias = (gram * shared).sum(1) @ F.one_hot(bias, bias_values).float()
+    same_bias, known = bias[:, None] == bias, (bias[:, None] != UNKNOWN) & (bias != UNKNOWN)
+    shared, crossing = (same_bias & known).tril(-1), (labels[:, None] == labels) & ~same_bias & known
+    by_bias = (gram * shared).sum(1) @ F.one_hot(bias.clamp(min=0), bias_values).float()
     orthogonal = by_bias.abs().sum() / shared.sum().clamp(min=1)
     parallel = ((1 - gram) / 2 * crossing).sum() / crossing.sum().clamp(min=1)
     return orthogonal, parallel
@@ -47,6 +48,7 @@ class End(Method):
     name = "end"
     Settings = EndSettings
     needs_bias_labels = ("train",)
+    handles_unknown_bias = True
     cost = 1.2
 
     @classmethod
@@ -54,7 +56,7 @@ class End(Method):
         return frozen_backbone(cls.name, spec)
 
     def build_network(self) -> nn.Module:
-        from orbis_ray.methods._modules import UnitLength
+        from orbis_ray.methods._unit_length import UnitLength
 
         network = self.context.classifier()
         network.head = nn.Sequential(UnitLength(), network.head)

@@ -42,6 +42,7 @@ class FixmatchSettings(Settings):
 
 
 def consistency(weak_logits: torch.Tensor, strong_logits: torch.Tensor, threshold: float) -> torch.Tensor:
+    """The loss on open images before λ, from the logits of their two views."""
     confidences, labels = weak_logits.detach().softmax(1).max(1)
     return (F.cross_entropy(strong_logits, labels, reduction="none") * (confidences >= threshold)).mean()
 
@@ -58,6 +59,8 @@ class Fixmatch(PseudoLabelling):
     name = "fixmatch"
     Settings = FixmatchSettings
     order = 30
+    input_kinds = ("image",)
+    input_reason = "compares two augmented views"
     uses_views = True
     only_adds_loss = True
     cost = 10.0

@@ -2,6 +2,7 @@
 
 Batches are drawn with replacement, evenly over the groups that have training images. With L_g a group's mean loss in
 the batch (0 if it is absent), each step sets q_g ∝ q_g·exp(η·(sg L_g + K/√n_g)) and then minimises Σ_g q_g·L_g.
+Rows of unknown bias are in no group, so are not trained on.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ class GroupDroSettings(Settings):
 
 
 def group_means(losses: torch.Tensor, group: torch.Tensor, groups: int) -> torch.Tensor:
+    """[groups] mean losses, with 0 for a group that is absent."""
     return losses.new_zeros(groups).scatter_reduce(0, group, losses, "mean", include_self=False)
 
 
@@ -34,7 +36,7 @@ class GroupDro(Method):
     name = "groupdro"
     Settings = GroupDroSettings
     needs_bias_labels = ("train",)
-    not_state = (*Method.not_state, "group")
+    not_state = ("group",)
 
     def __init__(self, context: Context, settings: GroupDroSettings) -> None:
         super().__init__(context, settings)
@@ -49,7 +51,7 @@ class GroupDro(Method):
         return 1 / sizes[group]
 
     def losses(self, batch: Batch) -> Terms:
-        losses = self.context.task.loss(self.outputs(batch)[1], batch.labels)
+        losses = self.example_losses(self.outputs(batch)[1], batch)
         by_group = group_means(losses, self.group[batch.rows], len(self.log_weights))
         ascent = self.settings.eta * (by_group.detach() + self.adjustments)
         self.log_weights = (self.log_weights + ascent).log_softmax(0)

@@ -44,6 +44,8 @@ def project_out(logits: torch.Tensor, texture_logits: torch.Tensor, ridge: float
 class Hex(Method):
     name = "hex"
     Settings = HexSettings
+    input_kinds = ("image",)
+    input_reason = "measures the texture of pixels"
     cost = 1.5
 
     def __init__(self, context: Context, settings: HexSettings) -> None:
@@ -59,7 +61,7 @@ class Hex(Method):
         self.optimizer.add(self.texture)
 
     def build_network(self) -> nn.Module:
-        from orbis_ray.methods._modules import UnitLength
+        from orbis_ray.methods._unit_length import UnitLength
 
         network = self.context.classifier()
         network.head = nn.Sequential(UnitLength(), network.head)
@@ -67,13 +69,14 @@ class Hex(Method):
 
     def losses(self, batch: Batch) -> Terms:
         features, logits = self.outputs(batch)
-        texture = self.texture(batch.images)
+        texture = self.texture(batch.inputs)
         offset = self.network.head(torch.zeros_like(features[:1]))
         projected = project_out(logits + texture, offset + texture, self.settings.ridge)
-        return {"classification": self.context.task.loss(projected, batch.labels).mean()}
+        return {"classification": self.example_losses(projected, batch).mean()}
 
     def _texture_branch(self) -> nn.Module:
-        from orbis_ray.methods._modules import Cooccurrence, UnitLength
+        from orbis_ray.methods._hex_texture import Cooccurrence
+        from orbis_ray.methods._unit_length import UnitLength
 
         levels, width = self.settings.levels, self.settings.width
         features = [Cooccurrence(levels), nn.Flatten(), nn.Linear(levels**2, width), nn.ReLU(), UnitLength()]

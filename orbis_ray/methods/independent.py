@@ -7,6 +7,7 @@ main rule     argmax_y Σ_d s(y, d)   the sum of the raw logits
 known_domain  argmax_y s(y, d*)      with the image's true domain d*
 
 The head of a domain without training images is left out of the sum, and `known_domain` uses the sum in its place.
+It does so for a row of unknown bias too, and such a row is not trained on.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import numpy as np
 from orbis_ray.lazy import torch
 from orbis_ray.methods._groups import OutputsPerDomain, domains_of
 from orbis_ray.settings import Settings
-from orbis_ray.training.method import Batch, Terms
+from orbis_ray.training.method import Batch
 
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context
@@ -38,9 +39,8 @@ class Independent(OutputsPerDomain):
         assert context.data.labels.bias is not None
         self.trained_domains = context.tensor(np.unique(context.data.labels.bias))
 
-    def losses(self, batch: Batch) -> Terms:
-        logits = own_head(self.by_domain(self.outputs(batch)[1]), domains_of(batch))
-        return {"classification": self.context.task.loss(logits, batch.labels).mean()}
+    def label_losses(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        return self.context.task.loss(own_head(self.by_domain(logits), domains_of(batch)), batch.labels)
 
     def heads(self, logits: torch.Tensor) -> torch.Tensor:
         return self.by_domain(logits).index_select(1, self.trained_domains)
@@ -53,6 +53,6 @@ class Independent(OutputsPerDomain):
         if bias is not None:
             domains = self.context.tensor(bias)
             trained = torch.isin(domains, self.trained_domains)[:, None]
-            known = own_head(self.by_domain(logits), domains).where(trained, self.class_logits(logits))
+            known = own_head(self.by_domain(logits), domains.clamp(min=0)).where(trained, self.class_logits(logits))
             scores["known_domain"] = known.cpu().numpy()
         return scores

@@ -10,7 +10,6 @@ Training reads no bias labels. The published results choose the checkpoint by `s
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -18,10 +17,9 @@ from pydantic import Field
 
 from orbis_ray.errors import StageError
 from orbis_ray.methods.vanilla import Vanilla
-from orbis_ray.models.weights import load_weights
 from orbis_ray.settings import PositiveShare, Settings
 from orbis_ray.training.method import Method
-from orbis_ray.training.spec import Part, TrialSpec
+from orbis_ray.training.spec import TrialSpec
 
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context
@@ -44,6 +42,7 @@ def with_copies(wrong: np.ndarray, upweight: int) -> np.ndarray:
 class Jtt(Method):
     name = "jtt"
     Settings = JttSettings
+    allows_mixing = True
 
     @classmethod
     def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -52,13 +51,14 @@ class Jtt(Method):
     @classmethod
     def earlier(cls, settings: JttSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         share, train = settings.first_share, spec.train
-        first = replace(spec, method=Part(Vanilla, Vanilla.Settings()), addons=(), select="last").with_train(
+        first = spec.with_method(Vanilla).with_train(
             # Rounded, or 10% of 30 would be a little over 3.
             steps=train.steps and math.ceil(round(share * train.steps, 9)),
             epochs=train.epochs and round(share * train.epochs, 9),
             # These are shares of a run, and the rate should fall at the steps where the whole run's does.
             decay_every=min(1.0, train.decay_every / share),
             decay_after=min(1.0, train.decay_after / share),
+            warmup=min(1.0, train.warmup / share),
         )
         return {"first": first}
 
@@ -78,6 +78,5 @@ class Jtt(Method):
         return {"jtt_errors": int(self.wrong.sum())}
 
     def _first_model_errors(self) -> np.ndarray:
-        context, first = self.context, self.context.classifier().eval()
-        first.load_state_dict(load_weights(context.earlier["first"]))
-        return context.predict(first, context.data.pixels).argmax(1).cpu().numpy() != context.data.labels.label
+        context, first = self.context, self.context.earlier_network("first")
+        return context.predict(first, context.data.inputs).argmax(1).cpu().numpy() != context.data.labels.label

@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._difficulty import BiasAmplifying, DifficultySettings, LossTable, relative_difficulty
+from orbis_ray.methods._difficulty import BiasAmplifying, DifficultySettings, LossTable, hardness, relative_difficulty
 from orbis_ray.training.method import Batch, Terms
 from orbis_ray.training.state import Stateful
 
@@ -39,14 +39,14 @@ class Lff(BiasAmplifying):
 
     def losses(self, batch: Batch) -> Terms:
         biased_difficulty, biased_loss = self.context.once_per_step("biased", lambda: self._update_biased(batch))
-        losses = self.context.task.loss(self.outputs(batch)[1], batch.labels)
-        weights = relative_difficulty(biased_difficulty, self.table.update(batch.rows, losses))
-        return {"classification": (weights * losses).mean(), "biased": biased_loss}
+        logits = self.outputs(batch)[1]
+        weights = relative_difficulty(biased_difficulty, self.table.update(batch.rows, hardness(logits, batch.labels)))
+        return {"classification": (weights * self.example_losses(logits, batch)).mean(), "biased": biased_loss}
 
     def _update_biased(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         with self.context.seeded("dropout/biased", batch.step):
-            logits = self.biased.network(batch.images)
+            logits = self.biased.network(batch.inputs)
         loss = self.biased_loss(logits, batch.labels, batch.rows)
         self.biased.optimizer.descend(loss, batch.step)
-        difficulty = self.biased.table.update(batch.rows, self.context.task.loss(logits.detach(), batch.labels))
+        difficulty = self.biased.table.update(batch.rows, hardness(logits, batch.labels))
         return difficulty, loss.detach()

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from orbis_ray.lazy import F, torch
+from orbis_ray.methods._groups import bias_loss
 from orbis_ray.methods._refusals import frozen_backbone
 from orbis_ray.settings import NonNegative, Settings
 from orbis_ray.training.method import Batch, Method, Terms
@@ -47,6 +48,7 @@ class Lnl(Method):
     name = "lnl"
     Settings = LnlSettings
     needs_bias_labels = ("train",)
+    handles_unknown_bias = True
     cost = 2.0
 
     @classmethod
@@ -69,9 +71,8 @@ class Lnl(Method):
         return super().update(batch) | {"bias_prediction": self._unlearn(batch)}
 
     def _unlearn(self, batch: Batch) -> torch.Tensor:
-        assert batch.bias is not None
-        features = reverse_gradient(self.network.backbone(batch.images), self.settings.mu)
-        loss = F.cross_entropy(self.predictor(features), batch.bias)
+        features = reverse_gradient(self.network.backbone(batch.inputs), self.settings.mu)
+        loss = bias_loss(self.predictor(features), batch)
         own = self.optimizer.parameters
         gradients = torch.autograd.grad(loss, own + self.predictor_optimizer.parameters, allow_unused=True)
         self.optimizer.apply(gradients[: len(own)], batch.step)

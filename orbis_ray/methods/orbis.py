@@ -38,6 +38,8 @@ class Orbis(AddOn):
     Settings = OrbisSettings
     order = 20
     handles_multi_label = True
+    input_kinds = ("image",)
+    input_reason = "contrasts two augmented views"
     uses_pool = True
     uses_views = True
     only_adds_loss = True
@@ -54,14 +56,14 @@ class Orbis(AddOn):
         return frozen_backbone(cls.name, spec)
 
     def __init__(self, context: Context, settings: OrbisSettings, host: Method) -> None:
-        from orbis_ray.data.pixels import JoinedPixels
+        from orbis_ray.data.tensors import JoinedTensors
         from orbis_ray.models.networks import projection_head
 
         super().__init__(context, settings, host)
         self.head = context.module("orbis", lambda: projection_head(host.network.backbone.width))
         host.optimizer.add(self.head)
-        train = context.pixels["train"]
-        self.images = train if context.pool is None else JoinedPixels([train, context.pool])
+        train = context.inputs["train"]
+        self.images = train if context.pool is None else JoinedTensors([train, context.pool])
         size = settings.batch_size or context.spec.train.batch_size
         self.sampler = context.sampler("orbis/batches", np.arange(len(self.images)), size)
 

@@ -6,17 +6,13 @@ space. The paper says only that its labels come from cosine similarity in SimCLR
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from orbis_ray.data.manifest import Labels
 from orbis_ray.methods._pseudo_labels import PseudoLabelling
 from orbis_ray.settings import Settings
-
-if TYPE_CHECKING:
-    from orbis_ray.training.context import Context, TrainingSet
-    from orbis_ray.training.spec import TrialSpec
+from orbis_ray.training.context import Context, TrainingSet
+from orbis_ray.training.spec import TrialSpec
 
 
 class Pseudolabel(PseudoLabelling):
@@ -28,7 +24,7 @@ class Pseudolabel(PseudoLabelling):
     @classmethod
     def refusal(cls, settings: Settings, spec: TrialSpec) -> str | None:
         for part in spec.parts:
-            if "train" in part.kind.needs_bias_labels:
+            if "train" in part.kind.needs_bias_labels or (spec.finder and part.kind.uses_finder):
                 return (
                     f"{part.kind.name} needs a bias label for each training image, and pseudolabel's images have none"
                 )
@@ -36,12 +32,11 @@ class Pseudolabel(PseudoLabelling):
 
     @classmethod
     def training_set(cls, context: Context, settings: Settings) -> TrainingSet:
-        from orbis_ray.data.pixels import JoinedPixels
-        from orbis_ray.training.context import TrainingSet
+        from orbis_ray.data.tensors import JoinedTensors
 
-        pixels = JoinedPixels([context.data.pixels, cls.pool(context)])
+        inputs = JoinedTensors([context.data.inputs, cls.pool(context)])
         assert context.pool_classes is not None
-        return TrainingSet(pixels, Labels(np.concatenate([context.data.labels.label, context.pool_classes])))
+        return TrainingSet(inputs, Labels(np.concatenate([context.data.labels.label, context.pool_classes])))
 
     def pseudo_labels(self, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         assert self.context.pool_classes is not None

@@ -61,6 +61,8 @@ def hsic(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
 class Rebias(Method):
     name = "rebias"
     Settings = RebiasSettings
+    input_kinds = ("image",)
+    input_reason = "relies on a network that sees small patches"
     cost = 4.0
 
     @classmethod
@@ -86,18 +88,18 @@ class Rebias(Method):
         kernel = rbf_kernel(self.outputs(batch)[0], self.settings.sigma)
         biased_loss = self._update_biased(batch, kernel.detach())
         with torch.no_grad():
-            biased_kernel = rbf_kernel(self.biased(batch.images), self.settings.sigma)
+            biased_kernel = rbf_kernel(self.biased(batch.inputs), self.settings.sigma)
         dependence = self.settings.weight * hsic(kernel, biased_kernel)
         return super().losses(batch) | {"hsic": dependence, "biased": biased_loss}
 
     def _update_biased(self, batch: Batch, kernel: torch.Tensor) -> torch.Tensor:
-        features = self.biased(batch.images)
+        features = self.biased(batch.inputs)
         loss = self.context.task.loss(self.biased_head(features), batch.labels).mean()
         loss = loss - self.settings.lambda_g * hsic(kernel, rbf_kernel(features, self.settings.sigma))
         self.biased_optimizer.descend(loss, batch.step)
         return loss.detach()
 
     def _biased_body(self) -> nn.Module:
-        from orbis_ray.methods._modules import bagnet18, pointwise_network
+        from orbis_ray.methods._rebias_networks import bagnet18, pointwise_network
 
         return bagnet18() if self.settings.network == "bagnet18" else pointwise_network(self.settings.widths)

@@ -11,15 +11,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from orbis_ray.lazy import F, torch
+from orbis_ray.lazy import torch
 from orbis_ray.methods._adversarial import Adversarial
-from orbis_ray.methods._groups import domains_of
+from orbis_ray.methods._groups import bias_loss
 from orbis_ray.training.method import Batch, Terms, total
 
 _SHORTEST_PROJECTED = 1e-5
 
 
 def projected_reversal(class_gradient: torch.Tensor, domain_gradient: torch.Tensor, alpha: float) -> torch.Tensor:
+    """g from g_c and g_d, for one parameter tensor."""
     squared_length = domain_gradient.square().sum()
     overlap = (class_gradient * domain_gradient).sum() / squared_length
     return class_gradient - (overlap.where(squared_length > _SHORTEST_PROJECTED**2, 0) + alpha) * domain_gradient
@@ -42,7 +43,7 @@ class Reversal(Adversarial):
 
     def classifier_turn(self, batch: Batch) -> Terms:
         terms, parameters = self.losses(batch) | self.context.addon_losses(batch), self.optimizer.parameters
-        domain_loss = F.cross_entropy(self.adversary(self.exposed(batch)), domains_of(batch))
+        domain_loss = bias_loss(self.adversary(self.exposed(batch)), batch)
         for_domain = torch.autograd.grad(domain_loss, parameters, retain_graph=True, allow_unused=True)
         for_class = torch.autograd.grad(total(terms), parameters, allow_unused=True)
         gradients = [

@@ -10,9 +10,9 @@ of fewer than 512 features.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from orbis_ray.data.augment import augment
 from orbis_ray.lazy import F, nn, torch
 from orbis_ray.methods._refusals import frozen_backbone
 from orbis_ray.settings import Count, NonNegative, Settings
@@ -47,6 +47,7 @@ def _hidden(inputs: int, outputs: int) -> list[nn.Module]:
 
 
 def projector(features: int, width: int, last_relu: bool) -> nn.Module:
+    """The head that gives z."""
     plain = [nn.Linear(width, width, bias=False), nn.BatchNorm1d(width, affine=False)]
     return nn.Sequential(
         *_hidden(features, width), *_hidden(width, width), *(_hidden(width, width) if last_relu else plain)
@@ -54,6 +55,7 @@ def projector(features: int, width: int, last_relu: bool) -> nn.Module:
 
 
 def predictor(width: int) -> nn.Module:
+    """The head that gives p from z."""
     bottleneck = max(1, width // 4)
     return nn.Sequential(*_hidden(width, bottleneck), nn.Linear(bottleneck, width))
 
@@ -63,6 +65,8 @@ class SimSiam(AddOn):
     Settings = SimSiamSettings
     order = 50
     handles_multi_label = True
+    input_kinds = ("image",)
+    input_reason = "compares two augmented views"
     uses_views = True
     cost = 1.5
 
@@ -80,7 +84,8 @@ class SimSiam(AddOn):
         self.last_projections: torch.Tensor | None = None
 
     def prepare(self, batch: Batch) -> Batch:
-        return self.context.once_per_step("simsiam/views", lambda: self._two_views(batch))
+        views = self.context.once_per_step("simsiam/views", lambda: self._two_views(batch))
+        return replace(batch.map(lambda tensor: torch.cat([tensor, tensor])), inputs=views)
 
     def losses(self, batch: Batch) -> Terms:
         if not self.settings.weight:
@@ -95,15 +100,13 @@ class SimSiam(AddOn):
             return {}
         return {"simsiam_spread": F.normalize(self.last_projections).std(0, correction=0).norm().item()}
 
-    def _two_views(self, batch: Batch) -> Batch:
+    def _two_views(self, batch: Batch) -> torch.Tensor:
         spec = self.context.spec
         kind = spec.train.augment if self.settings.augment == "train" and spec.train.augment != "none" else "views"
 
         def view(number: int) -> torch.Tensor:
-            return augment(batch.pixels, kind, spec.views, self.context.rng(f"simsiam/view {number}", batch.step))
+            return self.context.augmented(batch.raw, f"simsiam/view {number}", batch.step, kind)
 
         # Where it can, the first view stays the one that the host alone would see, so that the two trials are paired.
-        first = batch.images if kind == spec.train.augment else view(1)
-        labels, rows, pixels = (torch.cat([each, each]) for each in (batch.labels, batch.rows, batch.pixels))
-        bias = None if batch.bias is None else batch.bias.repeat(2)
-        return Batch(batch.step, torch.cat([first, view(2)]), labels, bias, rows, pixels)
+        first = batch.inputs if kind == spec.train.augment else view(1)
+        return torch.cat([first, view(2)])

@@ -6,3 +6,4 @@ from orbis_ray.training.method import Method
 class Vanilla(Method):
     name = "vanilla"
     handles_multi_label = True
+    allows_mixing = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 from typing import Any
 
@@ -11,17 +12,20 @@ import numpy as np
 from orbis_ray.lazy import torch
 from orbis_ray.models.weights import weights_bytes
 from orbis_ray.store import files
-from orbis_ray.store.entries import Store
+from orbis_ray.store.entries import Store, array_bytes
 from orbis_ray.store.hashing import content_digest
 
 _LAYOUT = "layout"
 
 
 class Checkpoints:
+    """The saved states of one unfinished run, of which only the newest is kept."""
+
     def __init__(self, store: Store, key: str) -> None:
         self._folder = f"{store.root}/checkpoints/{key}"
 
     def save(self, step: int, state: Any) -> None:
+        """Write the state after `step` updates, and then delete the older ones."""
         content = encode(state)
         name = f"{step:012d}-{content_digest(content).hex()}"
         with contextlib.suppress(FileNotFoundError):  # another sweep has finished the same trial, and is clearing up
@@ -42,28 +46,34 @@ class Checkpoints:
         return None
 
     def clear(self) -> None:
+        """Delete them all."""
         with contextlib.suppress(OSError):  # as above: the other sweep then clears it
             files.delete(self._folder)
 
 
 def encode(state: Any) -> bytes:
-    """Nested lists and dicts of tensors, arrays and JSON scalars."""
+    """The content of a checkpoint, from nested lists and dicts of tensors, arrays and JSON scalars."""
     tensors: dict[str, torch.Tensor] = {}
 
     def layout(value: Any) -> Any:
         if isinstance(value, torch.Tensor | np.ndarray):
             name = str(len(tensors))
-            tensors[name] = value if isinstance(value, torch.Tensor) else torch.tensor(value)
+            tensors[name] = value if isinstance(value, torch.Tensor) else _as_tensor(array_bytes(value))
             return {"tensor": name, "device": value.device.type} if isinstance(value, torch.Tensor) else {"array": name}
         if isinstance(value, dict):
             return {"items": [[name, layout(item)] for name, item in value.items()]}  # JSON's keys cannot be integers
         return [layout(item) for item in value] if isinstance(value, list | tuple) else value
 
-    text = bytearray(json.dumps(layout(state)).encode())
-    return weights_bytes({**tensors, _LAYOUT: torch.frombuffer(text, dtype=torch.uint8)})
+    text = json.dumps(layout(state)).encode()
+    return weights_bytes({**tensors, _LAYOUT: _as_tensor(text)})
+
+
+def _as_tensor(content: bytes) -> torch.Tensor:
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
 
 def decode(content: bytes) -> Any:
+    """The state that `encode` was given."""
     from safetensors.torch import load
 
     tensors = load(content)
@@ -73,6 +83,8 @@ def decode(content: bytes) -> Any:
             return [rebuild(item) for item in node] if isinstance(node, list) else node
         if "items" in node:
             return {name: rebuild(item) for name, item in node["items"]}
-        return tensors[node["array"]].numpy() if "array" in node else tensors[node["tensor"]].to(node["device"])
+        if "array" in node:
+            return np.load(io.BytesIO(tensors[node["array"]].numpy().tobytes()), allow_pickle=False)
+        return tensors[node["tensor"]].to(node["device"])
 
     return rebuild(json.loads(tensors[_LAYOUT].numpy().tobytes()))

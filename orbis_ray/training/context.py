@@ -2,121 +2,230 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING, TypeVar
+import contextlib
+import copy
+import math
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from orbis_ray.data.augment import as_floats, augment
-from orbis_ray.data.manifest import Labels
-from orbis_ray.data.pixels import Pixels, open_pixels
+from orbis_ray.data.manifest import UNKNOWN, Labels
 from orbis_ray.data.views import ViewDraw
+from orbis_ray.errors import StageError
+from orbis_ray.lazy import nn, torch
 from orbis_ray.models.hardware import to_device, torch_seeded
-from orbis_ray.models.networks import Classifier, FeatureExtractor, Statistics, classification_head
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.models.weights import load_weights
 from orbis_ray.store.entries import Store
+from orbis_ray.store.hashing import array_digest
 from orbis_ray.streams import stream_rng, stream_seed
-from orbis_ray.training.adam import Adam
-from orbis_ray.training.method import AddOn, Batch, Terms
-from orbis_ray.training.optimizer import Optimizer, trainable
+from orbis_ray.training.batch import Batch, Terms
+from orbis_ray.training.findings import Findings
+from orbis_ray.training.inputs import TrialInputs
 from orbis_ray.training.sampling import Sampler
 from orbis_ray.training.shared import Shared
+from orbis_ray.training.spec import is_built_in
 
-if TYPE_CHECKING:
-    from orbis_ray.training.stage import TrainStage
+if TYPE_CHECKING:  # these import torch, and planning imports this file
+    from torch import Tensor
+
+    from orbis_ray.data.tensors import InputTensors
+    from orbis_ray.models.networks import Classifier, FeatureExtractor, Statistics
+    from orbis_ray.training.optimizer import Optimizer
 
 T = TypeVar("T")
-M = TypeVar("M", bound=nn.Module)
+M = TypeVar("M", bound="nn.Module")
 
 _FROZEN_SHARE = {"none": 0.0, "early": 0.5, "backbone": 1.0}
-_PIXELS_PER_EVALUATION_BATCH = 1 << 19
+_VALUES_PER_EVALUATION_BATCH = 3 << 19
+_TEXTS_PER_EVALUATION_BATCH = 256
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    pixels: Pixels
+    """The labelled examples that a method draws its batches from."""
+
+    inputs: InputTensors
     labels: Labels
 
     def __len__(self) -> int:
         return len(self.labels)
 
 
+class _Rows:
+    """Some rows of a set of inputs, numbered anew."""
+
+    def __init__(self, whole: InputTensors, rows: np.ndarray) -> None:
+        self._whole, self._rows = whole, rows
+        self.identity = f"{whole.identity}/{array_digest(rows)}"
+        self.shape = whole.shape
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def gather(self, rows: np.ndarray) -> Tensor:
+        return self._whole.gather(self._rows[rows])
+
+    def prefetch(self, rows: np.ndarray) -> None:
+        self._whole.prefetch(self._rows[rows])
+
+
 class Context:
-    def __init__(self, stage: TrainStage, store: Store, shared: Shared) -> None:
+    """A running trial as its components see it. All that they draw at random from here is a function of the seed."""
+
+    def __init__(self, stage: TrialInputs, store: Store, shared: Shared) -> None:
+        from orbis_ray.data.tensors import open_source
+
         self.spec = stage.spec.looped
         self.device = self.spec.hardware.claim()
-        self.task = stage.data.load_task(store)
-        self.pixels = {split: open_pixels(source, store, self.device) for split, source in stage.data.sources.items()}
+        self.has_plugins = stage.has_plugins
+        self.true_task = stage.data.load_task(store)
+        """The task with the data's own bias labels, which metrics are computed from. It is not for methods."""
+        self.findings: dict[str, Findings] = {}
+        """What the finder inferred about `train` and `val`, if the trial uses one."""
+        if stage.finder and self.spec.uses_finder:
+            splits = [split for split in ("train", "val") if split in stage.data.sources]
+            self.findings = {split: Findings.load(store[stage.finder], split) for split in splits}
+        self.task = self._task_for_method()
+        """The loss, the counts and each split's labels. Under a finder, the bias labels are the inferred ones."""
+        self.inputs = {split: open_source(source, store, self.device) for split, source in stage.data.sources.items()}
         """By split."""
-        self.size = stage.data.sources["train"].geometry.size
-        self.data = TrainingSet(self.pixels["train"], self.task.labels["train"])
+        self.shape = stage.data.sources["train"].shape
+        """The kind of input, and its size."""
+        self.size = self.shape.size
+        self.split_rows = self._usable_rows()
+        """The rows of the training split that `data` starts with: all, or those of known bias if only they serve."""
+        self.data = TrainingSet(self.inputs["train"], self.task.labels["train"])
         """What the method trains on: the training split, unless an add-on has changed it."""
-        self.pool = open_pixels(stage.pool.source, store, self.device) if stage.pool else None
+        if len(rows := self.split_rows) < len(self.data):
+            self.data = TrainingSet(cast("InputTensors", _Rows(self.data.inputs, rows)), self.data.labels.take(rows))
+        self.pool = open_source(stage.pool.source, store, self.device) if stage.pool else None
         """The open images that `orbis.pool` names; None for `none`."""
-        self.pool_classes = stage.pool.classes if stage.pool else None
+        self.pool_classes = copy.copy(stage.pool.classes) if stage.pool else None
         """The nearest class of each, for a component with `uses_pool_classes`."""
         self.earlier = {name: store[ref] for name, ref in stage.earlier.items()}
-        self.addons: list[AddOn] = []
+        """The stored entries of the trials that the components named in `earlier`."""
+        self.addons: list[Any] = []
         self.steps = 0
         """The length of the schedule. It depends on the method's rows, so is known only once training starts."""
         self.steps_per_epoch = 0
         self._shared = shared
         self._host_identity = stage.host_identity
         self._initial_weights = store[stage.init] if stage.init else None
+        self._backbone_parameters: set[Tensor] = set()
+
+    @property
+    def pixels(self) -> dict[str, InputTensors]:
+        """`inputs`, under the name that code for images knows them by."""
+        return self.inputs
+
+    def _task_for_method(self) -> Any:
+        task, method = copy.copy(self.true_task), self.spec.method.kind
+        task.labels, task.label_smoothing = copy.deepcopy(task.labels), self.spec.train.label_smoothing
+        for split, labels in task.labels.items():
+            if found := self.findings.get(split):
+                task.labels[split] = replace(labels.without_bias(), bias=found.bias, aligned=~found.conflicting)
+            elif self.findings or (method.finds_bias and split not in method.needs_bias_labels):
+                task.labels[split] = labels.without_bias()
+        if self.findings:
+            # Counted on training alone, so that no validation label changes the shape of a network.
+            task.bias_values = max(2, int(self.findings["train"].bias.max()) + 1)
+            if val := self.findings.get("val"):
+                unseen = val.bias >= task.bias_values
+                task.labels["val"] = replace(task.labels["val"], bias=np.where(unseen, UNKNOWN, val.bias))
+        return task
+
+    def _usable_rows(self) -> np.ndarray:
+        labels = self.task.labels["train"]
+        kinds = [part.kind for part in self.spec.parts]
+        strict = [kind.name for kind in kinds if "train" in kind.needs_bias_labels and not kind.handles_unknown_bias]
+        if not strict or labels.bias is None or labels.known.all():
+            return np.arange(len(labels))
+        rows = np.flatnonzero(labels.known)
+        if lost := np.flatnonzero(~self.task.memberships("train")[rows].any(0)).tolist():
+            raise StageError(
+                f"{strict[0]} trains on the rows whose bias is known, and class number {lost[0]} has none. "
+                f"Join a finder, as in {strict[0]}+committee."
+            )
+        return rows
 
     # Randomness
 
     def rng(self, stream: str, step: int = 0) -> np.random.Generator:
+        """A NumPy generator that depends on the seed, this name and this step alone."""
         return stream_rng(self.spec.seed, stream, step)
 
-    def seeded(self, stream: str, step: int = 0) -> AbstractContextManager[None]:
-        """Within it, torch's own draws (initialisation, dropout) come from this stream."""
-        return torch_seeded(stream_seed(self.spec.seed, stream, step), self.device)
+    def seeded(self, stream: str, step: int = 0) -> contextlib.AbstractContextManager[None]:
+        """Within it, the global generators' draws (initialisation, dropout) come from this stream."""
+        return (_all_seeded if self.has_plugins else torch_seeded)(
+            stream_seed(self.spec.seed, stream, step), self.device
+        )
 
     # Networks. The role names a stream, so every method's "main" network starts from the same weights.
 
     def module(self, role: str, make: Callable[[], M]) -> M:
+        """`make()` on the device, with weights drawn from the stream of this role."""
         with self.seeded(f"init/{role}"):
             return make().to(self.device)
 
     def extractor(self, body: nn.Module) -> FeatureExtractor:
-        """Any module from images to vectors, given this trial's standardisation and precision."""
-        return FeatureExtractor(body, self.size, self._statistics(), self.spec.hardware.precision)
+        """Any module from inputs to vectors, given this trial's standardisation and precision."""
+        from orbis_ray.models.networks import FeatureExtractor
+
+        return FeatureExtractor(body, self.shape, self._statistics(), self.spec.hardware.precision)
 
     def backbone(self, role: str = "main") -> FeatureExtractor:
-        extractor = self.module(f"{role}/backbone", lambda: self.extractor(self.spec.backbone.build(self.size)))
+        """The trial's model without a head, with its initial weights and frozen as `train.freeze` says."""
+        extractor = self.module(f"{role}/backbone", lambda: self.extractor(self.spec.backbone.build_for(self.shape)))
         if self._initial_weights:
             extractor.body.load_state_dict(load_weights(self._initial_weights))
         extractor.freeze(_FROZEN_SHARE[self.spec.train.freeze])
+        self._backbone_parameters.update(extractor.parameters())
         return extractor
 
     def head(self, role: str, width: int, outputs: int | None = None) -> nn.Module:
+        """A `train.head` from `width` features to `outputs` logits, by default one for each class."""
+        from orbis_ray.models.networks import classification_head
+
         kind = self.spec.train.head
         return self.module(f"{role}/head", lambda: classification_head(kind, width, outputs or self.task.classes))
 
     def classifier(self, role: str = "main", outputs: int | None = None) -> Classifier:
+        """A backbone and a head."""
+        from orbis_ray.models.networks import Classifier
+
         backbone = self.backbone(role)
         return Classifier(backbone, self.head(role, backbone.width, outputs))
 
-    def optimizer(self, *modules: nn.Module) -> Optimizer:
-        """The recipe's optimiser and schedule, for these modules."""
+    def optimizer(self, *modules: nn.Module, lr_scale: float = 1.0) -> Optimizer:
+        """The recipe's optimiser and schedule for these modules, at `lr_scale` times its rates."""
+        from orbis_ray.training.optimizer import recipe_optimizer
+
         train = self.spec.train
-        groups = [{"params": trainable(modules), "weight_decay": train.weight_decay}]
-        is_adam = train.optimizer == "adam"
-        inner = Adam(groups, train.momentum) if is_adam else torch.optim.SGD(groups, momentum=train.momentum)
-        return Optimizer(inner, lambda step: train.lr * train.lr_factor(step, self.steps))
+        optimizer = recipe_optimizer(
+            train, lambda step: lr_scale * train.lr * train.lr_factor(step, self.steps), self._backbone_parameters
+        )
+        optimizer.add(*modules)
+        return optimizer
+
+    def earlier_network(self, name: str, network: nn.Module | None = None) -> Any:
+        """`network`, by default a plain classifier, with the weights of that earlier trial and in evaluation mode."""
+        network = self.classifier() if network is None else network
+        network.load_state_dict(load_weights(self.earlier[name]))
+        return network.eval()
 
     def _statistics(self) -> Statistics | None:
         name = self.spec.train.normalize
-        if name == "weights" and self._initial_weights:
-            return self._initial_weights.meta["statistics"]
-        return _measured_statistics(self.pixels["train"]) if name == "train" else STATISTICS.get(name)
+        if name == "train":
+            return self.inputs["train"].statistics
+        if self.shape.kind != "image":
+            return None
+        is_inherited = name == "weights" and self._initial_weights
+        return self._initial_weights.meta["statistics"] if is_inherited else STATISTICS.get(name)
 
     # Batches
 
@@ -125,23 +234,44 @@ class Context:
         return to_device(array.astype(np.int64) if array.dtype.kind in "iu" else array, self.device)
 
     def sampler(self, stream: str, rows: np.ndarray, batch_size: int, weights: np.ndarray | None = None) -> Sampler:
+        """A function from a step to the rows of its batch: shuffled passes or, given `weights`, weighted draws."""
         return Sampler(rows, batch_size, self.spec.seed, stream, weights)
 
     def batch(self, sampler: Sampler, step: int, stream: str = "augment") -> Batch:
         """The labelled batch that `sampler` draws from `data` at this step."""
-        kind, labels = self.spec.train.augment, self.data.labels
 
-        def images() -> tuple[np.ndarray, Tensor, Tensor]:
+        def fetch() -> tuple[np.ndarray, Tensor, Tensor]:
             rows = sampler(step)
-            pixels = self.data.pixels.gather(rows)
-            return rows, pixels, augment(pixels, kind, self.spec.views, self.rng(stream, step))
+            raw = self.data.inputs.gather(rows)
+            if self.pool:  # only open images may be too many to pack
+                self.data.inputs.prefetch(sampler(step + 1))
+            return rows, raw, self.augmented(raw, stream, step)
 
-        key = ("batch", self.data.pixels.identity, sampler.identity, stream, step, kind, self.spec.views)
-        rows, pixels, augmented = self._shared.this_step(key, images)
+        views = self.spec.views if self.spec.train.augment == "views" else None
+        key = ("batch", self.data.inputs.identity, sampler.identity, stream, step, self.spec.train.augment, views)
+        rows, raw, inputs = self._shared.this_step(key, fetch)
+        return self._labelled(step, rows, self._own(raw), self._own(inputs))
+
+    def batch_of(self, rows: np.ndarray, step: int, stream: str) -> Batch:
+        """These rows of `data` as a batch, for a method that picks its own. `stream` seeds the augmentation."""
+        raw = self.data.inputs.gather(rows)
+        return self._labelled(step, rows, raw, self.augmented(raw, stream, step))
+
+    def augmented(self, raw: Tensor, stream: str, step: int, kind: str | None = None) -> Tensor:
+        """Stored inputs as networks take them, under a value of `train.augment`: by default the trial's."""
+        kind = kind or self.spec.train.augment
+        return as_floats(raw) if kind == "none" else augment(raw, kind, self.spec.views, self.rng(stream, step))
+
+    def _labelled(self, step: int, rows: np.ndarray, raw: Tensor, inputs: Tensor) -> Batch:
+        labels = self.data.labels
         bias = None if labels.bias is None else self.tensor(labels.bias[rows])
-        return Batch(step, augmented, self.tensor(labels.label[rows]), bias, self.tensor(rows), pixels)
+        return Batch(step, inputs, self.tensor(labels.label[rows]), bias, self.tensor(rows), raw)
 
-    def view_pairs(self, pixels: Pixels, sampler: Sampler, step: int, stream: str) -> Tensor:
+    def _own(self, shared: Tensor) -> Tensor:
+        """A plug-in may edit what it is given, so gets a copy. That would add a tenth to the step of a small MLP."""
+        return shared.clone() if self.has_plugins else shared
+
+    def view_pairs(self, pixels: InputTensors, sampler: Sampler, step: int, stream: str) -> Tensor:
         """float32 [2B, 3, size, size]: one contrastive view of each image that `sampler` draws, then another."""
 
         seed, settings, count = self.spec.seed, self.spec.views, 2 * sampler.batch_size
@@ -152,16 +282,20 @@ class Context:
         def views() -> Tensor:
             # Trials with other images still crop and colour them alike.
             drawn = self._shared.this_step(("draw", seed, stream, step, count, self.size, settings), draw)
-            return drawn.apply(pixels.gather(np.tile(sampler(step), 2)))
+            raw = pixels.gather(np.tile(sampler(step), 2))
+            pixels.prefetch(sampler(step + 1))
+            return drawn.apply(raw)
 
-        return self._shared.this_step(("views", pixels.identity, sampler.identity, stream, step, settings), views)
+        key = ("views", pixels.identity, sampler.identity, stream, step, settings)
+        return self._own(self._shared.this_step(key, views))
 
-    def predict(self, network: Callable[[Tensor], Tensor], pixels: Pixels) -> Tensor:
-        """The outputs for all of `pixels`, unaugmented and without gradients. The caller sets evaluation mode."""
-        size = max(64, _PIXELS_PER_EVALUATION_BATCH // self.size**2)
+    def predict(self, network: Callable[[Tensor], Tensor], inputs: InputTensors) -> Tensor:
+        """The outputs for all of `inputs`, unaugmented and without gradients. The caller sets evaluation mode."""
+        size = max(64, _VALUES_PER_EVALUATION_BATCH // math.prod(self.shape.dimensions))
+        size = _TEXTS_PER_EVALUATION_BATCH if self.shape.kind == "text" else size
         with torch.no_grad():
-            batches = (np.arange(start, min(start + size, len(pixels))) for start in range(0, len(pixels), size))
-            return torch.cat([network(as_floats(pixels.gather(rows))) for rows in batches])
+            batches = (np.arange(start, min(start + size, len(inputs))) for start in range(0, len(inputs), size))
+            return torch.cat([network(as_floats(inputs.gather(rows))) for rows in batches])
 
     # Add-ons and lockstep
 
@@ -170,11 +304,12 @@ class Context:
         terms: Terms = {}
         for addon in self.addons:
             with self.seeded(f"dropout/{addon.name}", batch.step):
-                terms |= addon.losses(batch)
+                # The host's backward pass still needs the batch as it was.
+                terms |= addon.losses(batch if is_built_in(type(addon)) else batch.map(torch.clone))
         return terms
 
     def share(self, name: str, make: Callable[[], T]) -> T:
-        """One object for all trials in lockstep that differ only in add-ons that merely add a loss.
+        """One object for all trials in lockstep that differ only in built-in add-ons that merely add a loss.
 
         It must not depend on the evaluated network, and must change only inside `once_per_step`.
         """
@@ -185,11 +320,15 @@ class Context:
         return self._shared.this_step((name, self._host_identity), compute)
 
 
-@lru_cache(maxsize=2)
-def _measured_statistics(pixels: Pixels) -> Statistics:
-    sums = torch.zeros(2, 3, dtype=torch.float64)
-    for rows in np.array_split(np.arange(len(pixels)), len(pixels) // 256 + 1):
-        images = as_floats(pixels.gather(rows))
-        sums += torch.stack([images.mean((2, 3)), images.square().mean((2, 3))]).double().sum(1).cpu()
-    mean, mean_square = sums / len(pixels)
-    return mean.tolist(), (mean_square - mean**2).clamp(min=1e-6).sqrt().tolist()
+@contextlib.contextmanager
+def _all_seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """`torch_seeded`, and the same for Python's and NumPy's global generators, which only plug-ins draw from."""
+    python, numpy = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    try:
+        with torch_seeded(seed, device):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

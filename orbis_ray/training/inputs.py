@@ -1,20 +1,25 @@
 """The data of a trial, in the small form that travels to a worker."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.manifest import Labels, Manifest
-from orbis_ray.data.pack import PixelSource
+from orbis_ray.data.pack import source_for
+from orbis_ray.data.sources import Source
 from orbis_ray.graph.stage import Progress, Stage
-from orbis_ray.store.entries import Output, Store
+from orbis_ray.models.backbone import Backbone
+from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import array_digest, value_digest
+from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.task import TASKS, Task
 
 
 class LabelsStage(Stage):
+    """Puts every split's labels in the store, where workers read them."""
+
     kind = "labels"
 
     def __init__(self, manifest: Manifest) -> None:
@@ -23,7 +28,7 @@ class LabelsStage(Stage):
             for name, split in manifest.splits.items()
             for field, array in split.labels.arrays().items()
         }
-        self.label = f"{len(manifest.splits['train']):,} training images"
+        self.label = f"{len(manifest.splits['train']):,} training examples"
 
     def inputs(self) -> dict[str, Any]:
         return {name: array_digest(array) for name, array in self.arrays.items()}
@@ -33,11 +38,12 @@ class LabelsStage(Stage):
 
 
 class TrialData:
-    """A labelled data set at one image size."""
+    """A labelled data set as stored tensors: images at one size, texts under one tokenizer, or vectors."""
 
-    def __init__(self, manifest: Manifest, geometry: Geometry) -> None:
+    def __init__(self, manifest: Manifest, geometry: Geometry, backbone: Backbone | None = None) -> None:
+        """Only images use `geometry`, and only texts the tokenizer of `backbone`."""
         labels = LabelsStage(manifest)
-        self.sources = {name: PixelSource(split.images, geometry) for name, split in manifest.splits.items()}
+        self.sources = {name: source_for(split.inputs, geometry, backbone) for name, split in manifest.splits.items()}
         self.stages: list[Stage] = [labels, *(stage for source in self.sources.values() for stage in source.stages)]
         self.headline = manifest.headline
         self.task_kind = TASKS[manifest.task]
@@ -48,10 +54,10 @@ class TrialData:
 
     def layout(self) -> dict[str, Any]:
         """Where the store has this data, as JSON values. With it, a model is exported without the original files."""
-        sources = {name: {"count": s.count, "shards": list(map(str, s.shards))} for name, s in self.sources.items()}
+        geometry = self.sources["train"].geometry
         return {
-            "sources": sources,
-            "geometry": asdict(self.sources["train"].geometry),
+            "sources": {name: source.layout() for name, source in self.sources.items()},
+            "geometry": geometry and asdict(geometry),
             "labels": str(self._labels),
             "counts": self._counts,
             "task": self.task_kind.name,
@@ -59,6 +65,7 @@ class TrialData:
         }
 
     def load_task(self, store: Store) -> Task:
+        """The data set's task, with its labels."""
         entry = store[self._labels]
         arrays: dict[str, dict[str, np.ndarray]] = {split: {} for split in self.sources}
         for name in entry.sizes:
@@ -74,9 +81,30 @@ class TrialData:
 class Pool:
     """The open images that a trial draws on."""
 
-    source: PixelSource
+    source: Source
     classes: np.ndarray | None = None
     """The nearest class of each, if the trial reads it."""
 
     def describe(self) -> dict[str, Any]:
+        """JSON values for a key."""
         return {"images": self.source.identity, "classes": None if self.classes is None else array_digest(self.classes)}
+
+
+class TrialInputs(Protocol):
+    """All that a trial is run from. Its stage has these attributes."""
+
+    spec: TrialSpec
+    data: TrialData
+    pool: Pool | None
+    init: Ref | None
+    """The weights that every backbone starts from."""
+    earlier: dict[str, Ref]
+    finder: Ref | None
+    has_plugins: bool
+    """Whether it runs any code from outside this package."""
+    evaluations: int | None
+    """If set, the trial pauses after this many evaluations."""
+
+    @property
+    def host_identity(self) -> str:
+        """Equal for trials in lockstep that may share networks."""

@@ -3,77 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.settings import Settings
+from orbis_ray.training.batch import Batch, Terms, total
+from orbis_ray.training.context import Context, TrainingSet
+from orbis_ray.training.spec import Declaration
 from orbis_ray.training.state import Stateful
+from orbis_ray.training.task import Task
 
-if TYPE_CHECKING:
-    from orbis_ray.training.context import Context, TrainingSet
-    from orbis_ray.training.spec import TrialSpec
-    from orbis_ray.training.task import Task
-
-Terms = dict[str, "torch.Tensor"]
-"""Named scalar losses, already weighted: their sum is minimised, and each is drawn as a learning curve."""
+__all__ = ["AddOn", "Batch", "Component", "Method", "Terms", "total"]
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Trials in lockstep share a batch, so nothing may change its tensors in place."""
-
-    step: int
-    images: torch.Tensor
-    """float32 [B, 3, size, size] in [0, 1], augmented."""
-    labels: torch.Tensor
-    bias: torch.Tensor | None
-    rows: torch.Tensor
-    """[B] positions in the training set: each image's stable id."""
-    pixels: torch.Tensor
-    """uint8 [B, 3, size, size], before augmentation."""
-
-
-class Component(Stateful):
-    """What methods and add-ons have in common. Their attributes are checkpointed without being listed."""
-
-    name: ClassVar[str]
-    Settings: ClassVar[type[Settings]] = Settings
-    """The settings under this component's name."""
-    needs_bias_labels: ClassVar[tuple[str, ...]] = ()
-    """The splits that must have them: `train`, `val`."""
-    handles_multi_label: ClassVar[bool] = False
-    uses_pool: ClassVar[bool] = False
-    """Whether it draws on the open images that `orbis.pool` names."""
-    uses_pool_classes: ClassVar[bool] = False
-    """Whether it also reads the nearest class of each of those images."""
-    uses_views: ClassVar[bool] = False
-    """Whether it reads the `views.*` settings."""
-    cost: ClassVar[float] = 1.0
-    """Its work in a step, roughly, in forward and backward passes of one batch."""
-
-    not_state: ClassVar[tuple[str, ...]] = ("context", "host", "_outputs")
+class Component(Declaration, Stateful):
+    """What methods, add-ons and finders have in common. Their attributes are checkpointed without being listed."""
 
     def __init__(self, context: Context, settings: Any) -> None:
         self.context = context
         self.settings = settings
-
-    @classmethod
-    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
-        """Dotted settings that replace the data set's defaults. `given` is what the user wrote, not yet checked."""
-        return {}
-
-    @classmethod
-    def refusal(cls, settings: Any, spec: TrialSpec) -> str | None:
-        """Why this cannot work in such a trial, if it cannot."""
-        return None
-
-    @classmethod
-    def earlier(cls, settings: Any, spec: TrialSpec) -> dict[str, TrialSpec]:
-        """Trials on the same data to run first, usually `spec` with changes. They arrive in `context.earlier`."""
-        return {}
+        self.adopt_class_attributes()
 
     def notes(self) -> dict[str, Any]:
         """JSON values for the trial's record."""
@@ -93,13 +43,21 @@ class Method(Component):
     """If so, validation scores are training scores, and cannot rank trials."""
     trains: ClassVar[bool] = True
     """If not, it leaves the recipe and the add-ons to its `earlier` trials, and does its own work in `finish`."""
+    allows_mixing: ClassVar[bool] = False
+    """Whether it reads a batch's labels only in `label_losses`, so that its inputs may be blends of two examples."""
+    finds_bias: ClassVar[bool] = False
+    """Whether it is a finder, which is shown no bias labels but those that it `needs_bias_labels` for."""
+
+    not_state = ("_outputs",)
 
     def __init__(self, context: Context, settings: Any) -> None:
         super().__init__(context, settings)
         self.network: Any = self.build_network()
-        """The evaluated network, from images to logits. Its weights are the trial's stored model."""
+        """The evaluated network, from inputs to logits. Its weights are the trial's stored model."""
         self.optimizer = context.optimizer(self.network)
-        self._outputs: tuple[Batch, torch.Tensor, torch.Tensor] | None = None
+        self._outputs: tuple[torch.Tensor, torch.Tensor, torch.Tensor] | None = None
+        self.is_reweighted = False
+        """Whether `example_losses` has run, without which add-ons cannot reweight or mix."""
 
     @classmethod
     def rules_on(cls, task: Task) -> dict[str, str]:
@@ -118,16 +76,27 @@ class Method(Component):
         """One weight for each of `training_rows`, to draw batches with replacement rather than in passes."""
         return None
 
-    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The backbone's features and the logits."""
-        features = self.network.backbone(images)
+        features = self.network.backbone(inputs)
         return features, self.network.head(features)
 
     def outputs(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        """`forward` on the batch, computed once for the method and its add-ons."""
-        if self._outputs is None or self._outputs[0] is not batch:
-            self._outputs = (batch, *self.forward(batch.images))
+        """`forward` on the batch, computed once in a step for the method and its add-ons."""
+        seen = self._outputs and self._outputs[0]
+        # A plug-in add-on has a copy of the batch, which it may have edited.
+        if seen is None or not (seen is batch.inputs or (self.context.has_plugins and seen.equal(batch.inputs))):
+            self.keep_outputs(batch, *self.forward(batch.inputs))
+        assert self._outputs
         return self._outputs[1:]
+
+    def keep_outputs(self, batch: Batch, features: torch.Tensor, logits: torch.Tensor) -> None:
+        """Have `outputs` give these for the rest of the step, for a method that computes them in another way."""
+        self._outputs = (batch.inputs, features, logits)
+
+    def forget_outputs(self) -> None:
+        """Have `outputs` run the network again. This happens by itself after each step."""
+        self._outputs = None
 
     def class_logits(self, logits: torch.Tensor) -> torch.Tensor:
         """[B, classes] from the network's logits, for a method whose head has more outputs than classes."""
@@ -137,8 +106,23 @@ class Method(Component):
         """[B, heads, outputs] from the network's logits, for a method with several heads that train apart."""
         return logits[:, None]
 
+    def label_losses(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """[B] losses of the evaluated network's logits against the batch's labels."""
+        return self.context.task.loss(logits, batch.labels)
+
+    def example_losses(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """[B] `label_losses`, blended if the batch is mixed, and reweighted by the add-ons. Train on these."""
+        losses = self.label_losses(logits, batch)
+        if batch.partner is not None and batch.share is not None:
+            losses = torch.lerp(self.label_losses(logits, batch.partner), losses, batch.share)
+        for addon in self.context.addons:
+            losses = addon.reweight(losses, batch)
+        self.is_reweighted = True
+        return losses
+
     def losses(self, batch: Batch) -> Terms:
-        return {"classification": self.context.task.loss(self.outputs(batch)[1], batch.labels).mean()}
+        """The terms that the evaluated network minimises."""
+        return {"classification": self.example_losses(self.outputs(batch)[1], batch).mean()}
 
     def update(self, batch: Batch) -> Terms:
         """One step of training. Returns the terms to draw as curves."""
@@ -162,6 +146,8 @@ class AddOn(Component):
     only_adds_loss: ClassVar[bool] = False
     """True promises to leave the host's batches and its other networks alone, so lockstep trials may share those."""
 
+    not_state = ("host",)
+
     def __init__(self, context: Context, settings: Any, host: Method) -> None:
         super().__init__(context, settings)
         self.host = host
@@ -173,24 +159,28 @@ class AddOn(Component):
 
     @classmethod
     def training_set(cls, context: Context, settings: Any) -> TrainingSet:
-        """The labelled images that the host is built on."""
+        """The labelled examples that the host is built on."""
         return context.data
 
     def prepare(self, batch: Batch) -> Batch:
-        """The batch as the host should see it."""
+        """The batch as the host should see it. It may be `mixed_with` another if the host `allows_mixing`."""
         return batch
 
+    def reweight(self, losses: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """The [B] losses that the host's evaluated network should train on, given the host's own."""
+        return losses
+
+    def biased_loss(self, logits: torch.Tensor, labels: torch.Tensor, rows: torch.Tensor) -> torch.Tensor | None:
+        """A scalar to train the host's biased network on in place of the host's choice, if the host has one."""
+        return None
+
     def losses(self, batch: Batch) -> Terms:
+        """The terms that it adds to the host's."""
         return {}
 
     def after_update(self, batch: Batch) -> None:
-        pass
+        """Called at the end of each step."""
 
     def evaluating(self) -> contextlib.AbstractContextManager[Any]:
         """Surrounds each evaluation, for an add-on that swaps in other weights."""
         return contextlib.nullcontext()
-
-
-def total(terms: Terms) -> torch.Tensor:
-    first, *rest = terms.values()
-    return sum(rest, first)

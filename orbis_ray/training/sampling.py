@@ -4,9 +4,10 @@ import numpy as np
 
 from orbis_ray.store.hashing import array_digest, value_digest
 from orbis_ray.streams import stream_rng
+from orbis_ray.training.state import Stateful
 
 
-class Sampler:
+class Sampler(Stateful):
     """Shuffled passes over `rows` without their last partial batch or, given `weights`, draws with replacement."""
 
     def __init__(

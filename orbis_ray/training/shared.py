@@ -42,4 +42,5 @@ class Shared:
         return result
 
     def end_step(self) -> None:
+        """Forget this step's values, once every run has taken the step."""
         self._results.clear()

@@ -16,12 +16,14 @@ from orbis_ray.training.checkpoints import Checkpoints
 from orbis_ray.training.inputs import Pool, TrialData
 from orbis_ray.training.loop import LoopStage, Run
 from orbis_ray.training.shared import Shared
-from orbis_ray.training.spec import TrialSpec
+from orbis_ray.training.spec import TrialSpec, is_built_in
 
 _STEP_OVERHEAD_SECONDS = 3e-4
 
 
 class TrainStage(LoopStage):
+    """One trial as a unit of the build: its key, what it needs first, and its cost."""
+
     kind = TRIAL_KIND
     memory_advice = "Lower train.batch_size or data.size, or raise resources.gpus or resources.cpus."
     evaluations: int | None = None
@@ -37,13 +39,19 @@ class TrainStage(LoopStage):
         self.earlier = {name: stage.ref for name, stage in earlier.items()}
         self.needs = [*data.stages, *(self.pool.source.stages if self.pool else ()), *earlier.values()]
         self.needs += [init] if init else []
+        finder = spec.finder_trial()
+        self.finder_stage = TrainStage(finder, data, pool, init) if finder else None
+        """The cell's finder. It is in this trial's key only if it changes training."""
+        self.finder = self.finder_stage.ref if self.finder_stage else None
+        self.needs += [self.finder_stage] if self.finder_stage else []
+        self.has_plugins = not all(map(is_built_in, self._classes()))
         self.label = f"{spec.name}, seed {spec.seed}"
         self.device = spec.hardware.device
         self.steps = spec.looped.train.total_steps(data.sources["train"].count)
         self.seconds = estimated_seconds(spec.looped, data)
         self.group = f"{data.identity}/{spec.seed}/{spec.train.batch_size}/{spec.backbone.name}"
         self.sort_key = f"{self.pool.source.identity if self.pool else ''}/{spec.name}"
-        self.is_large = spec.backbone.is_large(data.sources["train"].geometry.size)
+        self.is_large = spec.backbone.is_large(data.sources["train"].shape)
 
     def inputs(self) -> dict[str, Any]:
         return {
@@ -52,15 +60,20 @@ class TrainStage(LoopStage):
             "pool": self.pool.describe() if self.pool else None,
             "init": self.init.key if self.init else None,
             "earlier": {name: ref.key for name, ref in self.earlier.items()},
+            **({"finder": self.finder.key} if self.finder and self.spec.uses_finder else {}),
         }
 
     def code_roots(self) -> tuple[str, ...]:
-        kinds = (*(part.kind for part in self.spec.parts), type(self.spec.backbone), self.data.task_kind)
-        return (*super().code_roots(), *(kind.__module__ for kind in kinds))
+        return (*super().code_roots(), *(kind.__module__ for kind in self._classes()))
+
+    def _classes(self) -> tuple[type, ...]:
+        return (*(part.kind for part in self.spec.parts), type(self.spec.backbone), self.data.task_kind)
 
     @cached_property
     def host_identity(self) -> str:
-        """Equal for trials that differ only in add-ons that merely add a loss."""
+        """Equal for trials that differ only in add-ons that merely add a loss. A plug-in's is equal to no other."""
+        if self.has_plugins:
+            return self.ref.key
         host = replace(self.spec, addons=tuple(addon for addon in self.spec.addons if not addon.kind.only_adds_loss))
         pool = self.pool.describe() if self.pool and host.uses_pool else None
         return value_digest([host.describe(), self.data.identity, pool, self.init])
@@ -83,12 +96,16 @@ class TrainStage(LoopStage):
 
         return Trial(self, store, shared)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "finder_stage": None}
+
 
 def estimated_seconds(spec: TrialSpec, data: TrialData) -> float:
+    """A trial's rough cost on one core, without its earlier trials."""
     train = data.sources["train"]
-    steps, image = spec.train.total_steps(train.count), spec.backbone.seconds(train.geometry.size)
+    steps, one = spec.train.total_steps(train.count), spec.backbone.seconds(train.shape)
     passes = sum(part.kind.cost for part in spec.parts)
     evaluated = sum(source.count for source in data.sources.values()) - train.count
     evaluations = max(1, math.ceil(steps / spec.train.evaluation_period(steps)))
-    per_pass = _STEP_OVERHEAD_SECONDS + 3 * image * min(spec.train.batch_size, train.count)
-    return steps * passes * per_pass + evaluations * evaluated * image
+    per_pass = _STEP_OVERHEAD_SECONDS + 3 * one * min(spec.train.batch_size, train.count)
+    return steps * passes * per_pass + evaluations * evaluated * one

@@ -2,67 +2,71 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
+from collections import deque
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
 from orbis_ray.lazy import nn, torch
-
-_NOT_STATE = object()
+from orbis_ray.training.snapshot import Snapshot, attributes, is_users, restore
 
 
 class Stateful:
-    """Every attribute that is a module, optimiser, tensor, array or number, or a list or dict of them, is state."""
+    """An object whose attributes, and all that they hold, are its state. `snapshot.py` says what can be saved."""
 
     not_state: ClassVar[tuple[str, ...]] = ()
-    """Attributes that belong to someone else."""
-
-    def _own(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self.not_state}
+    """Attributes that never change, or belong to someone else. A subclass's names add to those of its bases."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: state for name, value in self._own().items() if (state := _state(value)) is not _NOT_STATE}
+        """The state as nested lists and dicts of tensors, arrays and JSON scalars."""
+        return {"state": Snapshot(self).content}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, saved in state.items():
-            setattr(self, name, _restored(getattr(self, name, None), saved))
+        """Take on a saved state. The object must have been made as the saved one was."""
+        restore(self, state["state"])
+
+    state_dict.is_automatic = True  # type: ignore[attr-defined]
+
+    def adopt_class_attributes(self) -> None:
+        """Copy the lists, tensors and the like in a plug-in's class body, which all its trials would share."""
+        for name in {name for base in type(self).__mro__ if is_users(base) for name in vars(base) if name[:2] != "__"}:
+            value = getattr(type(self), name)
+            if isinstance(value, list | dict | set | deque | np.ndarray | np.random.Generator | torch.Tensor):
+                vars(self).setdefault(name, copy.deepcopy(value))
 
     def train(self, mode: bool = True) -> None:
         """Put every module that this object holds in training or evaluation mode."""
-        waiting = list(self._own().values())
+        for module in self._modules():
+            module.train(mode)
+
+    @contextlib.contextmanager
+    def evaluation_mode(self) -> Iterator[None]:
+        """Within it, every module is in evaluation mode. Afterwards each submodule is in the mode that it had."""
+        held = self._modules()
+        modes = {module: module.training for each in held for module in each.modules()}
+        try:
+            self.train(False)
+            yield
+        finally:  # after an error too, since other trials may share a network
+            for module in held:
+                module.train(modes[module])  # for a class that does more in `train` than set the flag
+            for module, mode in modes.items():
+                module.training = mode
+
+    def _modules(self) -> list[nn.Module]:
+        found, waiting, seen = [], [self], set()
         while waiting:
-            value = waiting.pop()
-            if isinstance(value, nn.Module | Stateful):
-                value.train(mode)
-            elif isinstance(value, list | tuple | dict):
+            value: Any = waiting.pop()
+            if isinstance(value, int | float | str) or id(value) in seen:
+                continue
+            seen.add(id(value))
+            if isinstance(value, nn.Module):
+                found.append(value)
+            elif isinstance(value, list | tuple | deque | dict):
                 waiting += value.values() if isinstance(value, dict) else value
-
-
-def _state(value: Any) -> Any:
-    if hasattr(value, "state_dict"):
-        return value.state_dict()
-    if isinstance(value, list | tuple):
-        items = [_state(item) for item in value]
-        return _NOT_STATE if any(item is _NOT_STATE for item in items) else items
-    if isinstance(value, dict):
-        items = _state(list(value.values()))
-        return items if items is _NOT_STATE else dict(zip(value, items, strict=True))
-    if isinstance(value, np.generic):
-        return value.item()
-    return value if isinstance(value, torch.Tensor | np.ndarray | int | float | str | None) else _NOT_STATE
-
-
-def _restored(current: Any, saved: Any) -> Any:
-    """Restores in place where it can, since optimisers and other objects refer to the current one."""
-    if hasattr(current, "load_state_dict"):
-        current.load_state_dict(saved)
-        return current
-    if isinstance(current, torch.Tensor) and isinstance(saved, torch.Tensor) and current.shape == saved.shape:
-        current.detach().copy_(saved)
-        return current
-    if isinstance(current, list | tuple) and isinstance(saved, list) and len(current) == len(saved):
-        items = map(_restored, current, saved)
-        return list(items) if isinstance(current, list) else tuple(items)
-    if isinstance(current, dict) and isinstance(saved, dict):
-        return {name: _restored(current.get(name), item) for name, item in saved.items()}
-    return saved
+            elif isinstance(value, Stateful) or is_users(type(value)):
+                waiting += attributes(value).values()
+        return found

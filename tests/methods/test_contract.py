@@ -8,13 +8,15 @@ from itertools import product
 import pytest
 
 from orbis_ray.methods import METHODS
-from orbis_ray.store.entries import array_bytes
+from orbis_ray.training.finder import Finder
 from orbis_ray.training.method import AddOn
 from orbis_ray.training.stage import TrainStage
-from tests.stages import build, digits, no_progress, record, trial_spec
+from tests.method_trials import run
+from tests.stages import digits, record, trial_spec
 
 ADDONS = [name for name in METHODS.names() if issubclass(METHODS[name], AddOn)]
-HOSTS = ["vanilla", *(name for name in METHODS.names() if name not in (*ADDONS, "vanilla"))]
+FINDERS = [name for name in METHODS.names() if issubclass(METHODS[name], Finder)]
+HOSTS = ["vanilla", *(name for name in METHODS.names() if name not in (*ADDONS, *FINDERS, "vanilla"))]
 
 # Only what makes a component too slow, or leaves it idle, in a run of a few steps.
 BRIEF = {
@@ -47,30 +49,17 @@ def first_host(addon):
     return next(host for host in HOSTS if is_allowed(f"{host}+{addon}"))
 
 
-COMPONENTS = [*HOSTS, *(f"{first_host(addon)}+{addon}" for addon in ADDONS)]
+COMPONENTS = [
+    *HOSTS,
+    *(f"{first_host(addon)}+{addon}" for addon in ADDONS),
+    *(f"groupdro+{finder}" for finder in FINDERS),
+]
 
 
 @pytest.fixture(scope="module")
 def stage_of(store):
     data, pool = digits(store)
     return lambda *arguments, **recipe: TrainStage(spec_of(*arguments, **recipe), data, pool)
-
-
-def run(store, *stages):
-    """Each stage's whole output but its timing, from one run side by side. Nothing is stored."""
-    for stage in stages:
-        for need in stage.needs:
-            build(store, need)
-    results = dict(TrainStage.run_together(stages, store, no_progress))
-    for result in results.values():
-        if isinstance(result, Exception):
-            raise result
-    return [comparable(results[stage]) for stage in stages]
-
-
-def comparable(output):
-    files = {name: value if isinstance(value, bytes) else array_bytes(value) for name, value in output.files.items()}
-    return {**output.meta, "seconds": None, "files": files}
 
 
 def scores(found):

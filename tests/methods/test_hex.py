@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from orbis_ray.errors import StageError
-from orbis_ray.methods._modules import Cooccurrence
+from orbis_ray.methods._hex_texture import Cooccurrence
 from orbis_ray.methods.hex import project_out
 from tests.method_trials import copies, has_moved, stage_on_digits, started
 

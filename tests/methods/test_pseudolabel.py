@@ -10,7 +10,7 @@ from tests.stages import build, digits, trial_spec
 def test_open_images_join_the_training_set_with_their_nearest_class(store):
     context = started(store, stage_on_digits(store, "lff+pseudolabel"))[0].context
     assert context.data.labels.label.tolist() == [*context.task.labels["train"].label, *context.pool_classes]
-    assert context.data.pixels.gather(np.array([1007])).equal(context.pool.gather(np.array([7])))
+    assert context.data.inputs.gather(np.array([1007])).equal(context.pool.gather(np.array([7])))
 
 
 def test_examples_show_each_class_with_its_own_images(store):

@@ -44,7 +44,7 @@ def test_the_host_sees_two_different_views_of_each_image(store, augment, keeps_f
     first, second = doubled.images.chunk(2)
     assert torch.equal(first, batch.images) == keeps_first_view
     assert not torch.equal(first, second)
-    for name in ("labels", "bias", "rows", "pixels"):
+    for name in ("labels", "bias", "rows", "raw"):
         assert all(torch.equal(half, getattr(batch, name)) for half in getattr(doubled, name).chunk(2))
 
 

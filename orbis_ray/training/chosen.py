@@ -1,0 +1,69 @@
+"""The stage that gives the weights of the checkpoint that a rule chooses from a trial."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from orbis_ray.errors import StageError
+from orbis_ray.evaluation.metric import METRICS, plugged_metric
+from orbis_ray.evaluation.rules import INFERRED
+from orbis_ray.graph.stage import Progress, Stage
+from orbis_ray.models.weights import WEIGHTS_FILE
+from orbis_ray.store.entries import Output, Store
+from orbis_ray.store.records import CHOSEN_KIND
+from orbis_ray.training.stored import StoredLabels, StoredTrial
+
+
+class ChosenStage(Stage):
+    """A trial's entry, with the weights that `select` chooses as its only ones and without its predictions.
+
+    The trial's key holds no rule, so it is shared with every row that trains the same way. If the sweep that trained it
+    had another rule and kept other weights, this trains it once more.
+    """
+
+    kind = CHOSEN_KIND
+
+    def __init__(self, trial: Stage, select: str, finder: Stage | None = None) -> None:
+        """`trial` keeps the weights of `select` when it runs. `finder` gives the groups of `val_inferred`."""
+        finder = finder if select == INFERRED else None
+        self.trial, self.select, self.finder = trial, select, finder.ref if finder else None
+        self.metric = plugged_metric(select)
+        self.needs = [trial, *trial.needs, *([finder] if finder else [])]
+        self.label, self.device = f"{trial.label}, by {select}", trial.device
+
+    def inputs(self) -> dict[str, Any]:
+        return {"trial": self.trial.ref.key, "select": self.select, "finder": self.finder and self.finder.key}
+
+    def code_roots(self) -> tuple[str, ...]:
+        return (*super().code_roots(), *self.trial.code_roots(), *([self.metric.__module__] if self.metric else []))
+
+    def run(self, store: Store, progress: Progress) -> Output:
+        if self.metric:
+            METRICS.add(self.metric.name, self.metric)
+        stored = StoredTrial(store[self.trial.ref], StoredLabels(store))
+        lower = stored.task.lower_is_better if stored.task else ()
+        record = stored.record(self.select, stored.layout["headline"], lower, (), self.finder and self.finder.key)
+        if record is None:
+            raise StageError(f"{self.select} cannot be computed for {self.trial.label}")
+        entry = stored.entry
+        if name := stored.weights_file(record.step):
+            products = {each: entry.read(each) for each in entry.sizes if _is_product(each, record.weights)}
+            return _with_weights(entry.meta | record.model_dump(), products, entry.read(name))
+        again = next(self.trial.run_together([self.trial], store, lambda _, share: progress(self, share)))[1]
+        if isinstance(again, Exception):
+            raise again
+        kept = again.meta["weights"]
+        name = next(name for name, step in kept.items() if step == again.meta["step"])
+        products = {each: content for each, content in again.files.items() if _is_product(each, kept)}
+        return _with_weights(again.meta, products, again.files[name])
+
+    def tidy(self, store: Store) -> None:
+        self.trial.tidy(store)
+
+
+def _is_product(name: str, weights: dict[str, int]) -> bool:
+    return name not in weights and not name.startswith("predictions.")
+
+
+def _with_weights(meta: dict[str, Any], products: dict[str, Any], weights: Any) -> Output:
+    return Output(meta | {"weights": {WEIGHTS_FILE: meta["step"]}}, products | {WEIGHTS_FILE: weights})

@@ -1,0 +1,199 @@
+"""Views of finished trials: any checkpoint rule and any metric, from what was stored and without training.
+
+A record's curve holds the task's own metrics at every evaluation, so most views read nothing else. Predictions are read
+for a plug-in's metric, for `val_inferred`, for the groups of another checkpoint, and for verdicts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+
+from orbis_ray.errors import StageError
+from orbis_ray.evaluation.groups import Truth
+from orbis_ray.evaluation.history import stored_predictions
+from orbis_ray.evaluation.metric import METRICS, Answers
+from orbis_ray.evaluation.predictions import Predictions
+from orbis_ray.evaluation.rules import INFERRED, LAST, Point, best_point, chosen_fields, column, inferred_truth, merit
+from orbis_ray.models.weights import WEIGHTS_FILE
+from orbis_ray.store.entries import Entry, Output, Ref, Store
+from orbis_ray.store.hashing import array_digest
+from orbis_ray.store.records import SPLITS, TRIAL_KIND, Record
+from orbis_ray.training.evaluator import INFERRED_METRIC, Evaluator
+from orbis_ray.training.task import TASKS, Task, stored_labels
+
+
+class StoredLabels:
+    """The tasks and inferred groups behind a store's trials, each read once however many trials share it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.task, self.inferred, self.identity = cache(self._task), cache(self._inferred), cache(self._identity)
+
+    def _task(self, name: str, labels: str, classes: int, bias_values: int) -> Task | None:
+        ref = Ref(*labels.split("/"))
+        if name not in TASKS or self.store.get(ref) is None:
+            return None
+        return TASKS[name](classes, bias_values, stored_labels(self.store, ref))
+
+    def _inferred(self, task: Task, finder: str) -> Truth | None:
+        entry = self.store.get(Ref(TRIAL_KIND, finder))
+        if entry is None or "val" not in task.truths:
+            return None
+        train, val = (entry.array(f"bias.{split}") for split in ("train", "val"))
+        return inferred_truth(task.truths["train"], task.truths["val"], train, val)
+
+    def _identity(self, truth: Truth) -> str:
+        return array_digest(truth.labels.label.astype(np.int64)) + array_digest(truth.units)
+
+
+class StoredTrial:
+    """A finished or paused trial's entry, from which records are made under any rule and headline."""
+
+    def __init__(self, entry: Entry, labels: StoredLabels) -> None:
+        self.entry, self._labels = entry, labels
+        self.stored = Record.model_validate(entry.meta)
+        self.layout = entry.meta.get("data", {})
+        self._curve = [dict(point) for point in self.stored.curve]
+        self._measured: set[tuple[str, int]] = set()
+
+    @property
+    def has_predictions(self) -> bool:
+        """False for a trial that release 0.1.0 stored."""
+        return any(name.startswith("predictions.") for name in self.entry.sizes)
+
+    @property
+    def task(self) -> Task | None:
+        """The task with its labels, unless they are gone or it is a plug-in's that is not loaded."""
+        layout = self.layout
+        return self._labels.task(layout["task"], layout["labels"], *layout["counts"]) if layout else None
+
+    @cached_property
+    def is_rule_fixed(self) -> bool:
+        """Whether it started from a checkpoint that its rule chose, so that another rule means another trial."""
+        before_the_flag = "fixed_select" not in self.entry.meta
+        started_from = self.entry.key_inputs.get("earlier", {}).keys() & {"base", "teacher"}
+        return self.stored.fixed_select or (before_the_flag and bool(started_from))
+
+    def weights_file(self, step: int) -> str | None:
+        """The file with the weights of that step, if they were kept."""
+        kept = self.stored.weights or {WEIGHTS_FILE: self.stored.step}  # release 0.1.0 kept the chosen ones alone
+        return next((name for name, kept_step in kept.items() if kept_step == step and name in self.entry.sizes), None)
+
+    def record(
+        self,
+        select: str,
+        headline: str,
+        lower_is_better: Collection[str],
+        shown: Sequence[str] = (),
+        finder: str | None = None,
+    ) -> Record | None:
+        """The record under that rule, with the oracle by `headline` and also the metrics in `shown`.
+
+        None if the rule's score was not stored and cannot be computed.
+        """
+        stored = self.stored
+        curve = self.curve([select, f"val_{headline}", *([INFERRED] if finder else [])], finder)
+        at = best_point(curve, select, lower_is_better)
+        for name in shown:
+            self._measure(name, [at])
+        if select != LAST and select not in curve[at]:
+            return None
+        is_as_stored = select == stored.select and headline == self.layout.get("headline", headline)
+        if is_as_stored and not finder and not self._measured:
+            return stored
+        curve = [point | measured for point, measured in zip(curve, self._curve, strict=True)]
+        fields = chosen_fields(curve, select, headline, lower_is_better)
+        if fields["step"] != stored.step:
+            task, answers = self.task, self.answers(at).get("test")
+            fields["groups"] = task.group_results(answers) if task and answers else []
+        return stored.model_copy(update=fields | {"curve": curve})
+
+    def curve(self, columns: Collection[str], finder: str | None = None) -> list[Point]:
+        """The curve, with these validation columns at every point if they can be had."""
+        for name in set(columns) - {LAST, INFERRED}:
+            self._measure(name.removeprefix("val_"), range(len(self._curve)))
+        task = self.task if INFERRED in columns and finder else None
+        if task is None or (truth := self._labels.inferred(task, finder)) is None:
+            return self._curve
+        metric = task.every_metric[INFERRED_METRIC]
+        scores = (metric.value(Answers(truth, each)) for each in self._predictions(task, "val", ""))
+        curve = [dict(point) for point in self._curve]
+        for point, score in zip(curve, scores, strict=False):
+            point |= {} if score is None else {INFERRED: score}
+        return curve
+
+    def answers(self, at: int, inference: str = "") -> dict[str, Answers]:
+        """By split, at that position of the curve; empty if no predictions were stored."""
+        return self._history(inference)[at] if self.has_predictions and self.task else {}
+
+    def position(self, step: int) -> int:
+        """Of that step's evaluation in the curve."""
+        return [point["step"] for point in self._curve].index(step)
+
+    def noise(self, record: Record, name: str) -> tuple[np.ndarray, str] | None:
+        """`Metric.noise` for one of a record's columns, and what identifies the inputs that it was scored on."""
+        if not self.has_predictions or (task := self.task) is None:
+            return None
+        plain, inference = name.removeprefix("oracle_"), name.partition(".")[2]
+        if plain == name:
+            at = self.position(record.step)
+        else:
+            at = max(at for at, point in enumerate(record.curve) if point.get(plain) == record.metrics[name])
+        for split, answers in self.answers(at, inference).items():
+            for metric in task.every_metric.values():
+                if column(split, metric.name, inference) == plain and (noise := metric.noise(answers)) is not None:
+                    return noise.astype(np.float32), self._labels.identity(answers.truth)
+        return None
+
+    def _predictions(self, task: Task, split: str, inference: str) -> list[Predictions]:
+        return stored_predictions(self.entry, split, inference, task.classes)
+
+    def _history(self, inference: str) -> list[dict[str, Answers]]:
+        task = self.task
+        assert task
+        found = {split: each for split in task.labels if (each := self._predictions(task, split, inference))}
+        return [task.answers({split: each[at] for split, each in found.items()}) for at in range(len(self._curve))]
+
+    def _measure(self, name: str, points: Sequence[int]) -> None:
+        """Put a metric into the curve at these positions, unless training did."""
+        is_stored = name not in METRICS and any(column(split, name) in self.stored.curve[-1] for split in SPLITS)
+        points = [at for at in points if (name, at) not in self._measured]
+        if is_stored or not points or not self.has_predictions or not self.task or name not in self.task.every_metric:
+            return
+        task, metric = self.task, self.task.every_metric[name]
+        for inference in {"", *(each.partition(".")[2] for each in self._curve[-1] if each.startswith("test_"))}:
+            history = self._history(inference)
+            for at in points:
+                for split, answers in history[at].items():
+                    values = task.measure(answers, [metric]).values()
+                    self._curve[at] |= {column(split, name, inference): value for value in values}
+        self._measured.update((name, at) for at in points)
+
+
+def validation_score(
+    store: Store, ref: Ref, select: str, objective: str, finder: str | None = None, evaluations: int | None = None
+) -> tuple[float, float, int]:
+    """`objective` at the checkpoint that `select` chooses among a trial's first `evaluations`.
+
+    Returns its value, the same turned so that higher is better, and the step of the last of those evaluations.
+    """
+    trial = StoredTrial(store[ref], StoredLabels(store))
+    lower = trial.task.lower_is_better if trial.task else ()
+    curve = trial.curve([select, objective], finder)[:evaluations]
+    chosen = curve[best_point(curve, select, lower)]
+    if objective not in chosen:
+        raise StageError(f"{objective} cannot be computed at step {chosen['step']:.0f} of this trial")
+    return chosen[objective], merit(chosen, objective, lower), int(curve[-1]["step"])
+
+
+def outside_trial(store: Store, like: str, predictions: Mapping[str, Predictions]) -> Output:
+    """An entry for predictions that other code made, by split, on the data of the stored trial with the key `like`."""
+    trial = StoredTrial(store[Ref(TRIAL_KIND, like)], StoredLabels(store))
+    if trial.task is None:
+        raise StageError(f"the labels of the trial {like} are not in the store. Run its sweep again.")
+    evaluator = Evaluator(trial.task, LAST)
+    evaluator.add(0, {}, {split: {"": each} for split, each in predictions.items()})
+    return evaluator.output(data=trial.layout, steps=0, notes={}, seconds=0.0, environment={}, fixed_select=True)
