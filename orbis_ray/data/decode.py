@@ -25,7 +25,7 @@ _SIGNATURES = {
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
 }
 _END_OF_JPEG = b"\xff\xd9"
-_DEEP_VALUES = "deep values"
+_DEEP_VALUES = "deep\0values"  # no text chunk of a PNG can have this name
 """The key, in a decoded picture's `info`, of the float32 values of a file with more than 8 bits a channel."""
 
 
@@ -120,25 +120,33 @@ def _decoded(content: bytes, least: int) -> Image.Image:
         raise UnreadableImage(f"it has {image.width} × {image.height} pixels, and the limit is {MAX_PIXELS:,}")
     if min(image.size) >= 2 * least:
         image.draft(None, (least, least))
-    low_bytes = _low_bytes(content) if _has_deep_colour(image) else None
-    _load_upright(image)
-    if low_bytes:
-        values = np.asarray(image)[..., :3] * np.float32(256) + np.asarray(low_bytes)[..., :3]
-    elif image.mode.startswith(("I", "F")):
-        values = np.asarray(image, np.float32)[..., None]
-    else:
-        return _as_rgb(image)
-    if image.mode == "RGBA":
-        values = np.where(np.asarray(image)[..., 3:] == 0, np.inf, values)  # transparent is white here too
+    if (values := _deep_values(image, content)) is None:
+        return _as_rgb(_upright(image))
     picture = _in_eight_bits(values, *_black_and_white(np.array([_levels(values)])))
     picture.info[_DEEP_VALUES] = values
     return picture
 
 
-def _load_upright(image: Image.Image) -> None:
+def _deep_values(image: ImageFile.ImageFile, content: bytes) -> np.ndarray | None:
+    """float32 [height, width, 1 or 3], or None if the file has 8 bits a channel."""
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(_upright(image), np.float32)[..., None]
+    # Pillow keeps only the high byte of 16-bit colour, which is 0 to 3 for a 10-bit sensor.
+    if any(re.fullmatch("RGB[AX]?;16[BLN]", _raw_mode(tile.args)) for tile in image.tile):
+        high, low = np.asarray(_upright(image)), np.asarray(_low_bytes(content))
+        values = high[..., :3] * np.float32(256) + low[..., :3]
+        return np.where(high[..., 3:] == 0, np.inf, values) if image.mode == "RGBA" else values  # transparent is white
+    if content.startswith(b"P6") and image.tile[0].args == ("RGB", 65535):
+        samples = np.frombuffer(content, ">u2", 3 * image.width * image.height, image.tile[0].offset)
+        return samples.reshape(image.height, image.width, 3).astype(np.float32)
+    return None
+
+
+def _upright(image: Image.Image) -> Image.Image:
     image.load()
     with contextlib.suppress(SyntaxError, TypeError, ValueError, struct.error):  # a picture outlives its bad EXIF
         ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def _raw_mode(arguments: str | tuple | None) -> str:
@@ -146,23 +154,18 @@ def _raw_mode(arguments: str | tuple | None) -> str:
     return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
 
 
-def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
-    return any(re.fullmatch("RGB[AX]?;16[BLN]", _raw_mode(tile.args)) for tile in image.tile)
-
-
 def _low_bytes(content: bytes) -> Image.Image:
-    """Pillow keeps only the high byte of 16-bit colour, which is 0 to 3 for a 10-bit sensor. This gives the other."""
+    """A file of 16-bit colour, decoded as if it had the other byte order."""
     image = Image.open(io.BytesIO(content), formats=_FORMATS)
     for place, tile in enumerate(image.tile):
         mode = _raw_mode(tile.args)
         swapped = mode[:-1] + ("L" if mode.endswith("B") else "B")
         image.tile[place] = tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
-    _load_upright(image)
-    return image
+    return _upright(image)
 
 
 def _levels(values: np.ndarray) -> tuple[float, float, float]:
-    finite = values[np.isfinite(values)]
+    finite = values[np.abs(values) < 1e30]  # rasters mark gaps with NaN, or with the largest float
     return tuple(np.quantile(finite, [0, 0.999, 1], method="lower").tolist()) if finite.size else (0, 0, 0)
 
 

@@ -97,11 +97,13 @@ def chunk(kind, body):
     return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
 
-def test_ten_bit_colour_in_a_16_bit_png():
+@pytest.mark.parametrize("form", ["PNG", "PPM"])
+def test_ten_bit_colour_in_a_16_bit_file(form):
     values = (COLOURS.astype(np.uint16) * 4).astype(">u2")
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 64, 48, 16, 2, 0, 0, 0))
     rows = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in values)))
-    picture = decode(b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND", b""))
+    png = b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND", b"")
+    picture = decode(png if form == "PNG" else b"P6 64 48 65535\n" + values.tobytes())
     found = Geometry(48, "crop", white=1020).apply(picture)
     np.testing.assert_array_equal(found.transpose(1, 2, 0), COLOURS[:, 8:56])
 
