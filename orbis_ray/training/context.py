@@ -29,6 +29,7 @@ from orbis_ray.training.inputs import TrialInputs
 from orbis_ray.training.sampling import Sampler
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.spec import is_built_in
+from orbis_ray.training.task import Task
 
 if TYPE_CHECKING:  # these import torch, and planning imports this file
     from torch import Tensor
@@ -123,20 +124,20 @@ class Context:
         """`inputs`, under the name that code for images knows them by."""
         return self.inputs
 
-    def _task_for_method(self) -> Any:
-        task, method = copy.copy(self.true_task), self.spec.method.kind
-        task.labels, task.label_smoothing = copy.deepcopy(task.labels), self.spec.train.label_smoothing
-        for split, labels in task.labels.items():
+    def _task_for_method(self) -> Task:
+        true, method = self.true_task, self.spec.method.kind
+        # Counted on training alone, so that no validation label changes the shape of a network.
+        bias_values = max(2, int(self.findings["train"].bias.max()) + 1) if self.findings else true.bias_values
+        seen = copy.deepcopy(true.labels)
+        for split, labels in seen.items():
             if found := self.findings.get(split):
-                task.labels[split] = replace(labels.without_bias(), bias=found.bias, aligned=~found.conflicting)
+                known = found.bias < bias_values
+                bias = np.where(known, found.bias, UNKNOWN)
+                seen[split] = replace(labels.without_bias(), bias=bias, aligned=known & ~found.conflicting)
             elif self.findings or (method.finds_bias and split not in method.needs_bias_labels):
-                task.labels[split] = labels.without_bias()
-        if self.findings:
-            # Counted on training alone, so that no validation label changes the shape of a network.
-            task.bias_values = max(2, int(self.findings["train"].bias.max()) + 1)
-            if val := self.findings.get("val"):
-                unseen = val.bias >= task.bias_values
-                task.labels["val"] = replace(task.labels["val"], bias=np.where(unseen, UNKNOWN, val.bias))
+                seen[split] = labels.without_bias()
+        task = type(true)(true.classes, bias_values, seen)
+        task.label_smoothing = self.spec.train.label_smoothing
         return task
 
     def _usable_rows(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,28 @@ class Finder(Method):
         raise NotImplementedError
 
     def products(self) -> dict[str, np.ndarray]:
-        files: dict[str, np.ndarray] = {}
-        for split in (name for name in ("train", "val", "test") if name in self.context.task.labels):
-            found, count = self.find(split).files(split), len(self.context.task.labels[split])
-            if wrong := [name for name, array in found.items() if array.shape != (count,)]:
-                raise StageError(f"{self.name}.find gave {wrong[0]} the shape {found[wrong[0]].shape}, not ({count},)")
-            if found[f"bias.{split}"].min() < 0 or not np.isfinite(found[f"score.{split}"]).all():
+        return {name: array for split, found in self._found.items() for name, array in found.files(split).items()}
+
+    def notes(self) -> dict[str, Any]:
+        """By split: the inputs flagged in each class and, where the data says which conflict, precision and recall."""
+        task, notes = self.context.true_task, {}
+        for split, found in self._found.items():
+            labels, flagged = task.labels[split], np.asarray(found.conflicting, bool)
+            notes[split] = note = {"flagged": task.memberships(split)[flagged].sum(0).tolist()}
+            if labels.conflicting is not None:
+                among = {"precision": flagged & labels.known, "recall": labels.conflicting}
+                right = flagged & labels.conflicting
+                note |= {name: float(right.sum() / rows.sum()) for name, rows in among.items() if rows.any()}
+        return {"finder": notes}
+
+    @cached_property
+    def _found(self) -> dict[str, Findings]:
+        labels = self.context.task.labels
+        found = {split: self.find(split) for split in ("train", "val", "test") if split in labels}
+        for split, each in found.items():
+            for name, array in each.files(split).items():
+                if array.shape != (len(labels[split]),):
+                    raise StageError(f"{self.name}.find gave {name} the shape {array.shape}, not one value an input")
+            if np.min(each.bias) < 0 or not np.isfinite(each.score).all():
                 raise StageError(f"{self.name}.find gave a negative bias label, or a score that is NaN or infinite")
-            files |= found
-        return files
+        return found

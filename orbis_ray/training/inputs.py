@@ -6,15 +6,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from orbis_ray.data.decode import Geometry
-from orbis_ray.data.manifest import Labels, Manifest
+from orbis_ray.data.manifest import Manifest
 from orbis_ray.data.pack import source_for
 from orbis_ray.data.sources import Source
+from orbis_ray.evaluation.metric import Metric
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import array_digest, value_digest
 from orbis_ray.training.spec import TrialSpec
-from orbis_ray.training.task import TASKS, Task
+from orbis_ray.training.task import TASKS, Task, stored_labels
 
 
 class LabelsStage(Stage):
@@ -50,7 +51,7 @@ class TrialData:
         self._labels = labels.ref
         self._counts = (len(manifest.classes), len(manifest.bias_values))
         images = {name: source.identity for name, source in self.sources.items()}
-        self.identity = value_digest([images, labels.ref.key, self._counts, manifest.task, self.headline])
+        self.identity = value_digest([images, labels.ref.key, self._counts, manifest.task])
 
     def layout(self) -> dict[str, Any]:
         """Where the store has this data, as JSON values. With it, a model is exported without the original files."""
@@ -66,12 +67,7 @@ class TrialData:
 
     def load_task(self, store: Store) -> Task:
         """The data set's task, with its labels."""
-        entry = store[self._labels]
-        arrays: dict[str, dict[str, np.ndarray]] = {split: {} for split in self.sources}
-        for name in entry.sizes:
-            split, _, field = name.partition(".")
-            arrays[split][field] = entry.array(name)
-        return self.task_kind(*self._counts, {split: Labels(**fields) for split, fields in arrays.items()})
+        return self.task_kind(*self._counts, stored_labels(store, self._labels))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "stages": []}
@@ -100,6 +96,10 @@ class TrialInputs(Protocol):
     """The weights that every backbone starts from."""
     earlier: dict[str, Ref]
     finder: Ref | None
+    metric: type[Metric] | None
+    """The plug-in behind `spec.select`, if there is one."""
+    fixes_select: bool
+    """Whether it starts from a checkpoint that its rule chose, so that another rule would make another trial."""
     has_plugins: bool
     """Whether it runs any code from outside this package."""
     evaluations: int | None

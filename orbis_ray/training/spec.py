@@ -87,7 +87,7 @@ class TrialSpec:
     train: TrainSettings
     views: ViewSettings
     select: str
-    """`last` or `val_<metric>`."""
+    """`last` or `val_<metric>`: whose weights to keep, and which a later trial starts from. It is not in the key."""
     hardware: Hardware
     seed: int = 0
     finder: Part | None = None
@@ -174,7 +174,6 @@ class TrialSpec:
             "model": self.backbone.describe(),
             "train": self.train.describe(),
             "views": self.views.model_dump(mode="json") if self.uses_views else None,
-            "select": self.select,
             "seed": self.seed,
             **asdict(self.hardware),
             **({"finder": finder.describe()} if finder else {}),

@@ -8,11 +8,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from orbis_ray.evaluation.metric import plugged_metric
+from orbis_ray.evaluation.rules import LAST
 from orbis_ray.graph.stage import Stage
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.hashing import value_digest
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.training.checkpoints import Checkpoints
+from orbis_ray.training.chosen import ChosenStage
 from orbis_ray.training.inputs import Pool, TrialData
 from orbis_ray.training.loop import LoopStage, Run
 from orbis_ray.training.shared import Shared
@@ -35,7 +38,9 @@ class TrainStage(LoopStage):
         self.data = data
         self.pool = pool if spec.uses_pool else None
         self.init = init.ref if init else None
-        earlier = {name: TrainStage(before, data, pool, init) for name, before in spec.earlier().items()}
+        earlier = {name: earlier_stage(before, data, pool, init) for name, before in spec.earlier().items()}
+        self.fixes_select = any(isinstance(each, ChosenStage) for each in earlier.values())
+        self.metric = plugged_metric(spec.select)
         self.earlier = {name: stage.ref for name, stage in earlier.items()}
         self.needs = [*data.stages, *(self.pool.source.stages if self.pool else ()), *earlier.values()]
         self.needs += [init] if init else []
@@ -76,7 +81,8 @@ class TrainStage(LoopStage):
             return self.ref.key
         host = replace(self.spec, addons=tuple(addon for addon in self.spec.addons if not addon.kind.only_adds_loss))
         pool = self.pool.describe() if self.pool and host.uses_pool else None
-        return value_digest([host.describe(), self.data.identity, pool, self.init])
+        earlier = [self.earlier[name] for name in host.earlier()]
+        return value_digest([host.describe(), self.data.identity, pool, self.init, earlier])
 
     def paused_after(self, evaluations: int) -> TrainStage:
         """A stage for the start of this trial. It leaves a checkpoint, from which this one or a longer part goes on."""
@@ -98,6 +104,12 @@ class TrainStage(LoopStage):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "finder_stage": None}
+
+
+def earlier_stage(spec: TrialSpec, data: TrialData, pool: Pool | None = None, init: Stage | None = None) -> Stage:
+    """The stage whose weights a later trial starts from: the trial itself, or the checkpoint that its rule chooses."""
+    trial = TrainStage(spec, data, pool, init)
+    return trial if spec.select == LAST else ChosenStage(trial, spec.select, trial.finder_stage)
 
 
 def estimated_seconds(spec: TrialSpec, data: TrialData) -> float:

@@ -11,11 +11,12 @@ from typing import Any
 import torch
 
 from orbis_ray.errors import StageError
+from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.models.hardware import environment
-from orbis_ray.models.weights import WEIGHTS_FILE, weights_bytes
 from orbis_ray.store.entries import Output, Store
-from orbis_ray.store.records import Record
 from orbis_ray.training.context import Context
+from orbis_ray.training.evaluator import Evaluator
+from orbis_ray.training.findings import Findings
 from orbis_ray.training.inputs import TrialInputs
 from orbis_ray.training.method import AddOn, Batch, Method
 from orbis_ray.training.shared import Shared
@@ -26,7 +27,7 @@ from orbis_ray.training.state import Stateful
 class Trial(Stateful):
     """A run of the training loop: it draws each batch, has the method update on it, and evaluates now and then."""
 
-    not_state = ("_data", "_fixed", "sampler", "stop")
+    not_state = ("_fixed", "_stage", "sampler", "stop")
 
     def __init__(self, stage: TrialInputs, store: Store, shared: Shared) -> None:
         self.context = context = Context(stage, store, shared)
@@ -43,17 +44,26 @@ class Trial(Stateful):
             spec.train.steps_per_epoch(len(rows)),
         )
         self.period = spec.train.evaluation_period(context.steps)
-        self._data, self.headline = stage.data, stage.data.headline
+        self._stage = stage
         self.step, self.seconds = 0, 0.0
         self.stop = min(context.steps, stage.evaluations * self.period) if stage.evaluations else context.steps
         self.loss_sums: dict[str, torch.Tensor] = {}
         self.loss_counts: dict[str, int] = {}
-        self.curve: list[dict[str, float]] = []
-        self.chosen: dict[str, Any] = {}
-        """The best checkpoint so far by the selection rule: its place in `curve`, its weights and its test groups."""
+        inferred = None
+        if stage.finder and spec.select == INFERRED:
+            inferred = (
+                Findings.load(store[stage.finder], "train").bias,
+                Findings.load(store[stage.finder], "val").bias,
+            )
+        self.evaluator = Evaluator(context.true_task, spec.select, inferred, stage.metric)
         self.labels = context.data.labels if context.has_plugins else None
         """Held so that a plug-in's edits to them are checkpointed."""
         self._fixed = self._snapshot().fixed if context.has_plugins else {}
+
+    @property
+    def curve(self) -> list[dict[str, float]]:
+        """The step, the mean losses and the metrics at each evaluation so far."""
+        return self.evaluator.curve
 
     def advance(self) -> None:
         """Take one step, and evaluate if it is time."""
@@ -79,7 +89,7 @@ class Trial(Stateful):
 
     def state_dict(self) -> dict[str, Any]:
         self._check_state()
-        return {"state": Snapshot(self).content}
+        return super().state_dict()
 
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -113,47 +123,30 @@ class Trial(Stateful):
             with self.context.seeded("finish"):
                 self.method.finish()
             self._evaluate()
-        parts, chosen = (self.method, *self.addons), self.curve[self.chosen["point"]]
+        parts = (self.method, *self.addons)
         with self.evaluation_mode(), self.context.seeded("products"):
-            notes = {name: note for part in parts for name, note in part.notes().items()}
             products = {name: array for part in parts for name, array in part.products().items()}
-        rules = {name: name.partition(".")[2] for name in chosen if name.startswith("test_")}
-        oracles = {rule: self._best_on_test(rule) for rule in {"", *rules.values()}}
-        record = Record(
-            metrics={name: value for name, value in chosen.items() if name.startswith(("val_", "test_"))}
-            | {f"oracle_{name}": oracles[rule][name] for name, rule in rules.items() if name in oracles[rule]},
-            select=self.context.spec.select,
-            step=int(chosen["step"]),
-            oracle_step=int(oracles[""]["step"]),
+            notes = {name: note for part in parts for name, note in part.notes().items()}
+        stage = self._stage
+        earlier = stage.earlier | ({"finder": stage.finder} if stage.finder and stage.spec.uses_finder else {})
+        output = self.evaluator.output(
+            data=stage.data.layout(),
+            earlier={name: str(ref) for name, ref in earlier.items()},
+            fixed_select=stage.fixes_select,
             steps=self.step,
-            curve=self.curve,
-            groups=self.chosen["groups"],
             notes=notes,
             seconds=self.seconds,
             environment=environment(self.context.device),
         )
-        meta = record.model_dump() | {"data": self._data.layout()}
-        return Output(meta, {WEIGHTS_FILE: weights_bytes(self.chosen["weights"]), **products})
+        output.files.update(products)
+        return output
 
     def _evaluate(self) -> None:
-        context, task = self.context, self.context.true_task
-        point = {"step": float(self.step), **self._mean_losses()}
-        splits: list[str] = [split for split in ("val", "test") if split in context.inputs]
+        losses, labels = self._mean_losses(), self.context.task.labels
         with self.evaluating():
-            seen = context.task.labels
-            scores = {split: self.method.infer(self._logits(split), seen[split].bias) for split in splits}
-            for split in splits:
-                for rule in scores[split]:
-                    by_split = {name: by_rule[rule] for name, by_rule in scores.items() if rule in by_rule}
-                    metrics = task.metrics(split, by_split)
-                    point |= {_column(split, name, rule): value for name, value in metrics.items()}
-            if self._is_chosen(point):
-                self.chosen = {
-                    "point": len(self.curve),
-                    "weights": {name: value.clone() for name, value in self.method.network.state_dict().items()},
-                    "groups": [group.model_dump() for group in task.groups(scores["test"][""])],
-                }
-        self.curve.append(point)
+            splits = (split for split in labels if split != "train")
+            scores = {split: self.method.infer(self._logits(split), labels[split].bias) for split in splits}
+            self.evaluator.evaluate(self.step, losses, scores, self.method.network)
 
     def _mean_losses(self) -> dict[str, float]:
         means = {name: total.item() / self.loss_counts[name] for name, total in self.loss_sums.items()}
@@ -168,21 +161,3 @@ class Trial(Stateful):
         if not logits.isfinite().all():
             raise StageError(f"the network's outputs became NaN or infinite by step {self.step}. Try a lower train.lr.")
         return logits
-
-    def _is_chosen(self, point: dict[str, float]) -> bool:
-        """Ties go to the later checkpoint."""
-        split, _, metric = self.context.spec.select.partition("_")
-        if split == "last" or not self.chosen:
-            return True
-        return self._merit(point, split, metric) >= self._merit(self.curve[self.chosen["point"]], split, metric)
-
-    def _best_on_test(self, rule: str) -> dict[str, float]:
-        return max(reversed(self.curve), key=lambda point: self._merit(point, "test", self.headline, rule))
-
-    def _merit(self, point: dict[str, float], split: str, metric: str, rule: str = "") -> float:
-        value = point.get(_column(split, metric, rule))
-        return -math.inf if value is None else self.context.task.higher_is_better(metric, value)
-
-
-def _column(split: str, metric: str, rule: str) -> str:
-    return f"{split}_{metric}.{rule}" if rule else f"{split}_{metric}"
