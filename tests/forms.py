@@ -30,6 +30,7 @@ CSV_FORMS = TEXT_FORMS | {
     "semicolons": lambda text: text.replace(",", ";"),
     "sep line": lambda text: "sep=;\n" + text.replace(",", ";"),
     "tabs": lambda text: text.replace(",", "\t"),
+    "spaces as separators": lambda text: text.replace(",", "  "),
     "bars": lambda text: text.replace(",", "|"),
     "header in capitals": _header(str.upper),
     "spaces": _cells(lambda cell: f" {cell} "),

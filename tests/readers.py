@@ -40,7 +40,7 @@ def sizes(manifest):
 def essence(manifest):
     """All that a result depends on."""
     splits = {
-        name: (split.images.digest, {field: array.tolist() for field, array in split.labels.arrays().items()})
+        name: (split.inputs.digest, {field: array.tolist() for field, array in split.labels.arrays().items()})
         for name, split in manifest.splits.items()
     }
     return manifest.classes, manifest.bias_values, manifest.headline, manifest.task, splits

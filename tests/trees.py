@@ -242,3 +242,18 @@ def _write_csv(path, header, rows):
     with path.open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([header, *rows])
     return path
+
+
+def urbancars(root):
+    """One photograph, and its mask, in each of the eight groups of each split."""
+    kinds = ("urban", "country")
+    for share, split in ((0.95, "train"), (0.5, "val"), (0.5, "test")):
+        for label, place, beside in np.ndindex(2, 2, 2):
+            group = f"obj-{kinds[label]}_bg-{kinds[place]}_co_occur_obj-{kinds[beside]}"
+            for name in (f"{split}.jpg", f"{split}_mask.png"):
+                save(
+                    Path(root, f"urbancars/bg-{share}_co_occur_obj-{share}", split, group, name),
+                    label,
+                    2 * place + beside,
+                )
+    return Path(root)

@@ -13,7 +13,7 @@ from orbis_ray.data.decode import UnreadableImage, decode
 from orbis_ray.data.finder import ImageFinder, is_litter
 from orbis_ray.data.images import Images
 from orbis_ray.data.open_set import open_images
-from orbis_ray.data.sheet import NoHeader
+from orbis_ray.data.sheet import NoSuchColumn
 from orbis_ray.errors import InputError
 from orbis_ray.execution.hardware import hardware_chooser, local_cpus
 from orbis_ray.planning.labelled import LabelledData
@@ -116,7 +116,7 @@ def _table_in(folder: str, resolver: Resolver, finder: ImageFinder) -> tuple[dic
     for name in files.children(folder):
         if name.lower().endswith((".csv", ".tsv")) and not is_litter(name):
             base = {"dataset": "table", "data.root": f"{folder}/{name}"}
-            with contextlib.suppress(NoHeader):
+            with contextlib.suppress(NoSuchColumn):
                 found[name] = base, LabelledData(resolver.from_settings(base).data, finder)
     if len(found) > 1:
         raise InputError(f"{folder} holds several tables of images: {', '.join(found)}. Name the one to use.")

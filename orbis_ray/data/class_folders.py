@@ -4,9 +4,9 @@ import numpy as np
 
 from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import ImageFiles
-from orbis_ray.data.manifest import Labels, Split
-from orbis_ray.data.names import SPLIT_SPELLINGS, ordered, positions
-from orbis_ray.data.text import tidy
+from orbis_ray.data.manifest import Labels, Manifest, Split
+from orbis_ray.data.names import ordered, positions
+from orbis_ray.data.text import some_of, tidy
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 
@@ -23,16 +23,6 @@ def class_images(folder: str, finder: ImageFinder) -> tuple[ImageFiles, list[str
     return images, [names[name] for name, _, _ in parts]
 
 
-def split_folders(root: str) -> dict[str, str]:
-    """The folders of `root` that are named as a split, by split."""
-    found: dict[str, str] = {}
-    for name in files.children(root):
-        split, folder = SPLIT_SPELLINGS.get(tidy(name).lower()), f"{root}/{name}"
-        if split and files.is_folder(folder) and found.setdefault(split, folder) != folder:
-            raise InputError(f"{found[split]} and {folder} both name the {split} split. Merge them, or rename one.")
-    return {split: found[split] for split in ("train", "val", "test") if split in found}
-
-
 def read_class_folders(folders: dict[str, str], finder: ImageFinder) -> tuple[list[str], dict[str, Split]]:
     """The classes, and each split that has images."""
     found = {split: class_images(folder, finder) for split, folder in folders.items()}
@@ -42,15 +32,15 @@ def read_class_folders(folders: dict[str, str], finder: ImageFinder) -> tuple[li
     return classes, {name: split for name, split in splits.items() if len(split)}
 
 
-def class_notes(classes: list[str], splits: dict[str, Split]) -> list[str]:
-    """So that a misspelt class, or one that a split lacks, is seen before training."""
-    counts = {name: np.bincount(split.labels.label, minlength=len(classes)) for name, split in splits.items()}
+def class_notes(manifest: Manifest) -> list[str]:
+    """The classes' sizes, so that a misspelt class, or one that a split lacks, is seen before training."""
+    classes, noun = manifest.classes, manifest.noun
+    counts = {name: np.bincount(split.labels.label, minlength=len(classes)) for name, split in manifest.splits.items()}
     trained = counts.get("train", np.zeros(len(classes), int))
     smallest = sorted(np.argsort(trained, kind="stable")[:_MOST_NAMED])
     which = "by class" if len(smallest) == len(classes) else f"of the smallest of {len(classes):,} classes"
-    notes = [f"Training images {which}: {', '.join(f'{classes[label]} {trained[label]:,}' for label in smallest)}."]
+    notes = [f"Training {noun} {which}: {', '.join(f'{classes[label]} {trained[label]:,}' for label in smallest)}."]
     for name, count in counts.items():
         if absent := [classes[label] for label in np.flatnonzero(count == 0)]:
-            shown = ", ".join(absent[:_MOST_NAMED]) + ", ..." * (len(absent) > _MOST_NAMED)
-            notes.append(f"The {name} split has no images of {shown}; its metrics cover the other classes.")
+            notes.append(f"The {name} split has no {noun} of {some_of(absent)}; its metrics cover the other classes.")
     return notes

@@ -2,13 +2,17 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import field_validator
 
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.extra import ExtraSettings, with_extra_images
-from orbis_ray.data.finder import ImageFinder, refuse_empty_files
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import Images
-from orbis_ray.data.manifest import Manifest
+from orbis_ray.data.manifest import Manifest, Split
 from orbis_ray.data.subsets import SubsetSettings, with_fewer_images
 from orbis_ray.data.text import contents, why_not_a_folder
 from orbis_ray.errors import InputError
@@ -18,6 +22,8 @@ from orbis_ray.store import files
 
 
 class DataSettings(ExtraSettings, SubsetSettings):
+    """The `data.*` settings that every data set has."""
+
     paths: ClassVar[tuple[str, ...]] = ("root", "extra")
 
     root: str | None = None
@@ -34,14 +40,22 @@ class DataSettings(ExtraSettings, SubsetSettings):
     """What an unreadable labelled image does: stop the sweep, which names them all, or get left out and counted."""
     keep_copies: bool = False
     """Keep the training inputs that copy held-out ones, and the validation inputs that copy test ones."""
+    withhold_bias: Literal["none", "train", "train_and_val", "all"] = "none"
+    """The splits whose bias labels are hidden from the sweep, as if nobody had labelled them."""
+
+    @field_validator("withhold_bias", mode="wrap")
+    @classmethod
+    def _true_means_all(cls, value: Any, handler: Any) -> Any:
+        return handler({True: "all", False: "none"}[value] if isinstance(value, bool) else value)
 
     @property
     def geometry(self) -> Geometry:
-        return Geometry(self.size, self.fit, self.centre)
+        """How a picture becomes the square that a network takes."""
+        return Geometry(self.size, self.fit, self.centre, white=self.white)
 
 
 class Dataset:
-    """A reader. It lists images and labels, decodes nothing, writes nothing and imports no torch."""
+    """A reader. It lists inputs and their labels, decodes no image and imports no torch."""
 
     name: ClassVar[str]
     Settings: ClassVar[type[DataSettings]] = DataSettings
@@ -61,30 +75,42 @@ class Dataset:
         return {}
 
     def read(self) -> Manifest:
-        """Raises InputError if the files, or `rho`, do not suit this data set."""
+        """The data set as its files give it. Raises InputError if the files, or `rho`, do not suit this data set."""
         raise NotImplementedError
 
     def open_set(self) -> Images:
         """The open set that serves when `open.root` is not given, if `has_open_set`."""
         raise NotImplementedError
 
-    def load(self) -> Manifest:
-        manifest = self.read()
+    def divide(self, manifest: Manifest, copies: np.ndarray | None) -> Manifest:
+        """What `read` gave, with any splits that the data comes without."""
+        return manifest
+
+    def finish(self, manifest: Manifest) -> Manifest:
+        """The reader's last word, once the training rows are settled."""
+        return manifest
+
+    def load(self, copies: np.ndarray | None = None) -> Manifest:
+        """The data set as the settings ask for it.
+
+        `copies` is an integer for each row of an earlier manifest's `unsplit`. Rows with equal ones share a split.
+        """
+        manifest = self.divide(self.read(), copies)
         manifest.check(self.settings.root or self.name)
         if (fewer := with_fewer_images(manifest, self.settings)) is not manifest:
             fewer.check(
                 f"what data.fraction, data.val_fraction and data.keep_* leave of {self.settings.root or self.name}"
             )
-        manifest = with_extra_images(fewer, self.settings, self.finder)
-        for split in manifest.splits.values():
-            refuse_empty_files(split.images)
-        return manifest
+        manifest = self.finish(with_extra_images(fewer, self.settings, self.finder))
+        return _withheld(manifest, self.settings.withhold_bias)
 
     def refuse_rho(self, reason: str = "its share of conflicting images is fixed by its files") -> None:
+        """For a data set that takes no `rho`: refuse one."""
         if self.rho is not None:
             raise InputError(f"rho: {self.name} takes no rho, since {reason}. Remove it.")
 
     def root_folder(self) -> str:
+        """`data.root`, which must be a folder."""
         if self.settings.root is None:
             raise self.not_found("it is not set")
         if not files.is_folder(self.settings.root):
@@ -100,8 +126,27 @@ class Dataset:
         raise self.not_found(contents(root))
 
     def not_found(self, problem: str) -> InputError:
+        """An error about `data.root` that shows the layout which the reader expects."""
         layout = textwrap.indent(textwrap.dedent(self.layout).strip("\n"), "  ")
         return InputError(f"data.root: {problem}. The data set '{self.name}' expects:\n{layout}")
+
+
+def _withheld(manifest: Manifest, which: str) -> Manifest:
+    if which == "none":
+        return manifest
+    hidden = {"train": ["train"], "train_and_val": ["train", "val"], "all": list(manifest.splits)}[which]
+    if manifest.splits["train"].labels.label.ndim > 1:
+        raise InputError("data.withhold_bias: the metrics of a multi-label task cannot do without bias labels")
+    splits = {
+        name: Split(split.inputs, split.labels.without_bias()) if name in hidden else split
+        for name, split in manifest.splits.items()
+    }
+    shown = [name for name in hidden if name in splits]
+    note = f"data.withhold_bias hides the bias labels of {', '.join(shown)}."
+    manifest = replace(manifest, splits=splits, notes=[*manifest.notes, note])
+    if which != "all":
+        return manifest
+    return replace(manifest, headline="balanced", task="single_label", bias_values=[], biases={}, identities=[])
 
 
 DATASETS: Registry[Dataset] = Registry("data set", "orbis_ray.data.sets")

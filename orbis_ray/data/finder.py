@@ -6,13 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.images import ImageFiles, Images
+from orbis_ray.data.images import ImageFiles
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
-from orbis_ray.store.digest_cache import UNREACHABLE, DigestCache
+from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.files import FileStat
-from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
@@ -53,17 +51,19 @@ class ImageFinder:
     def listed(self, source: str, locations: Sequence[str], absent_share: float = 0) -> ImageFiles:
         """The images that the file `source` lists, in its order. Up to `absent_share` of them may be missing."""
         try:
-            stats = _look_for(locations)
+            stats = look_for(locations)
         except OSError as error:
             raise InputError(f"cannot look for the files that {source} lists: {error}") from None
         absent = [stat.location for stat in stats if stat.size == files.ABSENT]
         if len(absent) > absent_share * len(stats):
             others = f" and {len(absent) - 1:,} more files that do" if len(absent) > 1 else ", which does"
-            advice = " Its paths start from its own folder." if len(absent) == len(stats) else ""
+            is_a_list = absent_share and len(absent) == len(stats)
+            advice = " Its paths start from its own folder." if is_a_list else ""
             raise InputError(f"{source} lists {absent[0]}{others} not exist.{advice}")
         return self._images(f"{source} (listed)", stats)
 
     def file_digest(self, location: str) -> str:
+        """The digest of any one file's content, in hexadecimal."""
         stat = files.stat(location)
         if stat is None:
             raise InputError(f"there is no file {location}")
@@ -74,14 +74,8 @@ class ImageFinder:
         return ImageFiles([stat.location for stat in stats], sizes, self._cache.digests(source, stats))
 
 
-def refuse_empty_files(images: Images) -> None:
-    """Digests alone reveal an empty file or a broken link, so even a dry run can name these unreadable images."""
-    for row in np.flatnonzero(np.isin(images.digests, np.array([UNREACHABLE, content_digest(b"")], DIGEST_DTYPE)))[:1]:
-        images.take(np.array([row])).pixels(Geometry(1))
-
-
-def _look_for(locations: Sequence[str]) -> list[FileStat]:
-    """macOS stores an accent apart from its letter, so a copied file's name may be encoded unlike the list's."""
+def look_for(locations: Sequence[str]) -> list[FileStat]:
+    """Each file's size and time. macOS stores an accent apart from its letter, so both encodings are tried."""
     stats = files.stats(locations)
     for form in ("NFC", "NFD"):
         rows = [row for row, stat in enumerate(stats) if stat.size == files.ABSENT and not stat.location.isascii()]
@@ -92,11 +86,12 @@ def _look_for(locations: Sequence[str]) -> list[FileStat]:
 
 
 def is_image(name: str) -> bool:
+    """Whether the extension is that of an image."""
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def holds_image(stat: FileStat) -> bool:
-    """Downloads often have no extension, or one such as `.php`. Their first bytes tell."""
+    """Whether a file is an image. Downloads often have no extension, or one such as `.php`; their first bytes tell."""
     if is_image(stat.location):
         return True
     if stat.size <= 0 or stat.location.lower().endswith(_OTHER_SUFFIXES):
@@ -108,4 +103,5 @@ def holds_image(stat: FileStat) -> bool:
 
 
 def is_litter(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, or was left by an operating system."""
     return name.startswith(".") or name in _LITTER

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.images import Images
+from orbis_ray.data.inputs import Inputs
+from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
 
 SPLIT_NAMES = ("train", "val", "test")
@@ -63,7 +65,7 @@ class Labels:
 class Split:
     """One part of a data set, such as its training set: images, texts or vectors, and a label for each."""
 
-    inputs: Images
+    inputs: Inputs
     labels: Labels
 
     def __init__(self, inputs: Any = None, labels: Any = None, *, images: Images | None = None) -> None:
@@ -111,6 +113,17 @@ class Manifest:
     """With several biases, the values of each by its name, in the order of the columns of `Labels.biases`."""
     identities: list[str] = field(default_factory=list)
     """The names of the columns of `Labels.identities`. Groups are then class × identity, and they overlap."""
+    unsplit: Inputs | None = None
+    """The rows from which validation or test was drawn here, if the data came without them."""
+    encoding: dict[str, Any] | None = None
+    """How a table's feature columns became vectors, as `data.features.encode_table` takes it."""
+
+    @property
+    def noun(self) -> str:
+        """What the inputs are called in messages."""
+        return {"text": "texts", "vector": "rows"}.get(
+            next((s.inputs.kind for s in self.splits.values()), ""), "images"
+        )
 
     @property
     def test_splits(self) -> list[str]:
@@ -125,11 +138,11 @@ class Manifest:
         """Refuse data from which no sound result can come."""
         for name in ("train", "test", *self.splits):
             if not self.splits.get(name):
-                raise InputError(f"{source} has no {name} images")
+                raise InputError(f"{source} has no {name} {self.noun}")
         trained = self.splits["train"].labels.label
         if trained.ndim > 1:
             return
         if len(self.classes) < 2:
             raise InputError(f"{source} has only the class '{self.classes[0]}', and at least two are needed")
         if missing := [self.classes[c] for c in np.setdiff1d(np.arange(len(self.classes)), trained)]:
-            raise InputError(f"{source} has no training images of the class {', '.join(map(repr, missing))}")
+            raise InputError(f"{source} has no training {self.noun} of the class {some_of(list(map(repr, missing)))}")

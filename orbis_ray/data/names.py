@@ -1,4 +1,4 @@
-"""Turning the names of splits, classes and bias values into numbers."""
+"""Turning the names of classes and bias values into numbers."""
 
 import re
 import unicodedata
@@ -7,13 +7,6 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from orbis_ray.errors import InputError
-
-SPLIT_SPELLINGS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-"""The split that each name means, in lower case."""
 
 
 def ordered(names: Iterable[str], what: str) -> list[str]:
@@ -28,5 +21,6 @@ def ordered(names: Iterable[str], what: str) -> list[str]:
 
 
 def positions(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
+    """The position of each name among the `known` ones."""
     place = {name: position for position, name in enumerate(known)}
     return np.array([place[name] for name in names], np.int64)

@@ -13,10 +13,12 @@ from orbis_ray.streams import stream_rng
 
 
 class SubsetSettings(Settings):
+    """The `data.*` settings that choose among the training rows."""
+
     fraction: PositiveShare = 1.0
     """Train on the first images of each (class, bias) group, this share of them."""
-    val_fraction: Share = 0.0
-    """For data with no validation split: validate on the last training images of each group, this share of them."""
+    val_fraction: Share | None = None
+    """For data with no validation split, the share of each group that validates; by default 10% of unsplit data."""
     keep_aligned: int | str | None = None
     """Train on this many of the aligned images, or this percentage, drawn evenly from the classes."""
     keep_conflicting: int | str | None = None
@@ -36,8 +38,8 @@ def with_fewer_images(manifest: Manifest, settings: SubsetSettings) -> Manifest:
     """`manifest` itself if the settings keep every image. `fraction` applies first."""
     train = manifest.splits["train"]
     kept = _first_of_each_group(train.labels, settings.fraction)
-    if settings.val_fraction:
-        held_out = _validation_mask(manifest, settings.val_fraction)
+    if is_cut := bool(settings.val_fraction and manifest.unsplit is None):
+        held_out = _validation_mask(manifest, settings.val_fraction or 0)
         manifest = replace(manifest, splits={**manifest.splits, "val": train.take(np.flatnonzero(held_out))})
         kept &= ~held_out
     for side, wanted in (("aligned", settings.keep_aligned), ("conflicting", settings.keep_conflicting)):
@@ -45,7 +47,7 @@ def with_fewer_images(manifest: Manifest, settings: SubsetSettings) -> Manifest:
             continue
         if train.labels.aligned is None:
             raise InputError(f"data.keep_{side}: this data set does not say which training images are {side}")
-        rows = np.flatnonzero(kept & (train.labels.aligned == (side == "aligned")))
+        rows = np.flatnonzero(kept & getattr(train.labels, side))
         count = wanted if isinstance(wanted, int) else round(percentage_as_fraction(wanted) * len(rows))
         if count > len(rows):
             raise InputError(f"data.keep_{side}: {count} is more than the {len(rows):,} {side} training images")
@@ -53,10 +55,11 @@ def with_fewer_images(manifest: Manifest, settings: SubsetSettings) -> Manifest:
     if kept.all():
         return manifest
     fewer = train.take(np.flatnonzero(kept))
-    conflicting = "" if fewer.labels.aligned is None else f", {(~fewer.labels.aligned).sum():,} of them conflicting"
-    validating = f" Validation takes {len(manifest.splits['val']):,} others." if settings.val_fraction else ""
+    flags = fewer.labels.conflicting
+    conflicting = "" if flags is None else f", {flags.sum():,} of them conflicting"
+    validating = f" Validation takes {len(manifest.splits['val']):,} others." if is_cut else ""
     return manifest.with_train(
-        fewer, f"Training keeps {len(fewer):,} of {len(train):,} images{conflicting}.{validating}"
+        fewer, f"Training keeps {len(fewer):,} of {len(train):,} {manifest.noun}{conflicting}.{validating}"
     )
 
 
@@ -89,7 +92,7 @@ def place_in_group(group: np.ndarray) -> np.ndarray:
 def _first_of_each_group(labels: Labels, fraction: float) -> np.ndarray:
     """A mask. Running totals are rounded, not each group's, so that many small groups still keep their share."""
     group = labels.label.astype(np.int64) if labels.label.ndim == 1 else np.zeros(len(labels), np.int64)
-    for within in (None if labels.aligned is None else ~labels.aligned, labels.bias):
+    for within in (labels.conflicting, None if labels.bias is None else labels.bias + 1):
         if within is not None:
             group = group * (int(within.max()) + 1) + within
     _, group, sizes = np.unique(group, return_inverse=True, return_counts=True)

@@ -1,18 +1,20 @@
 """Reading the files that describe a data set, with a message for each way that they go wrong."""
 
+import io
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from orbis_ray.data.decode import is_web_page
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".xz", ".bz2", ".7z", ".rar")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
 
 
 def read_bytes(location: str) -> bytes:
+    """A file's content, unless it is what a failed download leaves."""
     try:
         content = files.read(location)
     except FileNotFoundError:
@@ -26,30 +28,29 @@ def read_bytes(location: str) -> bytes:
     return content
 
 
-def read_text(location: str) -> str:
+def read_lines(location: str) -> Iterator[str]:
+    """The lines of a file in UTF-8, in Windows-1252, or in any Unicode encoding that a byte-order mark names."""
+    from bs4.dammit import UnicodeDammit
+
     if location.lower().endswith(_ARCHIVES):
         raise InputError(f"{location} is an archive. Unpack it first.")
-    if location.lower().endswith(_WORKBOOKS):
-        raise InputError(f"{location} is a spreadsheet's own file. Save it as 'CSV UTF-8'.")
-    content = read_bytes(location)
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{location}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    if location.lower().endswith(_OTHER_WORKBOOKS):
+        raise InputError(f"{location} is a workbook of a kind that cannot be read. Save it as .xlsx or as CSV.")
+    text = UnicodeDammit(read_bytes(location), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
-        raise InputError(f"{location} is not UTF-8 text: it holds zero bytes. Save the file as UTF-8.")
-    return text
+        raise InputError(f"{location} is not text: it holds zero bytes. Save the file as UTF-8.")
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a StringIO would take four bytes a character
 
 
 def why_not_a_file(location: str, label: str) -> str:
-    """`label` is how the message names it."""
+    """The cause, for a message, that `location` is no file. `label` is how the message names it."""
     if files.is_folder(location):
         return f"{label} is a folder"
     return f"there is no file {label}{files.near_miss(location)}"
 
 
 def why_not_a_folder(location: str) -> str:
+    """The cause, for a message, that `location` is no folder."""
     if not files.stat(location):
         return f"there is no folder {location}{files.near_miss(location)}"
     return (
@@ -57,10 +58,15 @@ def why_not_a_folder(location: str) -> str:
     )
 
 
-def contents(folder: str, most: int = 8) -> str:
-    names = files.children(folder)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return f"{folder} holds {', '.join(names[:most]) or 'nothing'}{more}"
+def contents(folder: str) -> str:
+    """What a folder holds, for a message."""
+    return f"{folder} holds {some_of(files.children(folder), 8) or 'nothing'}"
+
+
+def some_of(words: Sequence[str], most: int = 12, between: str = ", ") -> str:
+    """The first words of a list that may be too long to read, and how many more there are."""
+    more = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return between.join(words[:most]) + more
 
 
 def tidy(word: str) -> str:

@@ -25,6 +25,7 @@ EXAMPLES = {
     "dogs_and_cats": ("dogs_and_cats", 0.01),
     "folder": ("folder", None),
     "table": ("table", None),
+    "urbancars": ("urbancars", None),
     "waterbirds": ("waterbirds", None),
 }
 
@@ -170,11 +171,6 @@ class TestFolder:
     def test_a_stray_image(self, root, stray, message):
         trees.save(root / stray)
         with pytest.raises(InputError, match=message):
-            load("folder", root)
-
-    def test_an_empty_file_is_named_before_any_decoding(self, root):
-        (root / "train/dog/empty.jpg").touch()
-        with pytest.raises(InputError, match=r"train/dog/empty.jpg: the file is empty"):
             load("folder", root)
 
     def test_an_unreadable_image_is_named(self, root):

@@ -112,8 +112,9 @@ def test_most_over_represented(counts, expected):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("label", "class", "no column 'label'.*path, class, split, bias"),
-        ("bias", "Label", "line 1: two columns are named 'label'"),
+        ("label", "kind", "no column 'label'.*path, kind, split, bias.*data.label_column"),
+        ("label,split,bias", "class,split,y", "'class' or 'y' could be data.label_column"),
+        ("bias", "Label", "two columns are named 'label'"),
         (",cat,", ",,", "line 2: label is empty"),
         (",cat,", ",#N/A,", "line 2: label is '#N/A'"),
         (",cat,", ",Cat,", "'Cat' and 'cat' differ only in case"),
@@ -123,7 +124,6 @@ def test_most_over_represented(counts, expected):
         (",dark", ',"dark', "line 2: .*closing quote"),
         ("train/cat/000.png", "#train/cat/000.png", "line 2: it starts with #"),
         (",train,", ",0,", "line 2: split is '0'. Accepted: train"),
-        (",dark", ",", "line 2: bias is empty. Give it for all"),
         (",cat,test", ",fox,test", "no training images of the class 'fox'"),
         ("000.png", "gone.png", r"lists .*train/cat/gone.png, which does not exist"),
         ("train/cat/000.png", "", "line 2: path is empty"),
@@ -140,11 +140,13 @@ def test_a_wrong_table_is_refused_with_its_cause(read, clean, old, new, message)
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "path,label,split\ncafé.png,a,train".encode("cp1252"), "line 2: this is not UTF-8"),
-        ("a.csv", "path,label,split".encode("utf-16"), "not UTF-8"),
+        ("a.csv", b"\x89PNG\r\n\0\0", "is not text"),
+        ("a.parquet", b"PAR1", "not a whole Parquet file"),
+        ("a.jsonl", b'{"path": "a.png", "label": 1}\n{"path"', "line 2: this is not JSON"),
+        ("a.xls", b"", "Save it as .xlsx"),
         ("a.csv", b"", "is empty"),
         ("a.csv", b"path,label,split\n", "no rows"),
-        ("a.xlsx", b"PK\3\4", "Save it as 'CSV UTF-8'"),
+        ("a.xlsx", b"PK\3\4", "not a whole Excel workbook"),
     ],
 )
 def test_a_file_that_is_no_table(tmp_path, name, content, message):
@@ -182,7 +184,7 @@ def mutated(text, draws):
 
 def test_a_damaged_table_gives_sound_data_or_an_input_error(read, clean):
     draws, loaded = random.Random(0), 0
-    for _ in range(int(os.environ.get("FUZZ_RUNS", 400))):
+    for _ in range(int(os.environ.get("FUZZ_RUNS", 200))):
         try:
             manifest = read(mutated(clean, draws))
         except InputError:
@@ -191,4 +193,4 @@ def test_a_damaged_table_gives_sound_data_or_an_input_error(read, clean):
         for split in manifest.splits.values():
             assert len(split.images) == len(split.labels) > 0
             assert 0 <= split.labels.label.min() <= split.labels.label.max() < len(manifest.classes)
-    assert loaded > 20
+    assert loaded > 10

@@ -19,6 +19,8 @@ _CLASS_IN_NAME = re.compile(r"([^/]+)_\d+\.\w+$")
 
 
 class Bar(AlignConflict):
+    """Photographs of six actions, each trained in its usual place and tested in others."""
+
     name = "bar"
     layout = f"""
         train/align/, train/conflict/<1pct or 5pct>/, valid/ and test/ (bar.zip, linked from {BIAS_ENSEMBLE});
@@ -29,8 +31,13 @@ class Bar(AlignConflict):
     def defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("rho") is None or given.get("model") in ("cnn", "mlp"):
             return for_photos(given)
-        recipe = {name: value for name, value in RESNET18_AT_224.items() if name != "init"}
-        return recipe if given.get("init") == "scratch" else recipe | {"train.lr": 1e-5}
+        if given.get("init") == "scratch":
+            return dict(RESNET18_AT_224)
+        # BiasEnsemble gives even its pretrained network CIFAR's channel statistics. Naming `init` keeps them in force.
+        recipe = RESNET18_AT_224 | {"init": "pretrained", "train.lr": 1e-5}
+        if given.get("model", "resnet18") != "resnet18":
+            del recipe["init"]
+        return recipe
 
     def read(self) -> Manifest:
         root = self.find_root(("train",), ("bar", "BAR", "BAR-master"))

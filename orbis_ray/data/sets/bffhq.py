@@ -10,6 +10,8 @@ from orbis_ray.data.sets._recipes import RESNET18_AT_224
 
 
 class Bffhq(AlignConflict):
+    """Faces, in which the young are mostly women and the old mostly men."""
+
     name = "bffhq"
     headline = "conflicting"
     layout = f"""

@@ -9,8 +9,9 @@ from orbis_ray.data.alignment import alignment_note, most_over_represented
 from orbis_ray.data.dataset import Dataset, DataSettings
 from orbis_ray.data.images import ImageFiles
 from orbis_ray.data.manifest import Labels, Manifest, Split, split_by
-from orbis_ray.data.sheet import Sheet, header_key, parse_sheet
-from orbis_ray.data.text import contents, read_text
+from orbis_ray.data.sheet import Sheet, header_key
+from orbis_ray.data.sheet_files import Wanted, separated_text
+from orbis_ray.data.text import contents, read_lines
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.store import files
 
@@ -31,11 +32,15 @@ _FILE = "image_id"
 
 
 class CelebaSettings(DataSettings):
+    """The `data.*` settings of `celeba`."""
+
     target: str = "Blond_Hair"
     """The attribute to predict, such as `Blond_Hair` or `Heavy_Makeup`; or `all`, for every one but `Male`."""
 
 
 class Celeba(Dataset):
+    """Faces of celebrities, with 40 attributes each."""
+
     name = "celeba"
     Settings = CelebaSettings
     layout = """
@@ -49,7 +54,13 @@ class Celeba(Dataset):
     def defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
         shared = {"data.size": 224, "model": "resnet50", "train.normalize": "imagenet"}
         if header_key(str(given.get("data.target"))) != "all":
-            return shared | {"train.epochs": 3, "train.batch_size": 256, "train.lr": 1e-5, "train.augment": "flip"}
+            return shared | {
+                "data.fit": "crop",  # the central 178 × 178, as group_DRO cuts it
+                "train.epochs": 3,
+                "train.batch_size": 256,
+                "train.lr": 1e-5,
+                "train.augment": "flip",
+            }
         return shared | {
             "data.fit": "crop",
             "data.centre": 224 / 256,
@@ -80,7 +91,8 @@ class Celeba(Dataset):
         else:
             aligned = most_over_represented(label[split_of == 0], male[split_of == 0], 2, 2)
         splits = split_by(Split(images, Labels(label, male, aligned[label, male])), split_of, order)
-        return Manifest(classes, splits, "conflicting", _GENDERS, notes=[alignment_note(aligned, classes, _GENDERS)])
+        # Nearly all conflicting images are of one group, so a constant answer would score 98% on `conflicting`.
+        return Manifest(classes, splits, "unbiased", _GENDERS, notes=[alignment_note(aligned, classes, _GENDERS)])
 
     def _targets(self) -> list[str]:
         choices = {"all": _TARGETS} | {header_key(name): [name] for name in _TARGETS}
@@ -101,22 +113,23 @@ class Celeba(Dataset):
 
 
 def _sheet(source: str, columns: list[str]) -> Sheet:
-    """In the text files spaces part the cells, the attributes' header omits the file column, and the other has none."""
-    text, first_line = read_text(source), 1
+    """In the text files, the attributes' header omits the file column, and the partition has no header."""
+    lines, first_line = [line.replace("\t", " ") if source.endswith(".txt") else line for line in read_lines(source)], 1
     if source.endswith(".txt"):
-        text = "\n".join("" if line.startswith("#") else ",".join(line.split()) for line in text.splitlines())
-        if columns == ["partition"] and (row := re.search(r"(?m)^[^\n,]+\.\w+,", text)):
-            text, first_line = f"{_FILE},partition\n{text[row.start() :]}", text.count("\n", 0, row.start())
-        else:
-            text = re.sub(rf"(?im)^(?!{_FILE})(?=.*,Male\b)", f"{_FILE},", text, count=1)
-    return parse_sheet(text, source, [_FILE, *columns], first_line=first_line)
+        is_first = re.compile(r"\s*[^\s#]+\.\w+\s" if columns == ["partition"] else r"(?i)[^#]*\sMale\s")
+        first = next((number for number, line in enumerate(lines) if is_first.match(line)), 0)
+        if columns == ["partition"]:
+            lines, first_line = [f"{_FILE} partition", *lines[first:]], first
+        elif lines and _FILE not in lines[first].lower():
+            lines[first] = f"{_FILE} {lines[first]}"
+    return separated_text(lines, source, Wanted([_FILE, *columns]), first_line)
 
 
 def _partition(partition: Sheet, attributes: Sheet) -> np.ndarray:
     """The split of each row of `attributes`."""
     for sheet in (partition, attributes):
         sheet.refuse_repeats(_FILE)
-    splits = dict(zip(partition.columns[_FILE], partition.codes("partition", {"0": 0, "1": 1, "2": 2}), strict=True))
+    splits = dict(zip(partition.cells(_FILE), partition.codes("partition", {"0": 0, "1": 1, "2": 2}), strict=True))
     try:
         split_of = np.array([splits.pop(name) for name in attributes.filled(_FILE)])
     except KeyError as error:

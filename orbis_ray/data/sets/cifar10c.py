@@ -7,6 +7,8 @@ from orbis_ray.data.sets._align_conflict import DISENT, AlignConflict
 
 
 class Cifar10c(AlignConflict):
+    """CIFAR-10 with a corruption for each class."""
+
     name = "cifar10c"
     headline = "unbiased"
     classes = CLASSES

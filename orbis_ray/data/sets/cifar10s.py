@@ -29,6 +29,8 @@ _CINIC = "the folder of CINIC-10, with train/<class>/ and test/<class>/ (https:/
 
 
 class Cifar10sSettings(DataSettings):
+    """The `data.*` settings of `cifar10s`."""
+
     paths: ClassVar[tuple[str, ...]] = (*DataSettings.paths, "cinic")
 
     variant: Literal["grey", "i", "c28", "d16", "d8", "gtct", "ctct"] = "grey"
@@ -48,6 +50,8 @@ class Cifar10sSettings(DataSettings):
 
 
 class Cifar10s(Dataset):
+    """CIFAR-10 with half of the classes mostly in a second domain."""
+
     name = "cifar10s"
     Settings = Cifar10sSettings
     layout = """
@@ -92,9 +96,8 @@ class Cifar10s(Dataset):
         }
         return Manifest(classes, splits, "unbiased", _DOMAINS.get(variant, ["colour", "grey"]), "two_domain")
 
-    def load(self) -> Manifest:
+    def finish(self, manifest: Manifest) -> Manifest:
         """GTCT and CTCT get their true domain last, so that `data.fraction` keeps the same images as in `grey`."""
-        manifest = super().load()
         if (domain := _ONE_DOMAIN.get(self.settings.variant)) is None:
             return manifest
         train, test = manifest.splits["train"], manifest.splits["test"]

@@ -29,6 +29,8 @@ _DIGITS = "data/digits.csv.gz"
 
 
 class Digits(Dataset):
+    """A small Colored MNIST that needs no download."""
+
     name = "digits"
     has_open_set = True
 

@@ -7,6 +7,8 @@ from orbis_ray.data.sets._recipes import RESNET18_AT_224
 
 
 class DogsAndCats(AlignConflict):
+    """Photographs of mostly bright dogs and mostly dark cats."""
+
     name = "dogs_and_cats"
     headline = "overall"
     layout = f"""

@@ -1,19 +1,28 @@
-"""Your own images, in a folder for each split and class."""
+"""Your own images, in a folder for each class, with or without a folder for each split."""
 
 from typing import Any
 
-from orbis_ray.data.class_folders import class_notes, read_class_folders, split_folders
-from orbis_ray.data.dataset import Dataset
-from orbis_ray.data.manifest import Manifest
+from orbis_ray.data.class_folders import read_class_folders
+from orbis_ray.data.finder import is_litter
+from orbis_ray.data.manifest import SPLIT_NAMES, Manifest
+from orbis_ray.data.own_data import OwnData, OwnDataSettings
 from orbis_ray.data.sets._recipes import for_photos
-from orbis_ray.data.text import contents
+from orbis_ray.data.split_names import SPLIT_SPELLINGS, Meanings, meanings_note, split_meanings, split_order
+from orbis_ray.data.table_files import tables_in
+from orbis_ray.data.text import contents, some_of, tidy
+from orbis_ray.errors import InputError
+from orbis_ray.store import files
 
 
-class Folder(Dataset):
+class Folder(OwnData):
+    """Images whose class is the name of the folder that they lie in."""
+
     name = "folder"
+    Settings = OwnDataSettings
     layout = """
-        train/<class>/..., test/<class>/... and optionally val/<class>/..., with images at any depth
-        (for a CSV that lists images, use `dataset: table`)
+        train/<class>/..., test/<class>/... and optionally val/<class>/..., with images at any depth;
+        or just <class>/..., which is split for you
+        (for a table that lists images, use `dataset: table`)
     """
 
     @classmethod
@@ -22,8 +31,51 @@ class Folder(Dataset):
 
     def read(self) -> Manifest:
         self.refuse_rho("it has no bias labels")
-        folders = split_folders(self.root_folder())
-        if "train" not in folders or "test" not in folders:
-            raise self.not_found(contents(self.settings.root))
-        classes, splits = read_class_folders(folders, self.finder)
-        return Manifest(classes, splits, "balanced", notes=class_notes(classes, splits))
+        root = self.root_folder()
+        folders = {tidy(name): f"{root}/{name}" for name in _subfolders(root)}
+        meanings = self._meanings(folders)
+        if not meanings:
+            if len(folders) < 2 or not len(self.finder.folder(root)):
+                raise self.not_found(contents(root))
+            classes, splits = read_class_folders({"train": root}, self.finder)
+            return Manifest(classes, splits, "balanced")
+        by_split: dict[str, str] = {}
+        for name, split in meanings.items():
+            if split and by_split.setdefault(split, folders[name]) != folders[name]:
+                both = f"{by_split[split]} and {folders[name]} both name the {split} split"
+                raise InputError(f"{both}. Merge them, or leave one out with data.splits.")
+        if "train" not in by_split:
+            raise self.not_found(contents(root))
+        for folder in by_split.values():
+            self._refuse_no_classes(folder)
+        in_order = {split: by_split[split] for split in split_order(meanings) if split in by_split}
+        classes, splits = read_class_folders(in_order, self.finder)
+        notes = meanings_note(meanings)
+        if ignored := [name for name in folders if name not in meanings]:
+            notes.append(f"Folders that name no split are ignored: {some_of(ignored)}. data.splits can name theirs.")
+        return Manifest(classes, splits, "balanced", notes=notes)
+
+    def _meanings(self, folders: dict[str, str]) -> Meanings:
+        """The folders that are splits; none if they are all classes, as `car`, `plane` and `train` are."""
+        given = self.settings.splits
+        meanings = split_meanings([name for name in folders if not name.isdigit() or name in given], given)
+        if given:
+            return meanings
+        has_classes = {name for name in meanings if _subfolders(folders[name])}
+        plain = {name for name in meanings if name.lower() in SPLIT_SPELLINGS}
+        if len(plain) < 2 and not plain & has_classes and len(has_classes) < 2:
+            return {}
+        return {name: split for name, split in meanings.items() if split in SPLIT_NAMES or name in has_classes}
+
+    def _refuse_no_classes(self, folder: str) -> None:
+        if not _subfolders(folder) and (count := len(self.finder.folder(folder))):
+            name, tables = folder.rpartition("/")[2], tables_in(folder)
+            advice = f"To read {tables[0]}, use `dataset: table`" if tables else f"Sort them into {folder}/<class>/"
+            raise InputError(
+                f"{folder} holds {count:,} images and no class folders. {advice}; "
+                f"or, if they have no labels, leave them out with data.splits: {{{name}: null}}."
+            )
+
+
+def _subfolders(folder: str) -> list[str]:
+    return [name for name in files.children(folder) if not is_litter(name) and files.is_folder(f"{folder}/{name}")]

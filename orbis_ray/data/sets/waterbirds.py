@@ -6,13 +6,15 @@ import numpy as np
 
 from orbis_ray.data.dataset import Dataset
 from orbis_ray.data.manifest import Labels, Manifest, Split, split_by
-from orbis_ray.data.sheet import parse_sheet
-from orbis_ray.data.text import listed_locations, read_text
+from orbis_ray.data.sheet_files import Wanted, read_sheet
+from orbis_ray.data.text import listed_locations
 
 _FOLDER = "waterbird_complete95_forest2water2"
 
 
 class Waterbirds(Dataset):
+    """Land birds and water birds, pasted mostly onto their own kind of background."""
+
     name = "waterbirds"
     layout = f"""
         metadata.csv and a folder for each species, such as 001.Black_footed_Albatross/
@@ -37,7 +39,7 @@ class Waterbirds(Dataset):
         self.refuse_rho()
         root = self.find_root(("metadata.csv",), (_FOLDER, "waterbirds_v1.0"))
         source = f"{root}/metadata.csv"
-        sheet = parse_sheet(read_text(source), source, ("img_filename", "y", "split", "place"))
+        sheet = read_sheet(source, Wanted(("img_filename", "y", "split", "place")))
         label, place = sheet.codes("y", {"0": 0, "1": 1}), sheet.codes("place", {"0": 0, "1": 1})
         split_of = sheet.codes("split", {"0": 0, "1": 1, "2": 2})
         images = self.finder.listed(source, listed_locations(sheet.filled("img_filename"), source))

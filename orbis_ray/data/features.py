@@ -1,0 +1,117 @@
+"""Vectors from a table's columns of numbers and categories, or from an array file."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from orbis_ray.data.bias_columns import MAYBE_NO_VALUE, NO_VALUE
+from orbis_ray.data.sheet import Column, Sheet
+from orbis_ray.data.sheet_files import Wanted, read_sheet
+from orbis_ray.data.text import read_bytes, some_of
+from orbis_ray.errors import InputError
+
+Encoding = dict[str, Any]
+"""How columns become a vector, as JSON: `columns` gives each one's categories, or None if it holds numbers, and
+`missing` the cells that mean "not known", in lower case."""
+
+_MOST_CATEGORIES = 1000
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", re.ASCII)
+
+
+def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, missing: Sequence[str] | None) -> Encoding:
+    """Which columns hold numbers, and the categories of the others, by the `trained` rows alone."""
+    blanks = NO_VALUE | (MAYBE_NO_VALUE - {"-1"} if missing is None else {word.lower() for word in missing})
+    kinds: dict[str, list[str] | None] = {}
+    for name in columns:
+        column = sheet.column(name)
+        counts = np.bincount(column.codes[trained], minlength=len(column.values))
+        seen = {value: count for value, count in zip(column.values, counts, strict=True) if count}
+        known = {value: count for value, count in seen.items() if value.lower() not in blanks}
+        numbers = sum(
+            count for value, count in known.items() if re.fullmatch(r"[-+]?[\d.,]*\d\.?([eE][-+]?\d+)?", value)
+        )
+        # A column of numbers with a stray word is a faulty column of numbers, and no column of categories.
+        is_numeric = numbers == sum(known.values()) or (numbers > 0.9 * sum(known.values()) and len(known) > 20)
+        kinds[name] = None if is_numeric else sorted(value for value in seen if value.lower() not in NO_VALUE)
+        if len(kinds[name] or ()) > _MOST_CATEGORIES:
+            raise InputError(
+                f"data.feature_columns: '{name}' has {len(seen):,} different values that are not numbers, such as "
+                f"{next(iter(known))[:40]!r}, and the limit is {_MOST_CATEGORIES:,} categories. Leave the column out."
+            )
+    return {"columns": kinds, "missing": sorted(blanks)}
+
+
+def encoded(sheet: Sheet, encoding: Encoding) -> np.ndarray:
+    """float32 [rows, length]. A missing number is NaN; a category is one-hot, and all zeros if training lacks it."""
+    parts = []
+    for name, categories in encoding["columns"].items():
+        column = sheet.column(name)
+        if categories is None:
+            parts.append(_numbers(sheet, name, column, encoding["missing"])[column.codes, None])
+        else:
+            place = {category: position for position, category in enumerate(categories)}
+            positions = np.array([place.get(value, -1) for value in column.values])[column.codes]
+            parts.append(positions[:, None] == np.arange(len(categories)))
+    return np.concatenate(parts, 1, dtype=np.float32)
+
+
+def encode_table(source: str, encoding: Encoding) -> tuple[np.ndarray, Sheet]:
+    """The vectors of a new table's rows, for prediction, and the table."""
+    sheet = read_sheet(source, Wanted((), list(encoding["columns"])))
+    return encoded(sheet, encoding), sheet
+
+
+def encoding_note(encoding: Encoding) -> str:
+    """For the plan."""
+    categorical = [f"{name} ({len(values):,})" for name, values in encoding["columns"].items() if values is not None]
+    numeric = len(encoding["columns"]) - len(categorical)
+    return f"Features: {numeric:,} numeric columns; categorical: {some_of(categorical) or 'none'}."
+
+
+def _numbers(sheet: Sheet, name: str, column: Column, missing: Sequence[str]) -> np.ndarray:
+    """The number that each distinct cell stands for. What a comma means must be plain from some cell."""
+    cells = [value for value in column.values if value.lower() not in missing]
+    is_decimal = any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
+    is_grouping = any("." in cell or cell.count(",") > 1 for cell in cells)
+    numbers = dict.fromkeys(column.values, np.nan)
+    for cell in cells:
+        plain = cell
+        if is_decimal != is_grouping and (_DECIMAL_COMMA if is_decimal else _THOUSANDS).fullmatch(cell):
+            plain = cell.replace(",", "." if is_decimal else "")
+        if not _NUMBER.fullmatch(plain) or abs(float(plain)) > float(np.finfo(np.float32).max):
+            advice = (
+                "Write it with a decimal point and no comma." if "," in cell else "If it is a gap, see data.missing."
+            )
+            raise sheet.error(column.first_row(cell), f"{name} is {cell[:40]!r}, in a column of numbers. {advice}")
+        numbers[cell] = float(plain)
+    return np.array(list(numbers.values()), np.float32)
+
+
+def read_array(source: str) -> np.ndarray:
+    """float32 [rows, length] from a .npy file, or from a .npz or .safetensors file that holds one matrix."""
+    import safetensors.numpy
+
+    if not source.lower().endswith((".npy", ".npz", ".safetensors")):
+        raise InputError(f"data.features: {source} is no .npy, .npz or .safetensors file. Save it with numpy.save.")
+    content = read_bytes(source)
+    try:
+        is_numpy = source.lower().endswith((".npy", ".npz"))
+        loaded = np.load(io.BytesIO(content)) if is_numpy else safetensors.numpy.load(content)
+        arrays = {"its array": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (ValueError, EOFError, KeyError, zipfile.BadZipFile, safetensors.SafetensorError) as error:
+        raise InputError(f"data.features: {source} holds no plain array of numbers ({error})") from None
+    matrices = [array for array in arrays.values() if array.ndim == 2 and array.dtype.kind in "fiub" and array.size]
+    if len(matrices) != 1:
+        found = some_of([f"{name} is {array.dtype} {list(array.shape)}" for name, array in arrays.items()])
+        raise InputError(f"data.features: {source} must hold one matrix of numbers, [rows, features], and {found}")
+    with np.errstate(over="ignore"):
+        values = matrices[0].astype(np.float32, copy=False)
+    if np.isinf(values).any():
+        raise InputError(f"data.features: row {np.isinf(values).any(1).argmax() + 1} of {source} holds an infinity")
+    return values

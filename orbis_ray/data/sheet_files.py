@@ -1,0 +1,244 @@
+"""Reading a table as people, Windows, spreadsheets and data libraries save it."""
+
+import csv
+import io
+import itertools
+import json
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from orbis_ray.data.parquet import is_parquet, text_columns
+from orbis_ray.data.sheet import TEXT, NoSuchColumn, Sheet, header_key
+from orbis_ray.data.text import read_bytes, read_lines
+from orbis_ray.errors import InputError
+
+SEPARATORS = "\t;|, "
+"""From the one that is least likely to be part of a column's name."""
+_WORKBOOKS = (".xlsx", ".xlsm")
+_JSON_LINES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *_WORKBOOKS, *_JSON_LINES)
+_LINES_ABOVE_HEADER = 100
+_ROWS_AT_ONCE = 1024
+
+_Row = tuple[int, list[str]]
+"""A row's line number and its cells."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a reader looks for. The header is the line that has most of their names."""
+
+    needed: Sequence[str]
+    """Those that every row fills, if the table has them."""
+    optional: Sequence[str] = ()
+    free_text: Sequence[str] = ()
+    """Those whose cells may well start with #."""
+    sample: int | None = None
+    """Read only this many rows, and every column of them."""
+
+    @property
+    def keys(self) -> set[str]:
+        """The names, in the form in which they are compared."""
+        return {header_key(name) for name in (*self.needed, *self.optional)}
+
+    def places(self, header: Sequence[str]) -> list[int]:
+        """Which of these columns to read."""
+        keys = self.keys
+        return [place for place, name in enumerate(header) if self.sample or header_key(name) in keys]
+
+
+def is_separated_text(source: str) -> bool:
+    """Whether the file is plain text, as any is whose extension names no other format."""
+    return not is_parquet(source) and not source.lower().endswith((*_WORKBOOKS, *_JSON_LINES))
+
+
+def read_sheet(source: str, wanted: Wanted) -> Sheet:
+    """A table from Parquet, JSON Lines, an Excel workbook or separated text, as the file's extension says."""
+    if is_parquet(source):
+        header, columns, count = text_columns(source, wanted.places, wanted.sample)
+        return _with_rows(Sheet(source, header, columns, np.arange(1, count + 1), "row"))
+    if source.lower().endswith(_JSON_LINES):
+        return _json_lines(source, wanted)
+    if source.lower().endswith(_WORKBOOKS):
+        return _workbook(source, wanted)
+    return separated_text(read_lines(source), source, wanted)
+
+
+def separated_text(lines: Iterable[str], source: str, wanted: Wanted, first_line: int = 1) -> Sheet:
+    """A table from lines of text. Its header fixes the separator."""
+    lines = iter(lines)
+    top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
+    start = _header_position([re.sub(r"[\"#]", " ", line) for line in top], wanted, source)
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    try:
+        separator = sniffer.sniff(top[start].strip().replace('"', ""), SEPARATORS).delimiter
+    except csv.Error:  # a single column
+        separator = ","
+    quoted: set[int] = set()
+    rows = _split(itertools.chain(top[start:], lines), source, separator, first_line + start, quoted)
+    return _sheet(rows, source, wanted, "line", quoted)
+
+
+def _header_position(lines: list[str], wanted: Wanted, source: str) -> int:
+    """Titles and comments may come first, and may use a column's name too, but they are not made of such names."""
+    names = "|".join(re.escape(key).replace("_", "[ _-]+") for key in sorted(wanted.keys, key=len, reverse=True))
+    as_cell = re.compile(rf"(?:^|(?<=[\t;|,]))\s*({names})\s*(?=[\t;|,]|$)", re.IGNORECASE)
+    as_word = re.compile(rf"(?<!\S)({names})(?!\S)", re.IGNORECASE)
+
+    def likeness(line: str) -> float:
+        """The number of names. Names between spaces count for less; with none, the first line of cells will do."""
+        if re.search(r"[\t;|,]", line := line.strip()):
+            return len(set(map(header_key, as_cell.findall(line)))) or 0.75
+        return len(set(map(header_key, as_word.findall(line)))) - 0.5
+
+    if not (filled := [number for number, line in enumerate(lines) if line.strip()]):
+        raise NoSuchColumn(f"{source} is empty")
+    return max(filled, key=lambda number: likeness(lines[number]))
+
+
+def _split(lines: Iterator[str], source: str, separator: str, line: int, quoted: set[int]) -> Iterator[_Row]:
+    """The rows. `quoted` gains the lines whose leading # is inside quotes, and so starts no comment."""
+    taken: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for each in lines:
+            taken.append(each)
+            yield each
+
+    reader = csv.reader(noted(), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if len(taken) > 1 or (cells and cells[-1].endswith("\n")):  # a quote left open swallows the rows below it
+                list(csv.reader(taken, reader.dialect, strict=True))
+            if taken[0].lstrip().startswith('"#'):
+                quoted.add(line)
+            yield line, cells
+            line += len(taken)
+            taken.clear()
+    except csv.Error as error:
+        raise InputError(f"{source}, line {line}: {error}. Is a closing quote missing?") from None
+
+
+def _workbook(source: str, wanted: Wanted) -> Sheet:
+    """The worksheet whose header has most of the wanted names."""
+    import openpyxl
+
+    def rows(page: Any) -> Iterator[_Row]:
+        page.reset_dimensions()  # some writers state a wrong size
+        for number, values in enumerate(page.iter_rows(values_only=True), 1):
+            yield number, ["" if value is None else str(value) for value in values]
+
+    keys, headers = wanted.keys, {}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles
+            book = openpyxl.load_workbook(io.BytesIO(read_bytes(source)), read_only=True, data_only=True)
+            for page in book.worksheets:
+                top = [row for row in itertools.islice(rows(page), _LINES_ABOVE_HEADER) if "".join(row[1]).strip()]
+                if likeness := [(len(keys & set(map(header_key, cells))), -line) for line, cells in top]:
+                    headers[page.title] = max(likeness)
+            if not headers:
+                raise NoSuchColumn(f"{source} is empty")
+            most = max(found for found, _ in headers.values())
+            title, *others = (title for title, (found, _) in headers.items() if found == most)
+            if others and most:
+                raise InputError(f"{source}: the worksheets '{title}' and '{others[0]}' both hold a table. Keep one.")
+            return _sheet(itertools.islice(rows(book[title]), -headers[title][1] - 1, None), source, wanted, "row", ())
+    except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
+        raise InputError(f"{source} is not a whole Excel workbook ({error})") from None
+
+
+def _json_lines(source: str, wanted: Wanted) -> Sheet:
+    """An object on each line. Numbers keep their spelling, and a key that a line lacks is an empty cell."""
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    filled = ((number, line) for number, line in enumerate(read_lines(source), 1) if line.strip())
+    cells: dict[str, list[str] | None] = {}
+    numbers: list[int] = []
+    for number, line in itertools.islice(filled, wanted.sample):
+        try:
+            row = decoder.decode(line)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{source}, line {number}: this is not JSON ({getattr(error, 'msg', error)})") from None
+        if not isinstance(row, dict):
+            raise InputError(f"{source}, line {number}: each line must be one JSON object")
+        if not row.keys() <= cells.keys():
+            cells |= {name: [""] * len(numbers) if wanted.places([name]) else None for name in row if name not in cells}
+        for name, column in cells.items():
+            if isinstance(value := row.get(name), list | dict):
+                cells[name] = None
+            elif column is not None:
+                column.append("" if value is None else str(value))
+        numbers.append(number)
+    try:
+        columns = [None if column is None else _as_text(column) for column in cells.values()]
+    except UnicodeError as error:
+        raise InputError(f"{source} holds an escape that is no character ({error})") from None
+    return _with_rows(Sheet(source, list(cells), columns, np.array(numbers, np.int64)))
+
+
+def _sheet(rows: Iterator[_Row], source: str, wanted: Wanted, line_word: str, quoted: Iterable[int]) -> Sheet:
+    """`rows` start with the header."""
+    header = [name.strip() for name in next(rows)[1]]
+    while header and not header_key(header[-1]):
+        header.pop()
+    if not header:
+        raise NoSuchColumn(f"{source} has no header")
+    parts: dict[int, list[np.ndarray]] = {place: [] for place in wanted.places(header)}
+    numbers: list[int] = []
+    marked: list[int] = []
+    body = itertools.islice(_body(rows, header, wanted, f"{source}, {line_word}", quoted, marked), wanted.sample)
+    while some := list(itertools.islice(body, _ROWS_AT_ONCE)):
+        numbers += [line for line, _ in some]
+        for place, part in parts.items():
+            part.append(_as_text([cells[place] for _, cells in some]))
+    is_doubtful = line_word == "line" and header_key(header[0]) not in map(header_key, wanted.free_text)
+    if is_doubtful and not wanted.sample and 0 < len(marked) < len(numbers):
+        raise InputError(
+            f"{source}, line {marked[0]}: it starts with #, as a comment does, yet has the cells of a row. "
+            "Delete the line or, if it is data, put quotes around its first cell."
+        )
+    columns = [np.concatenate(parts.pop(place)) if parts.get(place) else None for place in range(len(header))]
+    return _with_rows(Sheet(source, header, columns, np.array(numbers, np.int64), line_word))
+
+
+def _body(
+    rows: Iterator[_Row], header: list[str], wanted: Wanted, where: str, quoted: Iterable[int], marked: list[int]
+) -> Iterator[_Row]:
+    """The rows at the header's width, without empty ones, comments, and the repeated headers of joined files.
+
+    `marked` gains the lines that start with # and yet are whole rows.
+    """
+    width, keys = len(header), list(map(header_key, header))
+    needed = [keys.index(key) for key in map(header_key, wanted.needed) if key in keys]
+    # Without the names that it needs, this is the wrong table, and its caller has the better message.
+    is_lenient = bool(wanted.sample) and not needed
+    for line, cells in rows:
+        if not "".join(cells).strip():
+            continue
+        count, overflows = len(cells), bool("".join(cells[width:]).strip())
+        cells += [""] * (width - count)
+        if cells[0].lstrip().startswith("#") and line not in quoted:
+            if overflows or not all(cells[place].strip() for place in needed) or not "".join(cells[1:]).strip():
+                continue
+            marked.append(line)
+        if overflows and not is_lenient:
+            problem = f"it has {count} cells and the header has {width}"
+            raise InputError(f"{where} {line}: {problem}. Put quotes around a cell that holds the separator.")
+        if cells[width - 1].strip() != header[-1] or list(map(header_key, cells[:width])) != keys:
+            yield line, cells
+
+
+def _as_text(cells: list[str]) -> np.ndarray:
+    return np.array([cell.strip() for cell in cells], TEXT)
+
+
+def _with_rows(sheet: Sheet) -> Sheet:
+    if not len(sheet):
+        raise InputError(f"{sheet.source} has no rows below its header")
+    return sheet

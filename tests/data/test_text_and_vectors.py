@@ -1,0 +1,195 @@
+"""Tables of texts and of features; and, through them, bias columns and drawn splits, which need no images."""
+
+import json
+
+import numpy as np
+import pytest
+
+from orbis_ray.data.dataset import DATASETS
+from orbis_ray.data.features import encode_table
+from orbis_ray.data.sets.civilcomments import IDENTITIES
+from orbis_ray.errors import InputError
+from tests.readers import essence, finder, load, sizes
+
+
+@pytest.fixture
+def read(tmp_path):
+    def loaded(header, rows, **settings):
+        lines = [header, *(",".join(map(str, row)) for row in rows)]
+        (tmp_path / "a.csv").write_text("\n".join(lines) + "\n")
+        return load("table", tmp_path / "a.csv", **settings)
+
+    return loaded
+
+
+def splits_of(manifest):
+    return {text: name for name, split in manifest.splits.items() for text in split.inputs.first}
+
+
+def with_bias(values):
+    """100 rows, of which the last 20 are for test. The first and the last ones get `values`."""
+    bias = ["fm"[row % 2] for row in range(100)]
+    for at, value in enumerate(values):
+        bias[at // 2 if at % 2 else -1 - at // 2] = value
+    return [(f"t{row}", row % 2, "train" if row < 80 else "test", bias[row]) for row in range(100)]
+
+
+@pytest.mark.parametrize("value", ["NA", "?", "Unknown", "-1", "-1.0", "", "nan"])
+def test_a_rare_unknown_bias_value_is_missing(read, value):
+    manifest = read("text,label,split,bias", with_bias([value] * 4))
+    test = manifest.splits["test"].labels
+    assert manifest.bias_values == ["f", "m"]
+    assert ((test.bias == -1).sum(), test.aligned.sum(), test.conflicting.sum()) == (2, 18, 0)
+    assert "Bias values (train / test): f: 39 / 9; m: 39 / 9; not known: 2 / 2." in manifest.notes
+
+
+def test_a_common_one_is_refused_until_the_setting_decides(read):
+    rows = with_bias(["NA"] * 5 + ["?"])
+    with pytest.raises(
+        InputError, match=r"'NA' in 5 of 100 rows.*data.missing: \['NA', '\?'\].*data.missing: \['\?'\]"
+    ):
+        read("text,label,split,bias", rows)
+    assert read("text,label,split,bias", rows, missing=["NA", "?"]).bias_values == ["f", "m"]
+    assert read("text,label,split,bias", rows, missing="?").bias_values == ["f", "m", "NA"]
+
+
+def test_signs_and_classes_are_never_missing(read):
+    rows = [
+        (text, "unknown" if at == 0 else label, split, 1 if at else -1)
+        for at, (text, label, split, _) in enumerate(with_bias([]))
+    ]
+    manifest = read("text,label,split,bias", rows)
+    assert (manifest.classes, manifest.bias_values) == (["0", "1", "unknown"], ["-1", "1"])
+
+
+def test_several_biases(read):
+    rows = [(f"t{at}", at % 2, "train", "fm"[at % 2], ("old", "young")[at % 2]) for at in range(6)]
+    rows += [("a", 0, "test", "f", "old"), ("b", 0, "test", "f", "young"), ("c", 1, "test", "f", "old")]
+    manifest = read("text,label,split,sex,age", [*rows, ("d", 1, "test", "m", "")], bias_column=["sex", "age"])
+    assert manifest.biases == {"sex": ["f", "m"], "age": ["old", "young"]}
+    assert manifest.bias_values == ["f & old", "f & young", "m & young"]
+    test = manifest.splits["test"].take(np.argsort(manifest.splits["test"].inputs.first)).labels
+    assert test.bias.tolist() == [0, 1, 0, -1]
+    assert test.biases_aligned.tolist() == [[True, True], [True, False], [False, False], [True, False]]
+    assert (test.aligned.tolist(), test.conflicting.tolist()) == ([True] + [False] * 3, [False, True, True, False])
+
+
+@pytest.mark.parametrize(("which", "kept"), [("train", ["test"]), ("all", []), (True, [])])
+def test_bias_labels_can_be_withheld(read, which, kept):
+    manifest = read("text,label,split,bias", with_bias([]), withhold_bias=which)
+    assert [name for name, split in manifest.splits.items() if len(split.labels.arrays()) > 1] == kept
+    assert manifest.headline == ("unbiased" if kept else "balanced")
+
+
+def test_a_drawn_split_is_stratified_and_outlasts_new_rows(read):
+    rows = [(f"t{at}", int(at % 10 == 0), "rare" if at % 100 < 10 else "usual") for at in range(3300)]
+    before, after = read("text,label,bias", rows[:3000]), read("text,label,bias", rows)
+    groups = {name: np.bincount(2 * s.labels.label + s.labels.bias) for name, s in before.splits.items()}
+    for name, share in (("test", 0.2), ("val", 0.1)):
+        np.testing.assert_allclose(groups[name], share * sum(groups.values()), rtol=0.1, atol=0.5)
+    now = splits_of(after)
+    moves = [{split, now[text]} for text, split in splits_of(before).items() if split != now[text]]
+    assert len(moves) < 30
+    assert {"train", "test"} not in moves
+    assert essence(read("text,label,bias", rows[::-1])) == essence(after)
+
+
+def test_copies_and_units_share_a_split(read, tmp_path):
+    rows = [(f"t{at if at % 12 else at - 1}", at % 2, f"p{at // 3}") for at in range(300)]
+    manifest = read("text,label,patient", rows, unit_column="patient")
+    found = splits_of(manifest)
+    assert sum(len(set(split.inputs.first)) for split in manifest.splits.values()) == len(found)
+    assert all(len({found[text] for text, _, _ in rows[at : at + 3]}) == 1 for at in range(0, 300, 3))
+    assert 40 <= sizes(manifest)["test"] <= 80
+    near = [min(int(text[1:]), 60) if int(text[1:]) >= 60 else int(text[1:]) for text in manifest.unsplit.first]
+    kind = DATASETS["table"]
+    again = splits_of(kind(kind.Settings(root=str(tmp_path / "a.csv")), None, finder()).load(np.array(near)))
+    assert len({split for text, split in again.items() if int(text[1:]) >= 60}) == 1
+
+
+def test_texts_keep_their_signs_and_pairs_are_found(read):
+    rows = [("#first post", "b", 0, "train"), ('"x, ""y""\nz"', "", 1, "train"), ("NA", "007", 1, "test")]
+    manifest = read("premise,hypothesis,label,split", rows)
+    assert sorted(manifest.splits["train"].inputs.rows()) == [("#first post", "b"), ('x, "y"\nz', "")]
+    assert read("q,r,label,split", rows, text_column="q").splits["test"].inputs.rows() == [("NA",)]
+
+
+def test_the_recipe_follows_the_kind_of_table(read, tmp_path):
+    read("text,label,split,bias", with_bias([]))
+    given, defaults = {"data.root": str(tmp_path / "a.csv")}, DATASETS["table"].defaults
+    assert (defaults(given)["model"][:3], defaults(given)["train.freeze"]) == ("hf:", "backbone")
+    assert defaults(given | {"model": "hf:other"})["train.optimizer"] == "adamw"
+    assert defaults(given | {"data.feature_columns": ["bias"]})["model"] == "mlp"
+
+
+def test_features_take_their_categories_from_training(read, tmp_path):
+    rows = [(30, "cook", 0, "train"), ('"1,5"', "clerk", 1, "train"), ("?", "pilot", 1, "test")]
+    manifest = read("age,job,label,split", rows, feature_columns="*")
+    assert sorted(manifest.splits["train"].inputs.values.tolist()) == [[1.5, 1, 0], [30, 0, 1]]
+    np.testing.assert_array_equal(manifest.splits["test"].inputs.values, [[np.nan, 0, 0]])
+    (tmp_path / "new.csv").write_text("Job;Age\ncook;7\n")
+    assert encode_table(str(tmp_path / "new.csv"), json.loads(json.dumps(manifest.encoding)))[0].tolist() == [[7, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "columns", "message"),
+    [
+        ('"1,500"', "x", "'1,500'.*decimal point"),
+        ("1e99", "x", "line 2"),
+        ("l2", "x", "'l2'"),
+        (1, "label", "is the class"),
+    ],
+)
+def test_wrong_features(read, cell, columns, message):
+    with pytest.raises(InputError, match=message):
+        read(
+            "x,label,split",
+            [(cell, 0, "train"), *((at, at % 2, "train" if at else "test") for at in range(40))],
+            feature_columns=columns,
+        )
+
+
+def test_equal_vectors_are_no_copies(read):
+    assert sizes(read("x,label", [(at % 2, at % 2) for at in range(40)], feature_columns="x"))["test"] == 8
+
+
+def test_an_array_goes_row_by_row(read, tmp_path):
+    rows = [(0, "train"), (1, "train"), (0, "spare"), (1, "test")]
+    np.save(tmp_path / "x.npy", np.arange(8).reshape(4, 2))
+    manifest = read("label,split", rows, features=tmp_path / "x.npy", splits={"spare": None})
+    assert manifest.splits["test"].inputs.values.tolist() == [[6, 7]]
+    with pytest.raises(InputError, match=r"has 4 rows, and .* has 3"):
+        read("label,split", rows[:2] + rows[3:], features=tmp_path / "x.npy")
+    np.save(tmp_path / "x.npy", np.array([{}] * 3))
+    with pytest.raises(InputError, match="no plain array"):
+        read("label,split", rows[:2] + rows[3:], features=tmp_path / "x.npy")
+
+
+def test_civilcomments(tmp_path):
+    header = f",id,comment_text,split,toxicity,{','.join(IDENTITIES)}\n"
+    rows = [
+        "0,1,a,train,0.5,0,0,0,0,0,0,0,0",
+        "1,2,,train,0.49,0,0,0,0,0,0,0,0",
+        '2,3,"b,\nc",test,0.9,.5,0,1,0.4,,0,0,0',
+    ]
+    (tmp_path / "all_data_with_identities.csv").write_text(header + "\n".join(rows))
+    manifest = load("civilcomments", tmp_path)
+    train, test = manifest.splits["train"], manifest.splits["test"].labels
+    assert dict(zip(train.inputs.first, train.labels.label, strict=True)) == {"a": 1, "": 0}
+    assert (test.bias.tolist(), np.array(manifest.identities)[test.identities[0]].tolist()) == ([1], ["male", "LGBTQ"])
+
+
+def test_multinli(tmp_path):
+    hypotheses = {"No, he left.": 1, "She saw NOTHING!": 1, "He did not know.": 0, "Note the snow.": 0}
+    for part in ("train", "dev_matched", "dev_mismatched"):
+        rows = [
+            {"annotator_labels": [label], "gold_label": label, "sentence1": f"{part} {label} no", "sentence2": text}
+            for label in ("contradiction", "entailment", "neutral", "-")
+            for text in hypotheses
+        ]
+        (tmp_path / f"multinli_1.0_{part}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    manifest = load("multinli", tmp_path)
+    assert sizes(manifest) == {"train": 18, "val": 6, "test": 12}
+    for split in manifest.splits.values():
+        assert split.labels.bias.tolist() == [hypotheses[text] for text in split.inputs.second]
+        assert [manifest.classes[label] for label in split.labels.label] == [t.split()[1] for t in split.inputs.first]
