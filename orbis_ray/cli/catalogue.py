@@ -26,19 +26,23 @@ def list_names(
     from orbis_ray.data.dataset import DATASETS
     from orbis_ray.methods import METHODS
     from orbis_ray.models.backbone import BACKBONES
-    from orbis_ray.spec.catalogue import settings_with_defaults, summary
+    from orbis_ray.spec.catalogue import TRY_FIRST, needs, role, settings_with_defaults, summary
     from orbis_ray.spec.search import read_space_named, shipped_spaces
-    from orbis_ray.training.method import AddOn
 
     _load(plugins)
     if topic in (None, "methods"):
         kinds = [METHODS[name] for name in METHODS.names()]
-        _print("Methods", ((kind.name, summary(kind)) for kind in kinds if not issubclass(kind, AddOn)))
-        _print("Add-ons", ((f"+{kind.name}", summary(kind)) for kind in kinds if issubclass(kind, AddOn)))
+        for title in ("Methods", "Finders", "Add-ons"):
+            joined = "" if title == "Methods" else "+"
+            rows = [(joined + kind.name, needs(kind), summary(kind)) for kind in kinds if role(kind) == title]
+            _print(title, [("", "Needs", "What it is"), *rows])
+        print(f"{TRY_FIRST}\n")
     if topic in (None, "datasets"):
         _print("Data sets", ((name, summary(DATASETS[name])) for name in DATASETS.names()))
     if topic in (None, "models"):
-        _print("Models (or any timm name)", ((name, summary(BACKBONES[name])) for name in BACKBONES.names()))
+        _print(
+            "Models (or any timm name, or hf:NAME)", ((name, summary(BACKBONES[name])) for name in BACKBONES.names())
+        )
     if topic in (None, "spaces"):
         _print("Search spaces", ((name, ", ".join(read_space_named(name))) for name in shipped_spaces()))
     if topic is None:
@@ -49,8 +53,8 @@ def list_names(
         if not chosen:
             known = {*_TOPICS, *(key.partition(".")[0] for key in settings)}
             raise InputError(f"nothing to list under '{topic}'. {suggestion(topic, known, most_listed=60)}")
-        rows = ((key, _as_written(settings[key][0]), settings[key][1]) for key in chosen)
-        _print(f"Settings, with the defaults of {dataset} (a method may have its own)", rows)
+        lines = ((key, _as_written(settings[key][0]), settings[key][1]) for key in chosen)
+        _print(f"Settings, with the defaults of {dataset} (a method may have its own)", lines)
 
 
 def schema(plugins: Plugins = None) -> None:

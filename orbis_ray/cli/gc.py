@@ -12,7 +12,8 @@ def gc(
     out: Out = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete it, too.")] = False,
     keep_last: Annotated[
-        int | None, typer.Option("--keep-last", min=1, metavar="N", help="Count only each sweep's last N invocations.")
+        int | None,
+        typer.Option("--keep-last", min=1, metavar="N", help="Drop what the same command has redone N times."),
     ] = None,
     forget: Annotated[
         list[str] | None, typer.Option("--forget", metavar="SWEEP", help="Do not count this sweep. May be repeated.")

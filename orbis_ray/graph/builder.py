@@ -7,10 +7,11 @@ from orbis_ray.errors import StageError
 from orbis_ray.graph.promises import Promise, Tasks
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.graph.stage import Stage
+from orbis_ray.graph.traces import make_keys_for
 from orbis_ray.store import files
 from orbis_ray.store.entries import DamagedEntry, Ref, Store
 
-_TRAINED = ("trials", "paused")
+_TRAINED = ("trials", "paused", "chosen")
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class Builder:
         self.store = store
         self._rerun, self._writes = rerun, writes
         store.refresh()
+        make_keys_for(store)
         self.tasks = Tasks()
         self.stored: dict[Ref, Stage] = {}
         """Found in the store."""

@@ -1,21 +1,30 @@
-"""The digest of the code that a stage runs: its modules and all that they import, but for installed libraries."""
+"""The digest of the code that a stage runs: its modules and all that they import, but for installed libraries.
+
+A module of orbis_ray that is as `released.json` lists it counts by its version alone, so an upgrade keeps its keys.
+An edited one counts by its syntax tree, and a plug-in's also by what it read on import.
+"""
 
 import ast
 import importlib
 import importlib.util
+import json
 import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from orbis_ray.errors import InputError, StageError
-from orbis_ray.store.hashing import value_digest
+from orbis_ray.graph import reads
+from orbis_ray.graph.versions import VERSIONS
+from orbis_ray.store.hashing import content_digest, value_digest
 
 # Code that moves bytes or finds classes cannot change a result, so editing it must not redo a week of training.
 _PLUMBING = ("orbis_ray.store", "orbis_ray.graph", "orbis_ray.errors", "orbis_ray.lazy", "orbis_ray.registry")
 _BUILT_FROM_SOURCE = ("torch", "torchvision")
 """Libraries, even where they are imported from a checkout."""
 
+RELEASED = Path(__file__).with_name("released.json")
+"""For each module, the digests of its bytes and of its syntax tree, which differs between versions of Python."""
 _digested: set[str] = set()
 
 
@@ -27,6 +36,7 @@ def add_import_root(folder: str) -> None:
 
 
 def source_file(module: str) -> Path | None:
+    """Where a module's source lies, found without importing it."""
     top, *rest = module.split(".")
     found = getattr(sys.modules.get(top), "__spec__", None) or importlib.util.find_spec(top)
     if not found:
@@ -113,8 +123,48 @@ def modules_used(roots: tuple[str, ...]) -> dict[str, str]:
 
 
 @cache
+def own_modules(roots: tuple[str, ...]) -> list[str]:
+    """Those of `modules_used` that are the user's."""
+    return [module for module in modules_used(roots) if not module.startswith("orbis_ray.")]
+
+
+@cache
+def sources_of(roots: tuple[str, ...]) -> list[str]:
+    """The files of `own_modules`."""
+    return [str(source_file(module)) for module in own_modules(roots)]
+
+
+def versions(roots: tuple[str, ...]) -> dict[str, int]:
+    """The versions that have been raised, among the modules that `roots` use."""
+    return {module: VERSIONS[module] for module in sorted(modules_used(roots)) if module in VERSIONS}
+
+
+def source_digests(module: str) -> list[str]:
+    """The entry that `released.json` would have for this module as it is now."""
+    return [content_digest(source_of(module)).hex(), _module(module)[0]]
+
+
+@cache
+def _released() -> dict[str, list[str]]:
+    return json.loads(RELEASED.read_bytes())
+
+
+@cache
+def edited_modules(roots: tuple[str, ...]) -> list[str]:
+    """Those of `modules_used` that are not as they were released: a plug-in's, and any that were edited here."""
+    return [name for name in modules_used(roots) if set(source_digests(name)).isdisjoint(_released().get(name, ()))]
+
+
+@cache
+def _digest_of_sources(roots: tuple[str, ...]) -> str:
+    edited = sorted(modules_used(roots)[name] for name in edited_modules(roots))
+    return value_digest([sorted(set(roots) - set(own_modules(roots))), versions(roots), edited])
+
+
 def code_digest(roots: tuple[str, ...]) -> str:
-    return value_digest(sorted(modules_used(roots).values()))
+    """What stands in a key for the code of these modules."""
+    read = sorted({digest for source in sources_of(roots) for digest in reads.on_import.get(source, {}).values()})
+    return value_digest([_digest_of_sources(roots), read]) if read else _digest_of_sources(roots)
 
 
 def _is_edited(module: str) -> bool:
@@ -140,8 +190,9 @@ def load_same_code(roots: tuple[str, ...], expected: str, with_torch: bool = Tru
     to_import = [module for module in modules_used(roots) if with_torch and module not in sys.modules]
     if code_digest(roots) != expected or any(map(_is_edited, to_import)):
         raise StageError(
-            "this worker's code differs from the code that the sweep was planned with. If you edited it during the "
-            "sweep, run the command again; on a cluster, install the same version on every node."
+            "this worker's code differs from the code that the sweep was planned with, or a file that a plug-in "
+            "reads does. If you edited it during the sweep, run the command again; on a cluster, "
+            "install the same version on every node."
         )
     for module in modules_used(roots) if with_torch else ():
         importlib.import_module(module)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from orbis_ray.graph.code import code_digest, load_same_code
+from orbis_ray.graph.code import code_digest, load_same_code, sources_of
+from orbis_ray.graph.traces import Trace, with_changed_reads
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
 
@@ -41,6 +42,7 @@ class Stage:
     needs: Sequence["Stage"] = ()
     """What must be stored before this runs."""
 
+    _trace: Trace | None = None
     replaces: str | None = None
     """The stored attempt that this stage is to run again in place of."""
 
@@ -69,12 +71,16 @@ class Stage:
 
     def begin(self, store: Store) -> bool:
         """Get this process ready to run the stage. False if another sweep or worker has stored it meanwhile."""
+        if sources_of(self.code_roots()):
+            self._trace = Trace(store, self.ref.key, self.code_roots())
         load_same_code(self.code_roots(), self.key_inputs["code"], with_torch=self.device is not None)
         entry = store.get(self.ref)
         return entry is None or entry.attempt == self.replaces
 
     def commit(self, store: Store, output: Output) -> None:
         """Store the output of a stage that has begun."""
+        if self._trace:
+            self._trace.close()
         store.put(self.ref, self.key_inputs, output)
         self.tidy(store)
 
@@ -83,7 +89,8 @@ class Stage:
 
     @cached_property
     def key_inputs(self) -> dict[str, Any]:
-        return {**self.inputs(), "code": code_digest(self.code_roots())}
+        """All that is hashed to make the key."""
+        return with_changed_reads({**self.inputs(), "code": code_digest(self.code_roots())})
 
     @cached_property
     def ref(self) -> Ref:
@@ -91,4 +98,4 @@ class Stage:
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker gets the driver's key and its inputs, and not the graph behind them.
-        return {**vars(self), "needs": (), "key_inputs": self.key_inputs, "ref": self.ref}
+        return {**vars(self), "needs": (), "_trace": None, "key_inputs": self.key_inputs, "ref": self.ref}

@@ -15,6 +15,7 @@ _MOST_COMPARED = 50
 """Stored stages of one kind, other than trials, that a missing one is compared with."""
 _DIGESTED = {
     "code": "its code changed",
+    "reads": "something that its plug-in reads changed",
     "data": "the labelled images or their size changed",
     "images": "other images",
     "open": "other open images",
@@ -91,8 +92,8 @@ class _Earlier:
             last = load_plan(store, plan.name, invocations(store, plan.name)[-1])
         except (IndexError, InputError):
             return
-        keys = {identity: row.key for identity, row in zip(_row_identities(last), last.rows, strict=True) if row.key}
-        for identity, row in zip(_row_identities(plan), plan.rows, strict=True):
+        keys = {identity: row.key for identity, row in zip(last.row_names(), last.rows, strict=True) if row.key}
+        for identity, row in zip(plan.row_names(), plan.rows, strict=True):
             self._predecessors |= {row.key: keys[identity]} if identity in keys else {}
         for kind, _, key in (entry.partition("/") for entry in sorted(set(last.entries) - set(plan.entries))):
             self._by_kind[kind].append(Ref(kind, key))
@@ -111,11 +112,6 @@ class _Earlier:
             entry = self._store.get(ref)
             self._recipes[ref] = entry.key_inputs if entry else None
         return self._recipes[ref]
-
-
-def _row_identities(plan: Plan) -> list[str]:
-    cells = [repr((cell.variant, cell.method, cell.dataset, cell.rho, cell.swept)) for cell in plan.cells]
-    return [f"{cells[row.cell]}{row.seed}" for row in plan.rows]
 
 
 def _changes(old: Any, new: Any, name: str = "") -> list[str]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from orbis_ray.data.finder import ImageFinder
-from orbis_ray.errors import StageError, describe, suggestion
+from orbis_ray.errors import InputError, StageError, describe, suggestion
+from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.graph.builder import Builder
-from orbis_ray.planning.labelled import LoadedDatasets, uses_bias_labels
+from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.search.search import Search
@@ -152,11 +153,18 @@ class Planner:
         data.check_needs(setup)
         if setup.open:
             self.pools.open_set(setup)
+        if setup.spec.finder:  # a row that infers its bias labels should not need the true ones to be chosen
+            auto = INFERRED if "val" in data.task.labels else LAST
         select = auto if setup.spec.select == "auto" else setup.spec.select
-        if select != "last":
-            data.check_validation_metric("select", select)
-        if cell.search and cell.search.objective and (cell.space or self._tuned):
-            data.check_validation_metric("search.objective", cell.search.objective)
+        objective = cell.search.objective if cell.search and (cell.space or self._tuned) else None
+        for key, rule in (("select", select), ("search.objective", objective or LAST)):
+            if rule == INFERRED and not setup.spec.finder:
+                raise InputError(
+                    f"{key}: {INFERRED} needs a finder, and {setup.method} has none. Join one with +, as in "
+                    f"{setup.method}+committee."
+                )
+            if rule != LAST and not (rule == INFERRED and "val" in data.task.labels):
+                data.check_validation_metric(key, rule)
         if (metric := self.sweep.file.metric) and metric not in data.metrics["test"]:
             reason = f"this {setup.data.dataset} cannot give that. {suggestion(metric, data.metrics['test'])}"
             raise self.sweep.file.single["metric"].refused(reason)
@@ -178,10 +186,12 @@ class Planner:
 
     def _planned_cell(self, rows: PlannedRows, data: int, baseline: int | None) -> PlannedCell:
         setup = rows.trials[0].setup
-        splits = {split for part in setup.spec.parts for split in part.kind.needs_bias_labels}
+        task, finder = self.datasets[setup.data].task, setup.spec.finder
+        splits = {split for part in setup.spec.parts for split in part.kind.needs_bias_labels if not finder}
+        of_method = sorted(splits)
         objective = (rows.cell.search and rows.cell.search.objective) or rows.select
         objective = rows.search.objective if rows.search else objective
-        if uses_bias_labels(rows.select) or ((rows.search or self._tuned) and uses_bias_labels(objective)):
+        if any(map(task.uses_bias_labels, [rows.select, objective] if rows.search or self._tuned else [rows.select])):
             splits.add("val")
         fits = setup.spec.method.kind.fits_on_validation
         return PlannedCell(
@@ -196,9 +206,11 @@ class Planner:
             select=rows.select,
             baseline=baseline,
             bias_labels=sorted(splits),
-            objective=None if fits or objective == "last" else objective,
+            method_bias_labels=of_method,
+            finder=finder.kind.name if finder else None,
+            objective=None if fits or objective == LAST else objective,
             fits_on_validation=fits,
-            rules=setup.spec.method.kind.rules_on(self.datasets[setup.data].task),
+            rules=setup.spec.method.kind.rules_on(task),
         )
 
 
@@ -208,6 +220,7 @@ def _planned_row(cell: int, trial: PlannedTrial, rows: PlannedRows) -> PlannedRo
         seed=trial.seed,
         key=trial.stage.ref.key if trial.stage else None,
         error=trial.error,
+        finder=trial.stage.finder.key if trial.stage and trial.stage.finder else None,
         pool=trial.pool,
         reused=bool(trial.stage) and not trial.trained,
         searched=rows.searched,

@@ -16,6 +16,7 @@ from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.search import combinations
 from orbis_ray.spec.setup import Setup
 from orbis_ray.store.plans import SearchPoint, SearchSummary
+from orbis_ray.training.stored import validation_score
 
 if TYPE_CHECKING:
     from orbis_ray.planning.planner import Planner
@@ -136,10 +137,9 @@ class Search:
         evaluations = number if (number := max(1, round(share * total))) < total else None
         if not (stage := await self._planner.trials.run(trial, evaluations)):
             return None
-        curve = self._planner.builder.store[stage.ref].meta["curve"][:evaluations]
-        merit = lambda p, c: self._data.task.higher_is_better(c.removeprefix("val_"), p[c])  # noqa: E731
-        chosen = curve[-1] if trial.select == "last" else max(reversed(curve), key=lambda p: merit(p, trial.select))
-        return chosen[self.objective], merit(chosen, self.objective), int(curve[-1]["step"])
+        finder = trial.stage.finder.key if trial.stage and trial.stage.finder else None
+        store = self._planner.builder.store
+        return validation_score(store, stage.ref, trial.select, self.objective, finder, evaluations)
 
 
 def _objective(cell: Cell, data: LabelledData, select: str) -> str:

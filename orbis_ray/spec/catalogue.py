@@ -10,8 +10,14 @@ from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.spec.layers import REPLACES_DEFAULT
 from orbis_ray.spec.search import KINDS, SearchSettings, shipped_spaces
 from orbis_ray.spec.sections import all_settings, field_names
+from orbis_ray.training.finder import Finder
 from orbis_ray.training.method import AddOn
+from orbis_ray.training.spec import Declaration
 
+TRY_FIRST = (
+    "Try first: adjust and groupdro if you have bias labels, and adjust+committee and lff if you have none. "
+    "A finder, joined with +, gives its inferred bias labels to any method that needs them."
+)
 _TEXT = {"type": "string"}
 _WITH_VARIABLE = {"type": "string", "pattern": r"\$\{|%\s*$"}
 """Any value may come from a variable, and shares may be percentages."""
@@ -22,6 +28,19 @@ def summary(kind: type) -> str:
     text = vars(kind).get("__doc__") if not kind.__module__.startswith("orbis_ray.") else None
     first_paragraph = inspect.cleandoc(text or sys.modules[kind.__module__].__doc__ or "").partition("\n\n")[0]
     return " ".join(first_paragraph.split())
+
+
+def role(kind: type) -> str:
+    """The heading that a component is listed under."""
+    return "Add-ons" if issubclass(kind, AddOn) else "Finders" if issubclass(kind, Finder) else "Methods"
+
+
+def needs(kind: type[Declaration]) -> str:
+    """What a component needs beyond class labels, in a few words."""
+    found = [f"bias labels ({', '.join(kind.needs_bias_labels)})"] * bool(kind.needs_bias_labels)
+    found += ["an open set"] * kind.uses_pool
+    found += [" or ".join(f"{each}s" for each in kind.input_kinds)] * (kind.input_kinds != Declaration.input_kinds)
+    return ", ".join(found) or "nothing"
 
 
 def settings_with_defaults(dataset: str) -> dict[str, tuple[Any, str]]:
@@ -48,7 +67,7 @@ def json_schema() -> dict[str, Any]:
         described = {"description": schema.pop("description", ""), "anyOf": [_WITH_VARIABLE]}
         if schema not in values.setdefault(key, described)["anyOf"]:
             values[key]["anyOf"].append(schema)
-    addons = [name for name in METHODS.names() if issubclass(METHODS[name], AddOn)]
+    addons = [name for name in METHODS.names() if role(METHODS[name]) != "Methods"]
     hosts = [name for name in METHODS.names() if name not in addons]
     values["method"]["examples"] = [*hosts, *(f"{name}+orbis" for name in hosts), *(f"lff+{name}" for name in addons)]
     values["dataset"]["anyOf"] = [_WITH_VARIABLE, {"enum": DATASETS.names()}]

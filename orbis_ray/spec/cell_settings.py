@@ -1,4 +1,4 @@
-"""The settings of a cell that have no prefix."""
+"""The settings of a cell that have no prefix, and the `finder.*` settings."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -6,12 +6,33 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from orbis_ray.models.hf_backbone import located
-from orbis_ray.settings import Settings, percentage_as_fraction
+from orbis_ray.settings import Count, NonNegative, Positive, Settings, percentage_as_fraction
+
+
+class FinderRecipe(Settings):
+    """Where a finder's recipe differs from `train.*`.
+
+    Each is by default the `train.*` setting in the sweep's `base`. What a method, variant, grid or search changes does
+    not reach the finder, so that all of them are trained and ranked on the same inferred labels.
+    """
+
+    steps: Count | None = None
+    """The finder's `train.steps`."""
+    epochs: Positive | None = None
+    """The finder's `train.epochs`."""
+    batch_size: Count | None = None
+    """The finder's `train.batch_size`."""
+    lr: Positive | None = None
+    """The finder's `train.lr`."""
+    weight_decay: NonNegative | None = None
+    """The finder's `train.weight_decay`."""
 
 
 class RootSettings(Settings):
+    """What a cell trains, on what, and how its checkpoint is chosen."""
+
     method: str = "vanilla"
-    """A method and any add-ons, joined by `+` in any order."""
+    """A method with any finder and add-ons, joined by `+` in any order."""
     dataset: str = "digits"
     """The benchmark, or `folder` or `table` for your own images."""
     rho: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -21,7 +42,7 @@ class RootSettings(Settings):
     init: Literal["scratch", "pretrained", "encoder"] = "pretrained"
     """Where the backbone's weights start. By default a model without published weights starts from scratch."""
     select: str = "auto"
-    """How the checkpoint is chosen: `auto`, `last` or `val_<metric>`."""
+    """How the checkpoint is chosen: `auto`, `last`, `val_<metric>`, or `val_inferred` in a cell with a finder."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` asks `$ORBIS_DEVICE`, then the cluster, then this machine."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"

@@ -95,7 +95,7 @@ class Sweep:
     def searched(self, cell: Cell, values: dict[str, Any]) -> Setup:
         """The cell at one point of its search."""
         point = {key: replace(cell.searched[key], written=value) for key, value in values.items()}
-        return self._resolver.resolve(stacked(cell.given, point))
+        return self._resolver.resolve(stacked(cell.given, point), self.file.base)
 
     def _refuse_idle_variants(self, variants: dict[str, Variant]) -> None:
         """A variant that names no method and changes nothing would repeat another row under its own name."""
@@ -145,7 +145,7 @@ class Sweep:
             }
             if self._is_excluded(written | {"variant": variant}):
                 return None
-        setup = self._resolver.resolve(given)
+        setup = self._resolver.resolve(given, self.file.base)
         if self._exclusions and self._is_excluded(setup.values | {"variant": variant}):
             return None
         return Cell(variant, given, axes, setup)

@@ -7,28 +7,34 @@ from orbis_ray.data.dataset import DATASETS
 from orbis_ray.errors import InputError
 from orbis_ray.methods import METHODS
 from orbis_ray.spec.layers import Given, Layer
+from orbis_ray.training.finder import Finder
 from orbis_ray.training.method import AddOn, Component, Method
 
 T = TypeVar("T")
 
 
 def components(method: str) -> tuple[type[Component], ...]:
-    """The method, then its add-ons in their canonical order."""
+    """The method, then any finder, then the add-ons in their canonical order."""
     try:
         kinds = [METHODS[name.strip().lower()] for name in method.split("+")]
     except InputError as error:
         raise InputError(f"{error} For one of your own, name its file under plugins.") from None
     addons = sorted((kind for kind in kinds if issubclass(kind, AddOn)), key=lambda kind: (kind.order, kind.name))
-    methods = [kind for kind in kinds if issubclass(kind, Method)]
+    finders = [kind for kind in kinds if issubclass(kind, Finder)]
+    methods = [kind for kind in kinds if issubclass(kind, Method) and kind not in finders]
     if len(set(kinds)) < len(kinds):
         raise InputError("a name is in it twice")
+    if not methods and finders:
+        raise InputError(f"a finder gives its bias labels to a method, as in groupdro+{finders[0].name}")
     if not methods:
         raise InputError(f"an add-on joins a method, as in vanilla+{addons[0].name}")
     if len(methods) > 1:
         raise InputError(
             f"{' and '.join(kind.name for kind in methods)} are both methods, and only add-ons can join one"
         )
-    return (methods[0], *addons)
+    if len(finders) > 1:
+        raise InputError(f"{' and '.join(kind.name for kind in finders)} are both finders, and a method takes one")
+    return (methods[0], *finders, *addons)
 
 
 def method_name(method: str) -> str:

@@ -15,8 +15,9 @@ from typing import Any
 
 from orbis_ray.data.dataset import DATASETS, Dataset
 from orbis_ray.errors import InputError, OrbisError, describe
+from orbis_ray.evaluation.metric import METRICS, Metric
 from orbis_ray.graph.code import add_import_root
-from orbis_ray.graph.plugin_code import PluginCode
+from orbis_ray.graph.plugin_code import PluginCode, import_plugin
 from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.registry import Registry
@@ -31,6 +32,7 @@ _REGISTRIES: dict[type, Registry[Any]] = {
     Dataset: DATASETS,
     Backbone: BACKBONES,
     Task: TASKS,
+    Metric: METRICS,
 }
 
 
@@ -64,7 +66,7 @@ def _imported(given: Given) -> ModuleType:
     if not name.endswith(".py"):
         if not re.fullmatch(r"\w+(\.\w+)*", name):
             raise InputError("accepted: a .py file, or the name of an installed module")
-        return importlib.import_module(name)
+        return import_plugin(name)
     path = Path(name)
     if not path.is_file():
         raise InputError(f"there is no file {path}")
@@ -74,7 +76,7 @@ def _imported(given: Given) -> ModuleType:
     found = importlib.util.find_spec(path.stem)
     if not (found and found.origin and os.path.realpath(found.origin) == os.path.realpath(path)):
         raise InputError(f"Python already has another module named '{path.stem}'. Rename the file")
-    return importlib.import_module(path.stem)
+    return import_plugin(path.stem)
 
 
 def _register(module: ModuleType) -> None:
@@ -82,7 +84,7 @@ def _register(module: ModuleType) -> None:
     own = [each for each in classes if not each.__module__.startswith("orbis_ray.")]
     found = [(kind, registry) for kind in own for base, registry in _REGISTRIES.items() if issubclass(kind, base)]
     if not found:
-        raise InputError("it has no subclass of Method, AddOn, Dataset, Backbone or Task with a `name`")
+        raise InputError("it has no subclass of Method, AddOn, Dataset, Backbone, Task or Metric with a `name`")
     for kind, registry in found:
         name = vars(kind)["name"]
         if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]*", name):

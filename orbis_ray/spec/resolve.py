@@ -1,7 +1,9 @@
 """From what a user wrote for one cell to all that its trials do."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from orbis_ray.data.dataset import DATASETS
@@ -14,11 +16,12 @@ from orbis_ray.models.hardware import Hardware
 from orbis_ray.models.hf_backbone import PREFIX, HfBackbone, HfSettings
 from orbis_ray.models.timm_backbone import timm_backbone
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
-from orbis_ray.spec.cell_settings import RootSettings
-from orbis_ray.spec.layers import Layer, Origin, as_layer, dotted
+from orbis_ray.spec.cell_settings import FinderRecipe, RootSettings
+from orbis_ray.spec.layers import Layer, Origin, as_layer, dotted, stacked
 from orbis_ray.spec.merged import Checker, Merged
 from orbis_ray.spec.names import components, looked_up
 from orbis_ray.spec.setup import DataChoice, EncoderChoice, Setup, needs_scores
+from orbis_ray.training.finder import Finder
 from orbis_ray.training.settings import TrainSettings
 from orbis_ray.training.spec import Part, TrialSpec
 
@@ -29,6 +32,8 @@ AUTO_FOR_LARGE_MODELS = "auto, for a large model"
 
 
 class Resolver:
+    """Lays the settings of cells over their defaults, checks them, and gives each cell's typed `Setup`."""
+
     def __init__(self, hardware: ChooseHardware, datasets: Sequence[str] = ()) -> None:
         self._hardware = hardware
         self.checker = Checker(datasets)
@@ -39,14 +44,16 @@ class Resolver:
             settings = settings | {"rho": f"{Decimal(repr(rho)) * 100:f}%"}
         return self.resolve(as_layer(dotted(settings, Origin("the settings"))))
 
-    def resolve(self, given: Layer) -> Setup:
+    def resolve(self, given: Layer, base: Layer | None = None) -> Setup:
+        """`base` is the part of `given` that every cell of its sweep has; by default all of it."""
         kinds = looked_up(given["method"], components) if "method" in given else components("vanilla")
-        cell = Merged(self.checker, given, kinds)
+        cell = Merged(self.checker, given, [kind for kind in kinds if not issubclass(kind, Finder)])
         root: RootSettings = cell.use("", RootSettings)
         data = self._data(cell)
         if data.settings.root and "dataset" not in given:
             raise cell.error("data.root", "say what lies there with dataset, such as folder or table")
-        parts: list[Part[Any]] = [Part(kind, cell.use(kind.name, kind.Settings)) for kind in kinds]
+        parts = [Part(kind, cell.use(kind.name, kind.Settings)) for kind in kinds]
+        finder = parts.pop(1) if parts[1:] and issubclass(parts[1].kind, Finder) else None
         addons = tuple(part for part in parts[1:] if not part.kind.is_inert(part.settings))
         acting = [part.kind for part in (parts[0], *addons)]
         from_encoder = root.init == "encoder"
@@ -59,6 +66,11 @@ class Resolver:
         spec = TrialSpec(
             parts[0], addons, backbone, self._train(cell, init), cell.peek("views", ViewSettings), root.select, hardware
         )
+        if finder:
+            recipe = self._finder_train(cell, given if base is None else base, finder, init)
+            spec = replace(spec, finder=finder, finder_train=recipe)
+            if refusal := finder.kind.refusal(finder.settings, spec.finder_trial()):
+                raise cell.error("method", refusal)
         for part in spec.parts:
             if refusal := part.kind.refusal(part.settings, spec):
                 raise cell.error("method", refusal)
@@ -110,12 +122,28 @@ class Resolver:
         return "scratch"
 
     def _train(self, cell: Merged, init: str) -> TrainSettings:
-        if init != "scratch" and "train.normalize" not in cell.given:
+        # A recipe that names these initial weights was published with its own statistics, as BAR's was.
+        recipe = DATASETS[cell.dataset].defaults({key: each.value for key, each in cell.given.items()})
+        if init not in ("scratch", recipe.get("init")) and "train.normalize" not in cell.given:
             cell.put(self.checker.default("train.normalize", "weights"))
         train = cell.use("train", TrainSettings)
         cell.settle_rivals("train.steps")
         if train.normalize == "weights" and init == "scratch":
             raise cell.error("train.normalize", "with init: scratch there are no weights to take statistics from")
+        return train
+
+    def _finder_train(self, cell: Merged, base: Layer, finder: Part, init: str) -> TrainSettings:
+        keys = {f"train.{name}": f"finder.{name}" for name in FinderRecipe.model_fields}
+        own = {key: cell.given[name] for key, name in keys.items() if name in cell.given}
+        renamed = {
+            key: self.checker.interned((key, given), partial(replace, given, key=key))
+            for key, given in own.items()
+            if given.written is not None
+        }
+        shared = {key: given for key, given in cell.given.items() if key not in keys}
+        layer = stacked(shared | {key: base[key] for key in keys if key in base}, renamed)
+        train = self._train(Merged(self.checker, layer, [finder.kind]), init)
+        cell.used |= {f"finder.{name}": getattr(train, name) for name in FinderRecipe.model_fields}
         return train
 
     def _pool(self, cell: Merged) -> PoolSettings | None:

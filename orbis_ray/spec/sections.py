@@ -18,7 +18,7 @@ from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.hf_backbone import HfSettings
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
 from orbis_ray.settings import Settings
-from orbis_ray.spec.cell_settings import RootSettings
+from orbis_ray.spec.cell_settings import FinderRecipe, RootSettings
 from orbis_ray.spec.layers import Given, shown
 from orbis_ray.training.settings import TrainSettings
 
@@ -26,6 +26,7 @@ FIXED_OWNERS: dict[str, tuple[type[Settings], ...]] = {
     "": (RootSettings,),
     "data": (),
     "train": (TrainSettings,),
+    "finder": (FinderRecipe,),
     "views": (ViewSettings,),
     "hf": (HfSettings,),
     "open": (OpenSettings,),

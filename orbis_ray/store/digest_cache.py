@@ -1,4 +1,4 @@
-"""Content digests of input files, read again only when a file's path, size or modification time changes."""
+"""Content digests of input files, read again only when a file has been written, replaced or moved."""
 
 import io
 import time
@@ -19,6 +19,8 @@ _SECONDS_BETWEEN_SAVES = 60
 
 
 class DigestCache:
+    """The digests that a store remembers, under each file's path, size, times and inode."""
+
     def __init__(self, store: Store, save: bool) -> None:
         self._folder = f"{store.root}/digests"
         self._save = save
@@ -32,6 +34,8 @@ class DigestCache:
         digests = np.full(len(stats), UNREACHABLE, DIGEST_DTYPE)
         digests[found] = known_digests[rows]
         new = [row for row in np.flatnonzero(~found).tolist() if stats[row].size != files.ABSENT]
+        if new:
+            _wait_out_tick(max(stats[row].ctime_ns for row in new))
         saved_at = time.monotonic()
         for start in range(0, len(new), _FILES_PER_BATCH):
             batch = new[start : start + _FILES_PER_BATCH]
@@ -43,6 +47,12 @@ class DigestCache:
                 files.write(location, content_digest(content) + content)
                 saved_at = time.monotonic()
         return digests
+
+
+def _wait_out_tick(changed_ns: int) -> None:
+    """A file that was written just now could be written again within one tick of its file system's clock."""
+    tick = 2.0 if changed_ns % 10**9 == 0 else 0.02
+    time.sleep(min(tick, max(0.0, changed_ns / 1e9 + tick - time.time())))
 
 
 def look_up(wanted: np.ndarray, sorted_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -34,9 +34,14 @@ _URI = re.compile(
 
 
 class FileStat(NamedTuple):
+    """What tells, without reading a file, whether it is still the same."""
+
     location: str
     size: int
     mtime_ns: int
+    ctime_ns: int = 0
+    """On a disk, when the file was last written or replaced. Unlike `mtime_ns`, no archive or copy can set it."""
+    inode: int = 0
 
 
 def is_remote(location: str) -> bool:
@@ -90,8 +95,9 @@ def is_folder(location: str) -> bool:
 
 def stat(location: str) -> FileStat | None:
     """None unless `location` is a file."""
-    info = _info(location)
-    return FileStat(location, info.size, info.mtime_ns) if info.is_file else None
+    if not (info := _info(location)).is_file:
+        return None
+    return FileStat(location, info.size, info.mtime_ns) if is_remote(location) else _stat_on_disk(location)
 
 
 def _listing(folder: str, recursive: bool) -> list[fs.FileInfo]:
@@ -144,7 +150,8 @@ def _stat_on_disk(location: str) -> FileStat:
         found = os.stat(location.encode(errors="surrogateescape"))
     except (OSError, ValueError):
         return FileStat(location, ABSENT, 0)
-    return FileStat(location, found.st_size if S_ISREG(found.st_mode) else ABSENT, found.st_mtime_ns)
+    size = found.st_size if S_ISREG(found.st_mode) else ABSENT
+    return FileStat(location, size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
 
 
 def stats(locations: Sequence[str]) -> list[FileStat]:

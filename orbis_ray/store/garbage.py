@@ -19,6 +19,8 @@ _PARTIAL = re.compile(r".*\.partial-[0-9a-f]{32}")
 
 
 class Garbage(NamedTuple):
+    """A file or folder of the store that can be deleted, and why."""
+
     reason: str
     path: str
     """Of a file or a folder, from the store's root."""
@@ -26,7 +28,7 @@ class Garbage(NamedTuple):
 
 
 def find_garbage(store: Store, keep_last: int | None = None, forget: Sequence[str] = ()) -> list[Garbage]:
-    """Every stored plan counts, but for those of the sweeps in `forget` and all before a sweep's last `keep_last`."""
+    """Every stored plan counts, but for those of the sweeps in `forget` and those redone `keep_last` times."""
     store.check_format()
     if not files.stat(f"{store.root}/format.json"):
         raise InputError(f"--out: {store.out} holds no store")
@@ -38,12 +40,14 @@ def find_garbage(store: Store, keep_last: int | None = None, forget: Sequence[st
     named: set[str] = set()
     dropped = set()
     for name in names:
-        for age, invocation in enumerate(reversed(invocations(store, name))):
-            if name in forget or (keep_last is not None and age >= keep_last):
+        later: list[Plan] = []
+        for invocation in reversed(invocations(store, name)):
+            plan = None if name in forget else load_plan(store, name, invocation)
+            if not plan or (keep_last and sum(_supersedes(newer, plan) for newer in later) >= keep_last):
                 dropped.add(f"plans/{name}/{invocation}.json")
             else:
-                named.update(_named_by(load_plan(store, name, invocation)))
-
+                named.update(_named_by(plan))
+                later += [plan] if keep_last else []
     judge = _Judge(store, named)
     sizes: Counter[tuple[str, str]] = Counter()
     for path, file in stored.items():
@@ -81,6 +85,21 @@ def _refuse_if_in_use(store: Store) -> None:
             f"a sweep is running in {store.out}, and may need files that its plan does not name yet. "
             f"Delete when it has ended, or {LEASE_SECONDS // 60} minutes after it was killed."
         )
+
+
+def _supersedes(newer: Plan, older: Plan) -> bool:
+    """Whether `newer` has done the job of `older` again: to its end, and with no row failing that had not before."""
+
+    def failed(plan: Plan) -> set[str]:
+        return {name for name, row in zip(plan.row_names(), plan.rows, strict=True) if row.error is not None}
+
+    covers = set(older.row_names()) <= set(newer.row_names())
+    if older.file == "":  # only its settings tell one mapping from another
+        is_same = newer.file == "" and covers and (older.cells == newer.cells or older.overrides != newer.overrides)
+    else:
+        is_same = newer.source == older.source if older.file is None else newer.file == older.file
+    is_same_job = newer.overrides == older.overrides or (covers and not newer.overrides)
+    return is_same and is_same_job and newer.finished and failed(newer) <= failed(older)
 
 
 def _named_by(plan: Plan) -> Iterator[str]:

@@ -31,6 +31,14 @@ class DataSummary(BaseModel):
     missing_metrics: list[str]
     """The columns that this data cannot give."""
     notes: list[Text]
+    unknown_bias: dict[str, int] = {}
+    """By split: the rows whose bias value is not known."""
+    biases: dict[str, list[Text]] = {}
+    """With several biases, the values of each."""
+    identities: list[Text] = []
+    """The names of groups that may overlap."""
+    encoding: dict[str, Any] = {}
+    """How the columns of a table became vectors."""
     test_task: str = ""
     """A digest of the test labels. Figures are compared only between data sets that share it."""
     auto_select: str = "last"
@@ -87,6 +95,8 @@ class PlannedCell(BaseModel):
     """Position of the cell that this one is paired with; None for a baseline, or if there is none."""
     bias_labels: list[str] = []
     """The splits whose bias labels this cell uses: `train`, `val`."""
+    method_bias_labels: list[str] | None = None
+    """Those of `bias_labels` that it would use under any checkpoint rule."""
     finder: str | None = None
     """The name of the finder that infers its bias labels."""
     objective: str | None = None
@@ -175,6 +185,11 @@ class Plan(BaseModel):
     """The absolute path or the module name of each."""
     finished: bool = False
     wall_seconds: float = 0.0
+
+    def row_names(self) -> list[str]:
+        """For each row, a text that is equal for the same row of another invocation."""
+        cells = [repr((cell.variant, cell.method, cell.dataset, cell.rho, cell.swept)) for cell in self.cells]
+        return [f"{cells[row.cell]}{row.seed}" for row in self.rows]
 
 
 def save_plan(store: Store, plan: Plan) -> None:

@@ -93,7 +93,7 @@ def test_a_helper_from_another_folder_is_keyed_and_an_installed_plug_in_reaches_
     [
         ("own.py", "x = 1\nraise ValueError('oops')", "own.py, line 2"),
         ("own.py", "x = 1", "no subclass of Method"),
-        ("own.py", "from orbis_ray.training.method import Method\nclass A(Method): name = 'lff'", "already a method"),
+        ("own.py", f"{OWN_METHOD}\nclass B(Method): name = 'mine'", "already a method"),
         ("own.py", f"{OWN_METHOD}\n def loss(self, batch): pass", "Did you mean 'losses'"),
         ("json.py", "", "another module named 'json'"),
     ],

@@ -6,6 +6,7 @@ import pytest
 
 import orbis_ray
 from orbis_ray.errors import InputError, StageError
+from orbis_ray.graph import code
 from orbis_ray.graph.code import code_digest, load_same_code, modules_used, parse_source, pin_imported_code
 
 
@@ -71,3 +72,20 @@ def test_an_edit_between_keying_and_importing_is_refused(module):
     path.write_text("WEIGHT = 2")
     with pytest.raises(StageError, match="code differs"):
         load_same_code((name,), planned)
+
+
+def test_an_upgrade_keeps_a_key_until_a_version_is_raised_and_a_local_edit_does_not(module, monkeypatch):
+    name, path = module
+
+    def key(source, is_released=True, version=None):
+        path.write_text(source)
+        for function in filter(lambda each: hasattr(each, "cache_clear"), vars(code).values()):
+            function.cache_clear()
+        table = {name: code.source_digests(name)} if is_released else {}
+        monkeypatch.setattr(code, "_released", lambda: table)
+        monkeypatch.setattr(code, "VERSIONS", {name: version} if version else {})
+        return code_digest((name,))
+
+    released = key("MESSAGE = 'one wording'")
+    assert key("MESSAGE = 'another'") == released
+    assert len({released, key("MESSAGE = 'another'", version=2), key("MESSAGE = 'mine'", is_released=False)}) == 3

@@ -11,7 +11,7 @@ from orbis_ray.store.leases import is_in_use, leased
 from orbis_ray.store.plans import save_plan, sweep_names
 from orbis_ray.training.trial import Trial
 from tests.plans import stored_plan
-from tests.sweeps import brief, command, run
+from tests.sweeps import brief, command, run, write_sweep
 
 A, B, C, D = (letter * 32 for letter in "abcd")
 
@@ -105,3 +105,19 @@ def test_the_command_keeps_all_that_the_last_invocation_needs(store, monkeypatch
     assert "Deleted" in command("gc", "--out", store.out, "--keep-last=1", "--delete", module="orbis_ray").stdout
     assert {path.split("/")[0] for path in before - stored_files(store)} == {"plans", "trials"}
     assert run(sweep, store.out).counts.reused == 1
+
+
+def test_a_quick_or_failed_run_or_another_file_of_the_same_name_costs_no_results(tmp_path):
+    out, full = tmp_path / "out", brief({"train.steps": 2}, seeds=2)
+    for project, rate in (("birds", 0.01), ("cars", 0.02)):
+        (tmp_path / project).mkdir()
+        write_sweep(tmp_path / project / "sweep.yaml", full | {"base": full["base"] | {"train.lr": rate}})
+    birds, cars = tmp_path / "birds/sweep.yaml", tmp_path / "cars/sweep.yaml"
+    assert [run(file, out).results.plan.name for file in (birds, cars, birds)] == ["sweep", "cars-sweep", "sweep"]
+    run(birds, out, "seeds=1")
+    text = cars.read_text()
+    cars.write_text(text.replace("0.02", '1e30, "train.optimizer": "sgd"'))
+    assert run(cars, out).counts.failed == 2
+    cars.write_text(text)
+    assert {item.reason for item in delete_garbage(Store(str(out)), keep_last=1)} == {"forgotten plans"}
+    assert [run(file, out).counts.reused for file in (birds, cars)] == [2, 2]

@@ -1,0 +1,145 @@
+"""Seeing which files, late modules and environment variables a plug-in's code reads.
+
+Python reports each `open` and each module that it runs to an audit hook. A read belongs to the plug-in files that are
+on the call stack. It has a name, `file:<path>` or `env:<variable>`, and a digest; its value is never recorded.
+"""
+
+import contextlib
+import hashlib
+import os
+import site
+import sys
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from types import FrameType
+from typing import Any
+
+from orbis_ray.store import files
+
+Reads = dict[str, str]
+"""Digests by name."""
+
+on_import: dict[str, Reads] = defaultdict(dict)
+"""By plug-in file: what it read while the plug-ins were loaded. This is part of its code's digest."""
+later: dict[str, Reads] = defaultdict(dict)
+"""By plug-in file: what it has read in this process while a stage ran, and may have kept in memory since."""
+watched: set[str] = set()
+"""The files of plug-ins, and of the user's modules that they import."""
+listeners: list[Callable[[set[str], Reads], None]] = []
+"""Told of each later read, with the plug-in files that made it. Without a listener, such reads are passed over."""
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_THE_USERS = tuple(
+    os.path.join(folder, "")
+    for folder in (os.path.dirname(os.__file__), *site.getsitepackages(), _PACKAGE, "/proc", "/sys", "/dev")
+)
+_written: set[str] = set()
+_state = threading.local()
+_is_loading = False
+_variables: Mapping[str, str | None] = {}
+
+
+@contextlib.contextmanager
+def loading(sources: Iterable[str], variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Surrounds the import of these files. For `variables`, they see these values in place of this process's own."""
+    global _is_loading, _variables
+    if type(os.environ) is not _WatchedEnvironment:
+        os.environ.__class__ = _WatchedEnvironment  # Python has no audit event for reading a variable
+        sys.addaudithook(_audit)
+        tempfile.gettempdir()  # its first call reads variables and files, which are not the plug-in's
+    watched.update(sources)
+    _is_loading, _variables = True, variables
+    try:
+        yield
+    finally:
+        _is_loading, _variables = False, {}
+
+
+def current_digest(name: str) -> str:
+    """What a read of this name would find now."""
+    kind, _, what = name.partition(":")
+    if kind == "env":
+        return _text_digest(name, os.environ.get(what))
+    try:
+        return _file_digest(stat) if (stat := files.stat(what)) else "absent"
+    except OSError:
+        return "absent"
+
+
+@lru_cache(maxsize=1 << 16)
+def _file_digest(stat: files.FileStat) -> str:
+    with open(stat.location, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _text_digest(name: str, value: str | None) -> str:
+    return hashlib.sha256(repr((name, value)).encode()).hexdigest()[:32]
+
+
+def _readers(frame: FrameType | None) -> set[str]:
+    """The plug-in files on whose behalf this frame runs. What orbis_ray or a library's import reads is their own."""
+    found = set()
+    while frame and not (source := frame.f_code.co_filename).startswith(_PACKAGE):
+        if source in watched:
+            found.add(source)
+        elif not found and frame.f_code.co_name == "<module>":
+            break
+        frame = frame.f_back
+    return found
+
+
+def _record(readers: set[str], name: str, digest: Callable[[], str]) -> None:
+    _state.is_busy = True
+    try:
+        read = {name: digest()}
+        for source in readers:
+            (on_import if _is_loading else later)[source] |= read
+        for listener in () if _is_loading else listeners:
+            listener(readers, read)
+    finally:
+        _state.is_busy = False
+
+
+def _is_on() -> bool:
+    return (_is_loading or bool(listeners)) and not getattr(_state, "is_busy", False)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if (event != "open" and event != "exec") or not _is_on():
+        return
+    caller = sys._getframe(1)
+    target = arguments[0] if event == "open" else getattr(arguments[0], "co_filename", "<")
+    is_import = event == "open" and "importlib" in caller.f_code.co_filename  # its `exec` follows
+    if isinstance(target, int) or is_import or not (readers := _readers(caller)):
+        return
+    path = os.path.abspath(os.fsdecode(target))
+    if path.startswith(_NOT_THE_USERS) or os.path.isdir(path) or (event == "exec" and not os.path.isfile(path)):
+        return
+    if event == "exec":
+        if path in on_import:  # a module that a plug-in imports by name, whose code is in the key already
+            return
+        watched.add(target)
+    elif arguments[2] & (os.O_WRONLY | os.O_CREAT):
+        _written.add(path)
+    if path not in _written:  # the plug-in's own log or scratch file is no input
+        _record(readers, f"file:{path}", lambda: current_digest(f"file:{path}"))
+
+
+class _WatchedEnvironment(type(os.environ)):  # type: ignore[misc]
+    def __getitem__(self, variable: str) -> str:
+        if not _is_on():
+            return super().__getitem__(variable)
+        caller: Any = sys._getframe(1)
+        while caller.f_back and caller.f_globals.get("__name__") in ("os", "collections.abc", "posixpath"):
+            caller = caller.f_back
+        # What a library reads, such as a proxy or a thread count, is not the plug-in's.
+        if caller.f_code.co_filename not in watched:
+            return super().__getitem__(variable)
+        value = _variables[variable] if variable in _variables else self.get(variable)
+        _record(_readers(caller), name := f"env:{variable}", lambda: _text_digest(name, value))
+        if value is None:
+            raise KeyError(variable)
+        return value

@@ -1,0 +1,9 @@
+"""The versions of orbis_ray's own arithmetic, which stand for its code in keys.
+
+A module that is as it was released enters a key by its version here, and not by its text. So an upgrade retrains only
+what it has changed the results of. Raise a module's version whenever its output changes for the same settings: all
+stages that import it then get new keys. The stored loss curves in the tests fail until that is done.
+"""
+
+VERSIONS: dict[str, int] = {}
+"""By module. One that is not listed has version 1."""
