@@ -1,20 +1,18 @@
 """Whether one row beats another: intervals that cover the seeds and the test set, for a family of comparisons.
 
-With d_s the difference on seed s of n, the margin of mean(d) is
-
-    √( t_seeds² · var(d) / n  +  t_units² · shared )
-
-where `shared` is the variance that drawing the test set adds to all seeds alike, and each t is Student's quantile for
-its own degrees of freedom (Banerjee 1960). Holm's steps set the level. `docs/statistics.md` has the error rates.
+With d_s the difference on seed s of n, the variance of mean(d) is var(d) / n + shared, where `shared` is what drawing
+the test set adds to all seeds alike. The interval is Student's, with Satterthwaite's degrees of freedom for that sum,
+at a level that Holm's steps set. `docs/statistics.md` has the error rates and the power.
 """
 
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -64,6 +62,7 @@ class _Pair:
     def __init__(self, first: Sample, second: Sample) -> None:
         seeds = [seed for seed in first.values if seed in second.values]
         differences = np.array([first.values[seed] - second.values[seed] for seed in seeds])
+        self.second = second
         self.n = n = len(seeds)
         self.mean = float(differences.mean()) if n else 0.0
         self.variance = float(differences.var(ddof=1)) if n > 1 else 0.0
@@ -84,14 +83,21 @@ class _Pair:
         """Whether there is nothing to test: one seed, or the same trials on both sides."""
         return self.n < 2 or not (self.mean or self.variance or self.own)
 
-    def margin(self, level: float, seeds: Any) -> Any:
-        """The half-width of the interval with that many seeds, which may be an array."""
+    def margin(self, level: float, seeds: int) -> float:
+        """The half-width of the interval with that many seeds."""
         if self.units < 2:
-            return np.full(np.shape(seeds), max(1.0, 2 * abs(self.mean)))  # one patient says nothing of the others
-        by_seeds = _quantiles(level, self.borrowed, max(MOST_SEEDS, self.n))[seeds - 2] ** 2 * self.moderated
-        by_units = t_quantile(self.units - 1, level) ** 2
+            return max(1.0, 2 * abs(self.mean))  # one patient says nothing of the others
+        by_seeds, unit_degrees = self.moderated / seeds, self.units - 1
+        if not (total := by_seeds + self.shared):
+            return self._test_margin(level, seeds)
+        degrees = 1 / (
+            (by_seeds / total) ** 2 / (seeds - 1 + self.borrowed) + (self.shared / total) ** 2 / unit_degrees
+        )
         # Seeds that happen to agree are still no surer than their own test noise allows.
-        return np.sqrt(np.maximum(by_seeds, by_units * self.own) / seeds + by_units * self.shared)
+        return max(t_quantile(degrees, level) * math.sqrt(total), self._test_margin(level, seeds))
+
+    def _test_margin(self, level: float, seeds: float) -> float:
+        return t_quantile(self.units - 1, level) * math.sqrt(self.own / seeds + self.shared)
 
     def is_clear(self, level: float) -> bool:
         return abs(self.mean) > self.margin(level, self.n) + _ROUNDING
@@ -99,27 +105,29 @@ class _Pair:
     def difference(self, level: float) -> Difference | None:
         if self.n < 2:
             return Difference(self.mean, None, 1, covers_test=self.covers_test) if self.n else None
-        margin = float(self.margin(level, self.n))
+        margin = self.margin(level, self.n)
         found = (self.mean, math.sqrt(self.variance), self.n, (self.mean - margin, self.mean + margin))
         if self.is_trivial or self.is_clear(level):
             return Difference(*found, self.covers_test)
-        more = np.arange(self.n + 1, MOST_SEEDS + 1)
-        enough = more[self.margin(level, more) < abs(self.mean)]
-        too_small = self.units < 2 or 0 < t_quantile(self.units - 1, level) * math.sqrt(self.shared) >= abs(self.mean)
-        return Difference(*found, self.covers_test, int(enough[0]) if len(enough) else None, too_small)
+        if self.units < 2 or (self.shared and self._test_margin(level, math.inf) >= abs(self.mean)):
+            return Difference(*found, self.covers_test, test_too_small=True)
+        more = range(self.n + 1, MOST_SEEDS + 1)
+        first = bisect_left(more, True, key=lambda seeds: self.margin(level, seeds) < abs(self.mean))
+        return Difference(*found, self.covers_test, more[first] if first < len(more) else None)
 
 
 def judge(pairs: Sequence[tuple[Sample, Sample]], leader: bool = False) -> list[Difference | None]:
     """The difference of each pair in one family; None for a pair with no seed in common.
 
-    With `leader`, each pair has the row that was picked as the best. Any row could have been, so all pairs count.
+    With `leader`, each pair's second row was picked as the best of those that it is paired with. Any of them could have
+    been, so all pairs among them count.
     """
     family = [_Pair(*pair) for pair in pairs]
     unclear = [pair for pair in family if not pair.is_trivial]
     _borrow_variance(unclear)
     while True:
-        count = max(1, len(unclear))
-        level = ERROR_RATE / (count * (count + 1) / 2 if leader else count)
+        rivals = Counter(pair.second for pair in unclear).values()
+        level = ERROR_RATE / max(1, sum(count * (count + 1) / 2 if leader else count for count in rivals))
         before, unclear = len(unclear), [pair for pair in unclear if not pair.is_clear(level)]
         if len(unclear) == before or not unclear:
             return [pair.difference(level) for pair in family]
@@ -127,8 +135,8 @@ def judge(pairs: Sequence[tuple[Sample, Sample]], leader: bool = False) -> list[
 
 def _borrow_variance(family: list[_Pair]) -> None:
     """Give each pair up to one more degree of freedom, at the family's mean variance. More would break unequal rows."""
+    mean = math.fsum(pair.variance for pair in family) / max(1, len(family))
     for pair in family:
-        mean = math.fsum(other.variance for other in family) / len(family)
         pair.borrowed = 1 - 1 / len(family)
         pair.moderated = (pair.borrowed * mean + (pair.n - 1) * pair.variance) / (pair.borrowed + pair.n - 1)
 
@@ -139,11 +147,3 @@ def t_quantile(degrees: float, level: float = ERROR_RATE) -> float:
     from scipy.special import stdtrit
 
     return float(-stdtrit(degrees, level / 2))
-
-
-@lru_cache(maxsize=256)
-def _quantiles(level: float, borrowed: float, most: int) -> np.ndarray:
-    """`t_quantile` for 2 to `most` seeds."""
-    from scipy.special import stdtrit
-
-    return -stdtrit(np.arange(1, most) + borrowed, level / 2)
