@@ -35,7 +35,7 @@ class Builder:
     def __init__(self, store: Store, rerun: bool = False, writes: bool = True) -> None:
         """With `rerun`, stored trials count as missing. Without `writes`, nothing in the store changes."""
         self.store = store
-        self._rerun, self._writes = rerun, writes
+        self._rerun, self.writes = rerun, writes
         store.refresh()
         make_keys_for(store)
         self.tasks = Tasks()
@@ -122,7 +122,7 @@ class Builder:
         self.name(stage)
         if self.is_stored(stage):
             return
-        if self._rerun and self._writes and stage.ref.kind in _TRAINED:
+        if self._rerun and self.writes and stage.ref.kind in _TRAINED:
             self._start_afresh(stage.key_inputs.get("trial", stage.ref.key))
         work = self.missing[stage.ref] = Work(stage, resources)
         self.seconds_missing += stage.seconds
