@@ -63,6 +63,7 @@ class Voters(Method):
 
     name = "voters"
     Settings = VoterSettings
+    backbones = 5
     cost = 5.0
 
     def __init__(self, context: Context, settings: VoterSettings) -> None:

@@ -19,11 +19,13 @@ from typing import TYPE_CHECKING, Any
 
 from orbis_ray.lazy import nn, torch
 from orbis_ray.methods._difficulty import BiasAmplifying, DifficultySettings, hardness, relative_difficulty
+from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import NonNegative, Share, percentage_as_fraction
 from orbis_ray.training.method import Batch, Terms
 
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context
+    from orbis_ray.training.spec import TrialSpec
 
 # λ_dis, λ_swap and the learning rate's decay, from the authors' scripts. `digits` borrows Colored MNIST's.
 _PUBLISHED = {
@@ -51,6 +53,7 @@ class DisentSettings(DifficultySettings):
 class Disent(BiasAmplifying):
     name = "disent"
     Settings = DisentSettings
+    backbones = 2
     cost = 2.2
 
     @classmethod
@@ -64,6 +67,10 @@ class Disent(BiasAmplifying):
             with contextlib.suppress(ValueError, TypeError):  # a bad ρ is reported when the settings are checked
                 published |= _CIFAR10C_BY_RHO.get(float(percentage_as_fraction(given.get("rho"))), {})
         return published | {"train.decay_every": 0.2, "train.decay_after": 0.2}
+
+    @classmethod
+    def batches_held(cls, settings: DisentSettings, spec: TrialSpec, shape: InputShape) -> float:
+        return 2
 
     def __init__(self, context: Context, settings: DisentSettings) -> None:
         super().__init__(context, settings)

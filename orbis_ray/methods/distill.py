@@ -43,6 +43,7 @@ class Distill(AddOn):
     order = 60
     handles_multi_label = True
     only_adds_loss = True
+    backbones = 0.25  # the teacher has no gradients or moments
     cost = 0.35
     not_state = ("teacher",)
 

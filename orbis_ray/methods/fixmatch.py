@@ -21,11 +21,13 @@ from pydantic import Field
 from orbis_ray.data.augment import augment
 from orbis_ray.lazy import F, torch
 from orbis_ray.methods._pseudo_labels import PseudoLabelling
+from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Count, NonNegative, Settings, Share
 from orbis_ray.training.method import Batch, Method, Terms
 
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context
+    from orbis_ray.training.spec import TrialSpec
 
 
 class FixmatchSettings(Settings):
@@ -63,7 +65,12 @@ class Fixmatch(PseudoLabelling):
     input_reason = "compares two augmented views"
     uses_views = True
     only_adds_loss = True
+    runs_apart = True
     cost = 10.0
+
+    @classmethod
+    def batches_held(cls, settings: FixmatchSettings, spec: TrialSpec, shape: InputShape) -> float:
+        return settings.mu
 
     def __init__(self, context: Context, settings: FixmatchSettings, host: Method) -> None:
         super().__init__(context, settings, host)

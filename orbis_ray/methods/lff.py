@@ -29,6 +29,7 @@ class _Biased(Stateful):
 class Lff(BiasAmplifying):
     name = "lff"
     Settings = DifficultySettings
+    backbones = 2
     cost = 2.0
 
     def __init__(self, context: Context, settings: DifficultySettings) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import Field
 
 from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import NonNegative, Positive, Settings
 from orbis_ray.training.contrastive import nt_xent
 from orbis_ray.training.method import AddOn, Batch, Method, Terms
@@ -43,6 +44,7 @@ class Orbis(AddOn):
     uses_pool = True
     uses_views = True
     only_adds_loss = True
+    runs_apart = True
     cost = 2.5
 
     @classmethod
@@ -54,6 +56,10 @@ class Orbis(AddOn):
         if (settings.batch_size or spec.train.batch_size) < 2:
             return "a contrastive batch of one image has no negatives. Set orbis.batch_size to 2 or more"
         return frozen_backbone(cls.name, spec)
+
+    @classmethod
+    def batches_held(cls, settings: OrbisSettings, spec: TrialSpec, shape: InputShape) -> float:
+        return 2 * (settings.batch_size or spec.train.batch_size) / spec.train.batch_size
 
     def __init__(self, context: Context, settings: OrbisSettings, host: Method) -> None:
         from orbis_ray.data.tensors import JoinedTensors

@@ -19,6 +19,7 @@ from pydantic import Field
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import nn, torch
 from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Count, NonNegative, Positive, Settings
 from orbis_ray.training.method import Batch, Method, Terms
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from orbis_ray.training.spec import TrialSpec
 
 _SMALLEST_BATCH = 4
+_BAGNET_BYTES_PER_PIXEL = 1950
 
 
 class RebiasSettings(Settings):
@@ -75,6 +77,11 @@ class Rebias(Method):
         if spec.train.batch_size < _SMALLEST_BATCH:
             return f"rebias cannot estimate HSIC on so few images. Set train.batch_size to {_SMALLEST_BATCH} or more"
         return frozen_backbone(cls.name, spec)
+
+    @classmethod
+    def batches_held(cls, settings: RebiasSettings, spec: TrialSpec, shape: InputShape) -> float:
+        per_pixel = _BAGNET_BYTES_PER_PIXEL if settings.network == "bagnet18" else 8 * sum(settings.widths)
+        return 1 + per_pixel * shape.size**2 / max(1, spec.backbone.cost(shape).activation_bytes)
 
     def __init__(self, context: Context, settings: RebiasSettings) -> None:
         super().__init__(context, settings)

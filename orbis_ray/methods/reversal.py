@@ -14,7 +14,7 @@ from typing import Any
 from orbis_ray.lazy import torch
 from orbis_ray.methods._adversarial import Adversarial
 from orbis_ray.methods._groups import bias_loss
-from orbis_ray.training.method import Batch, Terms, total
+from orbis_ray.training.method import Batch, Terms
 
 _SHORTEST_PROJECTED = 1e-5
 
@@ -42,12 +42,11 @@ class Reversal(Adversarial):
         return self.outputs(batch)[1]
 
     def classifier_turn(self, batch: Batch) -> Terms:
-        terms, parameters = self.losses(batch) | self.context.addon_losses(batch), self.optimizer.parameters
         domain_loss = bias_loss(self.adversary(self.exposed(batch)), batch)
-        for_domain = torch.autograd.grad(domain_loss, parameters, retain_graph=True, allow_unused=True)
-        for_class = torch.autograd.grad(total(terms), parameters, allow_unused=True)
+        for_domain = self.optimizer.gradients(domain_loss, retain_graph=True)
+        terms, for_class = self.loss_gradients(batch)
         gradients = [
-            own if opposed is None else projected_reversal(own, opposed, self.settings.alpha)
+            own if own is None or opposed is None else projected_reversal(own, opposed, self.settings.alpha)
             for own, opposed in zip(for_class, for_domain, strict=True)
         ]
         self.optimizer.apply(gradients, batch.step)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from orbis_ray.lazy import F, nn, torch
 from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Count, NonNegative, Settings
 from orbis_ray.training.method import AddOn, Batch, Method, Terms
 
@@ -73,6 +74,10 @@ class SimSiam(AddOn):
     @classmethod
     def refusal(cls, settings: SimSiamSettings, spec: TrialSpec) -> str | None:
         return frozen_backbone(cls.name, spec)
+
+    @classmethod
+    def batches_held(cls, settings: SimSiamSettings, spec: TrialSpec, shape: InputShape) -> float:
+        return spec.method.kind.batches_held(spec.method.settings, spec, shape)
 
     def __init__(self, context: Context, settings: SimSiamSettings, host: Method) -> None:
         super().__init__(context, settings, host)

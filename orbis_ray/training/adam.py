@@ -27,7 +27,7 @@ class Adam:
     def step(self) -> None:
         """Update each parameter that has a gradient."""
         first = 0
-        for group in self.param_groups:
+        for group in (each for each in self.param_groups if each["params"]):
             moved = {at: parameter for at, parameter in enumerate(group["params"], first) if parameter.grad is not None}
             states = [self._state.get(at) or self._start(at, parameter) for at, parameter in moved.items()]
             first += len(group["params"])

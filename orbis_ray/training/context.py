@@ -6,7 +6,7 @@ import contextlib
 import copy
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -114,7 +114,7 @@ class Context:
         self.steps = 0
         """The length of the schedule. It depends on the method's rows, so is known only once training starts."""
         self.steps_per_epoch = 0
-        self._shared = shared
+        self._shared, self._is_released = shared, stage.is_released
         self._host_identity = stage.host_identity
         self._initial_weights = store[stage.init] if stage.init else None
         self._backbone_parameters: set[Tensor] = set()
@@ -269,8 +269,8 @@ class Context:
         return Batch(step, inputs, self.tensor(labels.label[rows]), bias, self.tensor(rows), raw)
 
     def _own(self, shared: Tensor) -> Tensor:
-        """A plug-in may edit what it is given, so gets a copy. That would add a tenth to the step of a small MLP."""
-        return shared.clone() if self.has_plugins else shared
+        """Code that may edit a tensor gets a copy. Released code is spared that tenth of a small MLP's step."""
+        return shared if self._is_released else shared.clone()
 
     def view_pairs(self, pixels: InputTensors, sampler: Sampler, step: int, stream: str) -> Tensor:
         """float32 [2B, 3, size, size]: one contrastive view of each image that `sampler` draws, then another."""
@@ -300,10 +300,10 @@ class Context:
 
     # Add-ons and lockstep
 
-    def addon_losses(self, batch: Batch) -> Terms:
-        """For a method's `update` to add to the loss of its evaluated network."""
+    def addon_losses(self, batch: Batch, addons: Sequence[Any] | None = None) -> Terms:
+        """The terms of these add-ons, by default all, for a method's `update` to add to its evaluated network's."""
         terms: Terms = {}
-        for addon in self.addons:
+        for addon in self.addons if addons is None else addons:
             with self.seeded(f"dropout/{addon.name}", batch.step):
                 # The host's backward pass still needs the batch as it was.
                 terms |= addon.losses(batch if is_built_in(type(addon)) else batch.map(torch.clone))

@@ -1,5 +1,6 @@
 """The data of a trial, in the small form that travels to a worker."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
@@ -14,6 +15,7 @@ from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import array_digest, value_digest
+from orbis_ray.training.memory import Memory
 from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.task import TASKS, Task, stored_labels
 
@@ -41,10 +43,18 @@ class LabelsStage(Stage):
 class TrialData:
     """A labelled data set as stored tensors: images at one size, texts under one tokenizer, or vectors."""
 
-    def __init__(self, manifest: Manifest, geometry: Geometry, backbone: Backbone | None = None) -> None:
-        """Only images use `geometry`, and only texts the tokenizer of `backbone`."""
+    def __init__(
+        self,
+        manifest: Manifest,
+        geometry: Geometry,
+        backbone: Backbone | None = None,
+        sources: Mapping[str, Source] | None = None,
+    ) -> None:
+        """Only images use `geometry`, and only texts the tokenizer of `backbone`. `sources` replace the inputs."""
         labels = LabelsStage(manifest)
-        self.sources = {name: source_for(split.inputs, geometry, backbone) for name, split in manifest.splits.items()}
+        self.sources = sources or {
+            name: source_for(split.inputs, geometry, backbone) for name, split in manifest.splits.items()
+        }
         self.stages: list[Stage] = [labels, *(stage for source in self.sources.values() for stage in source.stages)]
         self.headline = manifest.headline
         self.task_kind = TASKS[manifest.task]
@@ -102,6 +112,11 @@ class TrialInputs(Protocol):
     """Whether it starts from a checkpoint that its rule chose, so that another rule would make another trial."""
     has_plugins: bool
     """Whether it runs any code from outside this package."""
+    is_released: bool
+    """Whether all its code is the package's own, unedited, and so known to leave a batch as it is."""
+    memory: Memory
+    recomputes: bool
+    """Whether activations are recomputed even if the estimate says that they fit."""
     evaluations: int | None
     """If set, the trial pauses after this many evaluations."""
 

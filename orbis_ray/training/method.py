@@ -10,6 +10,7 @@ import numpy as np
 from orbis_ray.lazy import torch
 from orbis_ray.training.batch import Batch, Terms, total
 from orbis_ray.training.context import Context, TrainingSet
+from orbis_ray.training.linear_probe import cross_entropy_gradients
 from orbis_ray.training.spec import Declaration
 from orbis_ray.training.state import Stateful
 from orbis_ray.training.task import Task
@@ -48,6 +49,7 @@ class Method(Component):
     finds_bias: ClassVar[bool] = False
     """Whether it is a finder, which is shown no bias labels but those that it `needs_bias_labels` for."""
 
+    backbones: ClassVar[float] = 1
     not_state = ("_outputs",)
 
     def __init__(self, context: Context, settings: Any) -> None:
@@ -58,6 +60,8 @@ class Method(Component):
         self._outputs: tuple[torch.Tensor, torch.Tensor, torch.Tensor] | None = None
         self.is_reweighted = False
         """Whether `example_losses` has run, without which add-ons cannot reweight or mix."""
+        self.is_linear_probe = False
+        """Set by the trial if all that trains is one linear layer, on the plain cross-entropy."""
 
     @classmethod
     def rules_on(cls, task: Task) -> dict[str, str]:
@@ -126,9 +130,27 @@ class Method(Component):
 
     def update(self, batch: Batch) -> Terms:
         """One step of training. Returns the terms to draw as curves."""
-        terms = self.losses(batch) | self.context.addon_losses(batch)
-        self.optimizer.descend(total(terms), batch.step)
+        terms, gradients = self.loss_gradients(batch)
+        self.optimizer.apply(gradients, batch.step)
         return terms
+
+    def loss_gradients(self, batch: Batch) -> tuple[Terms, list[torch.Tensor | None]]:
+        """The terms of the method and its add-ons, and the gradient of their sum for each parameter of `optimizer`.
+
+        An add-on that `runs_apart` starts only once the host's activations are freed.
+        """
+        if self.is_linear_probe:
+            features = self.network.backbone(batch.inputs)
+            loss, gradients = cross_entropy_gradients(self.network.head, features, batch.labels)
+            return {"classification": loss}, gradients
+        addons = self.context.addons
+        terms = self.losses(batch) | self.context.addon_losses(batch, [each for each in addons if not each.runs_apart])
+        gradients = self.optimizer.gradients(total(terms))
+        for addon in addons:
+            if addon.runs_apart and (own := self.context.addon_losses(batch, [addon])):
+                pairs = zip(gradients, self.optimizer.gradients(total(own)), strict=True)
+                terms, gradients = terms | own, [b if a is None else a if b is None else a + b for a, b in pairs]
+        return terms, gradients
 
     def finish(self) -> None:
         """Called after the last update and before the last evaluation."""
@@ -145,6 +167,8 @@ class AddOn(Component):
     """Add-ons apply in this order, however a sweep file lists them."""
     only_adds_loss: ClassVar[bool] = False
     """True promises to leave the host's batches and its other networks alone, so lockstep trials may share those."""
+    runs_apart: ClassVar[bool] = False
+    """True promises that its loss does not read the host's `outputs`, so it can have its own backward pass."""
 
     not_state = ("host",)
 

@@ -43,7 +43,11 @@ class Optimizer:
 
     def descend(self, loss: Tensor, step: int) -> None:
         """One update of this optimiser's parameters, and of no others, down the gradient of `loss`."""
-        self.apply(torch.autograd.grad(loss, self.parameters, allow_unused=True), step)
+        self.apply(self.gradients(loss), step)
+
+    def gradients(self, loss: Tensor, retain_graph: bool = False) -> list[Tensor | None]:
+        """The gradient of `loss` for each of `parameters`, or None for one that it does not depend on."""
+        return list(torch.autograd.grad(loss, self.parameters, retain_graph=retain_graph, allow_unused=True))
 
     def apply(self, gradients: Iterable[Tensor | None], step: int) -> None:
         """One update with a gradient for each of `parameters`; one whose gradient is None stays as it is."""

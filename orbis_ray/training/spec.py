@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from orbis_ray.data.views import ViewSettings
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.hardware import Hardware
+from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Settings
 from orbis_ray.training.settings import TrainSettings
 
@@ -42,6 +43,8 @@ class Declaration:
     """Whether it reads the `views.*` settings."""
     cost: ClassVar[float] = 1.0
     """Its work in a step, roughly, in forward and backward passes of one batch."""
+    backbones: ClassVar[float] = 0
+    """The backbones that it trains, for the estimate of memory."""
 
     @classmethod
     def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -57,6 +60,11 @@ class Declaration:
     def earlier(cls, settings: Any, spec: TrialSpec) -> dict[str, TrialSpec]:
         """Trials on the same data to run first, usually `spec` with changes. They arrive in `context.earlier`."""
         return {}
+
+    @classmethod
+    def batches_held(cls, settings: Any, spec: TrialSpec, shape: InputShape) -> float:
+        """Its activations at their peak, in those of one batch through the backbone, for the estimate of memory."""
+        return min(1, cls.backbones)
 
     @classmethod
     def takes_stored_features(cls) -> bool:

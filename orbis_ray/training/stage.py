@@ -10,6 +10,7 @@ from typing import Any
 
 from orbis_ray.evaluation.metric import plugged_metric
 from orbis_ray.evaluation.rules import LAST
+from orbis_ray.graph.code import edited_modules
 from orbis_ray.graph.stage import Stage
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.hashing import value_digest
@@ -18,10 +19,13 @@ from orbis_ray.training.checkpoints import Checkpoints
 from orbis_ray.training.chosen import ChosenStage
 from orbis_ray.training.inputs import Pool, TrialData
 from orbis_ray.training.loop import LoopStage, Run
+from orbis_ray.training.memory import Memory
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.spec import TrialSpec, is_built_in
 
 _STEP_OVERHEAD_SECONDS = 3e-4
+_FROZEN_SHARE = 0.3
+"""Without a backward pass, only about one block's activations are held at a time."""
 
 
 class TrainStage(LoopStage):
@@ -31,6 +35,8 @@ class TrainStage(LoopStage):
     memory_advice = "Lower train.batch_size or data.size, or raise resources.gpus or resources.cpus."
     evaluations: int | None = None
     """If set, the trial pauses after this many evaluations."""
+    recomputes = False
+    """Set to run it again after it ran out of memory: activations are then recomputed, which changes no result."""
 
     def __init__(self, spec: TrialSpec, data: TrialData, pool: Pool | None = None, init: Stage | None = None) -> None:
         """`init` is the stage whose weights every backbone starts from."""
@@ -50,10 +56,12 @@ class TrainStage(LoopStage):
         self.finder = self.finder_stage.ref if self.finder_stage else None
         self.needs += [self.finder_stage] if self.finder_stage else []
         self.has_plugins = not all(map(is_built_in, self._classes()))
+        self.is_released = not self.has_plugins and not edited_modules(self.code_roots())
         self.label = f"{spec.name}, seed {spec.seed}"
         self.device = spec.hardware.device
         self.steps = spec.looped.train.total_steps(data.sources["train"].count)
         self.seconds = estimated_seconds(spec.looped, data)
+        self.memory = estimated_memory(spec.looped, data)
         self.group = f"{data.identity}/{spec.seed}/{spec.train.batch_size}/{spec.backbone.name}"
         self.sort_key = f"{self.pool.source.identity if self.pool else ''}/{spec.name}"
         self.is_large = spec.backbone.is_large(data.sources["train"].shape)
@@ -110,6 +118,16 @@ def earlier_stage(spec: TrialSpec, data: TrialData, pool: Pool | None = None, in
     """The stage whose weights a later trial starts from: the trial itself, or the checkpoint that its rule chooses."""
     trial = TrainStage(spec, data, pool, init)
     return trial if spec.select == LAST else ChosenStage(trial, spec.select, trial.finder_stage)
+
+
+def estimated_memory(spec: TrialSpec, data: TrialData) -> Memory:
+    """A trial's peak on its device, without its earlier trials."""
+    train = data.sources["train"]
+    host, *addons = (part.kind.batches_held(part.settings, spec, train.shape) for part in spec.parts)
+    apart = [held for held, addon in zip(addons, spec.addons, strict=True) if addon.kind.runs_apart]
+    batches = max([host + sum(addons) - sum(apart), *apart]) * (_FROZEN_SHARE if spec.train.freeze == "backbone" else 1)
+    inputs, networks = batches * min(spec.train.batch_size, train.count), sum(p.kind.backbones for p in spec.parts)
+    return Memory.of(spec.backbone, train.shape, spec.hardware.precision, inputs, networks)
 
 
 def estimated_seconds(spec: TrialSpec, data: TrialData) -> float:

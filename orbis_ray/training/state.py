@@ -39,13 +39,13 @@ class Stateful:
 
     def train(self, mode: bool = True) -> None:
         """Put every module that this object holds in training or evaluation mode."""
-        for module in self._modules():
+        for module in self.held_modules():
             module.train(mode)
 
     @contextlib.contextmanager
     def evaluation_mode(self) -> Iterator[None]:
         """Within it, every module is in evaluation mode. Afterwards each submodule is in the mode that it had."""
-        held = self._modules()
+        held = self.held_modules()
         modes = {module: module.training for each in held for module in each.modules()}
         try:
             self.train(False)
@@ -56,7 +56,8 @@ class Stateful:
             for module, mode in modes.items():
                 module.training = mode
 
-    def _modules(self) -> list[nn.Module]:
+    def held_modules(self) -> list[nn.Module]:
+        """The outermost modules among its attributes, and in the containers and objects that it holds."""
         found, waiting, seen = [], [self], set()
         while waiting:
             value: Any = waiting.pop()

@@ -18,16 +18,19 @@ from orbis_ray.training.context import Context
 from orbis_ray.training.evaluator import Evaluator
 from orbis_ray.training.findings import Findings
 from orbis_ray.training.inputs import TrialInputs
+from orbis_ray.training.memory import recomputing
 from orbis_ray.training.method import AddOn, Batch, Method
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.snapshot import Snapshot
 from orbis_ray.training.state import Stateful
 
+_LOSS_HOOKS = ("build_network", "forward", "label_losses", "example_losses", "losses", "loss_gradients", "update")
+
 
 class Trial(Stateful):
     """A run of the training loop: it draws each batch, has the method update on it, and evaluates now and then."""
 
-    not_state = ("_fixed", "_stage", "sampler", "stop")
+    not_state = ("_fixed", "_stage", "_tight", "sampler", "stop")
 
     def __init__(self, stage: TrialInputs, store: Store, shared: Shared) -> None:
         self.context = context = Context(stage, store, shared)
@@ -45,6 +48,8 @@ class Trial(Stateful):
         )
         self.period = spec.train.evaluation_period(context.steps)
         self._stage = stage
+        self.method.is_linear_probe = self._is_linear_probe()
+        self._tight = stage.recomputes or stage.memory.is_tight(context.device)
         self.step, self.seconds = 0, 0.0
         self.stop = min(context.steps, stage.evaluations * self.period) if stage.evaluations else context.steps
         self.loss_sums: dict[str, torch.Tensor] = {}
@@ -67,7 +72,9 @@ class Trial(Stateful):
 
     def advance(self) -> None:
         """Take one step, and evaluate if it is time."""
-        with self.context.seeded("dropout", self.step):
+        plain = contextlib.nullcontext()
+        seeded = plain if self.method.is_linear_probe else self.context.seeded("dropout", self.step)
+        with seeded, recomputing(self.held_modules()) if self._tight else plain:
             batch = self.context.batch(self.sampler, self.step)
             for addon in self.addons:
                 batch = addon.prepare(batch)
@@ -99,6 +106,13 @@ class Trial(Stateful):
             for addon in self.addons:
                 stack.enter_context(addon.evaluating())
             yield
+
+    def _is_linear_probe(self) -> bool:
+        context, method = self.context, self.method
+        is_plain = all(getattr(type(method), name) is getattr(Method, name) for name in _LOSS_HOOKS)
+        is_plain &= not (self.addons or context.has_plugins or context.task.multi_label or context.task.label_smoothing)
+        is_bare = is_plain and context.spec.backbone.name == "linear" and context.spec.train.head == "linear"
+        return is_bare and len(method.optimizer.parameters) == 2
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(SimpleNamespace(**{part.name: part for part in (self.method, *self.addons)}), name="")
