@@ -9,17 +9,20 @@ from orbis_ray.cli.ending import FAILED
 from orbis_ray.cli.options import absolute
 from orbis_ray.errors import InputError
 
-_EARLIER_PREDICTIONS = (b"path,prediction,", b"path,score.")
+_EARLIER_PREDICTIONS = (b"path,prediction,", b"path,score.", b"path,row,predict", b"path,row,score.")
 
 
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A folder that export wrote.")],
-    images: Annotated[list[str], typer.Argument(metavar="IMAGES...", help="Image files, or folders of them.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUTS...", help="Images or folders of them; for texts and vectors, files of rows."),
+    ],
     to: Annotated[
         str | None, typer.Option("--to", metavar="FILE", help="A .csv file to write. By default standard output.")
     ] = None,
 ) -> None:
-    """Classify images with an exported model, and write one line of CSV for each."""
+    """Classify images, texts or vectors with an exported model, and write one line of CSV for each."""
     from orbis_ray.store import files
 
     if to and not to.lower().endswith(".csv"):
@@ -27,10 +30,10 @@ def predict(
     if to and files.stat(absolute(to)) and not files.read(absolute(to), 16).startswith(_EARLIER_PREDICTIONS):
         raise InputError(f"--to: {to} exists and holds no predictions, so it is left as it is. Name a new file.")
 
-    from orbis_ray.export.predictions import image_locations, predictions
+    from orbis_ray.export.predictions import predictions
     from orbis_ray.report.spreadsheet import csv_bytes
 
-    rows = list(predictions(absolute(model), image_locations(images)))
+    rows = list(predictions(absolute(model), inputs))
     content = csv_bytes(list(rows[0]), (row.values() for row in rows))
     if to:
         files.write(absolute(to), content)

@@ -1,4 +1,4 @@
-"""Finding one finished trial among the stored plans."""
+"""Finding one finished trial among the stored plans, and the checkpoint of it to export."""
 
 import contextlib
 import math
@@ -10,44 +10,96 @@ from typing import Any
 
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.report import words
+from orbis_ray.report.results import load_plan_plugins, load_results
 from orbis_ray.settings import percentage_as_fraction
 from orbis_ray.spec.sweep_file import load_sweep_file
+from orbis_ray.spec.sweep_names import stored_name
 from orbis_ray.store import files
-from orbis_ray.store.entries import Store
-from orbis_ray.store.plans import DataSummary, Plan, PlannedRow, invocations, load_plan, sweep_names
-from orbis_ray.store.records import TRIAL_KIND
+from orbis_ray.store.entries import Entry, Ref, Store
+from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow, invocations, load_plan, sweep_names
+from orbis_ray.store.records import TRIAL_KIND, Record
+from orbis_ray.training.stored import StoredLabels, StoredTrial
 
 _KEY = re.compile(r"[0-9a-f]{6,}")
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
+    """One row of a stored plan."""
+
     plan: Plan
     row: PlannedRow
 
     @property
+    def cell(self) -> PlannedCell:
+        """The row's cell."""
+        return self.plan.cells[self.row.cell]
+
+    @property
     def key(self) -> str:
+        """Its trial's key."""
         return self.row.key or ""
 
     @property
     def data(self) -> DataSummary:
-        return self.plan.data[self.plan.cells[self.row.cell].data]
+        """Its data set."""
+        return self.plan.data[self.cell.data]
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.plan.cells[self.row.cell].settings | self.row.searched
+        """Every setting that it was trained with, by dotted name."""
+        return self.cell.settings | self.row.searched
 
     @cached_property
     def labels(self) -> dict[str, Any]:
         """What tells this row from the others in `results.csv`."""
-        cell = self.plan.cells[self.row.cell]
+        cell = self.cell
         labels = {"variant": cell.variant or None, "method": cell.method, "dataset": cell.dataset, "rho": cell.rho}
         swept = cell.swept | self.row.searched
         return labels | {axis: swept.get(axis) for axis in self.plan.axes} | {"seed": self.row.seed}
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        return self.plan.cells[self.row.cell].swept | self.settings | self.labels
+        """All that a filter may name."""
+        return self.cell.swept | self.settings | self.labels
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Stored weights, with the record that describes them."""
+
+    entry: Entry
+    record: Record
+    weights_file: str
+
+
+def under_rule(store: Store, choice: Choice, asked: str | None) -> tuple[Choice, Record, str]:
+    """The row under the rule `asked`, or else that of its sweep's latest table; its record; and whose rule that is."""
+    plan, cell = choice.plan, choice.cell
+    load_plan_plugins(plan)
+    select = asked or cell.select
+    cells = list(plan.cells)
+    cells[choice.row.cell] = cell.model_copy(update={"select": choice.data.auto_select if select == "auto" else select})
+    results = load_results(store, plan.model_copy(update={"cells": cells, "rows": [choice.row]}))
+    trial, record = results.trial(choice.row), results.record(choice.row)
+    if not trial or not record or not trial.layout:
+        raise InputError(f"the stored trial {choice.key} is incomplete. Run its sweep again.")
+    viewed = Choice(results.plan, choice.row)
+    if record.select == viewed.cell.select:
+        return viewed, record, "as --select asks" if asked else "the rule of the sweep's latest table"
+    if asked:
+        raise InputError(
+            f"--select: {cell.method} started from the checkpoint that {record.select} chose, so another rule means "
+            f"another trial. Run the sweep with --set select={asked}."
+        )
+    return viewed, record, "the rule that chose the checkpoint that it started from"
+
+
+def kept_checkpoint(store: Store, choice: Choice, record: Record) -> Checkpoint | None:
+    """The checkpoint that `record` describes, if the trial kept its weights."""
+    trial = StoredTrial(store[Ref(TRIAL_KIND, choice.key)], StoredLabels(store))
+    name = trial.weights_file(record.step)
+    return Checkpoint(trial.entry, record, name) if name else None
 
 
 def choose(store: Store, target: str, filters: Sequence[str]) -> Choice:
@@ -60,7 +112,7 @@ def choose(store: Store, target: str, filters: Sequence[str]) -> Choice:
         latest = latest or choices
         known.update(*(choice.values for choice in choices))
         matches = [c for c in choices if all(_matches(name, text, c.values.get(name)) for name, text in wanted)]
-        if len({choice.key for choice in matches}) > 1:
+        if len({(choice.key, choice.cell.select) for choice in matches}) > 1:
             raise InputError(f"{len(matches)} rows of '{target}' match. Choose one with {_options(matches)}.")
         if matches:
             return matches[0]
@@ -81,7 +133,7 @@ def _by_invocation(store: Store, target: str) -> Iterator[list[Choice]]:
     if not names:
         raise InputError(f"--out: {store.out} holds no sweep")
     if target.endswith((".yaml", ".yml")) and target not in names:
-        target = load_sweep_file(target).name
+        target = stored_name(store, load_sweep_file(target))
     if target in names:
         names = [target]
     elif not (keys := {key for key in keys if _KEY.fullmatch(target) and key.startswith(target)}):
@@ -117,7 +169,7 @@ def _shown(name: str, value: Any) -> str:
 
 def _options(choices: list[Choice], always: Sequence[str] = ()) -> str:
     """The values of the labels in which these rows differ."""
-    names = dict.fromkeys([*choices[0].labels, *always])
+    names = dict.fromkeys([*choices[0].labels, "select", *always])
     found = {name: list(dict.fromkeys(_shown(name, c.values.get(name)) for c in choices)) for name in names}
     parts = [
         f"{name}={' | '.join(values[:12])}{' | …' * (len(values) > 12)}"

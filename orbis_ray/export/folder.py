@@ -18,17 +18,19 @@ import torch
 from safetensors.torch import save_file
 
 from orbis_ray.data import decode
-from orbis_ray.data.augment import as_floats
+from orbis_ray.data.texts import TOKENIZER_FILE
 from orbis_ray.errors import InputError, StageError, describe
 from orbis_ray.export.choice import Choice
 from orbis_ray.export.restored import Restored
 from orbis_ray.export.source import Source, network_source
+from orbis_ray.models import text_encoder
+from orbis_ray.models.hf_backbone import HfBackbone
 from orbis_ray.store import files
 from orbis_ray.tracking.pyfunc import save_mlflow_model
 
 FORMAT = "orbis_ray model 1"
 _CONFIG, _CODE, _WEIGHTS = "config.json", "model.py", "model.safetensors"
-_COMPARED_IMAGES = 8
+_PACKAGES = {"image": ["pillow"], "text": ["tokenizers", "transformers"], "vector": []}
 _LARGEST_DRIFT = 0.02
 """Of the headline metric. bfloat16 or another device moves a few borderline images, and changed code moves many."""
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("orbis_ray", "export"), trim_blocks=True)
@@ -36,11 +38,11 @@ _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("orbis_ray", "export
 
 @dataclass(frozen=True)
 class Exported:
-    """The headline metric on test."""
+    """The headline metric on test, as the record has it and as the exported files give it."""
 
     recorded: float | None
     measured: float | None
-    """By the exported files; None if they were not checked."""
+    """None if they were not checked."""
 
 
 def check_destination(destination: str, key: str) -> None:
@@ -56,14 +58,17 @@ def write_model(choice: Choice, trial: Restored, destination: str, check: bool =
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "model")
         try:
-            source = network_source(trial.method.network, trial.scores, trial.geometry.size)
-            code = _code(source, trial)
+            source = network_source(trial.method.network, trial.scores, trial.source.shape.size)
         except Exception as error:  # tracing runs a plug-in's code on stand-ins for tensors
             raise _untraceable(describe(error)) from error
-        save_mlflow_model(folder, ["timm"] if "import timm" in source.imports else [])
         config = _describe(choice, trial)
+        packages = [*_PACKAGES[config["inputs"]], *(["timm"] if "import timm" in source.imports else [])]
+        texts = dict.fromkeys(config["preprocessing"].get("text_columns", ()), "string")
+        save_mlflow_model(folder, packages, {"image": "binary"} if trial.source.geometry else texts)
+        if trial.source.tokenizer:
+            (folder / TOKENIZER_FILE).write_bytes(trial.store[trial.source.tokenizer].read(TOKENIZER_FILE))
         (folder / _CONFIG).write_text(json.dumps(config, indent=2, ensure_ascii=False) + "\n", "utf-8")
-        (folder / _CODE).write_text(code, "utf-8")
+        (folder / _CODE).write_text(_code(source, trial, config, packages), "utf-8")
         state = {name: value.clone(memory_format=torch.contiguous_format) for name, value in source.state.items()}
         save_file(state, folder / _WEIGHTS, {name: json.dumps(config[name]) for name in ("classes", "preprocessing")})
 
@@ -92,7 +97,7 @@ def opened(folder: str) -> Iterator[SimpleNamespace]:
         raise InputError(f"{folder} is not an exported model. Make one with `orbis-ray export`.")
     with tempfile.TemporaryDirectory() as copy:
         if files.is_remote(folder):
-            for name in (_CONFIG, _CODE, _WEIGHTS):
+            for name in {_CONFIG, _CODE, _WEIGHTS, TOKENIZER_FILE} & set(files.children(folder)):
                 files.write(f"{copy}/{name}", files.read(f"{folder}/{name}"))
         yield _run(Path(copy if files.is_remote(folder) else folder))
 
@@ -111,39 +116,50 @@ def _config(folder: str) -> dict[str, Any]:
 
 
 def _describe(choice: Choice, trial: Restored) -> dict[str, Any]:
+    source, encoding = trial.source, choice.data.encoding
+    if source.geometry:
+        preprocessing = {name: value for name, value in asdict(source.geometry).items() if value is not None}
+        if "white" not in preprocessing:
+            del preprocessing["black"]
+    else:
+        preprocessing = ({"text_columns": ["text"]} if source.tokenizer else {"length": source.shape.size}) | encoding
     return {
         "format": FORMAT,
+        "inputs": source.shape.kind,
         "classes": choice.data.classes,
         "multi_label": trial.context.task.multi_label,
-        "preprocessing": asdict(trial.geometry),
+        "preprocessing": preprocessing,
         "sweep": choice.plan.name,
         "key": choice.key,
         "row": choice.labels,
         "select": trial.record.select,
         "step": trial.record.step,
         "metrics": trial.record.metrics,
-        "settings": choice.settings,
+        "settings": choice.settings | {"select": trial.record.select},
+        **({"transformer": trial.backbone.config} if isinstance(trial.backbone, HfBackbone) else {}),
     }
 
 
-def _code(source: Source, trial: Restored) -> str:
-    decoder = inspect.getsource(decode)
-    after_docstring = "".join(decoder.splitlines(keepends=True)[ast.parse(decoder).body[0].end_lineno :])
-    task = trial.context.task
+def _code(source: Source, trial: Restored, config: dict[str, Any], packages: list[str]) -> str:
+    module = {"image": decode, "text": text_encoder}.get(config["inputs"])
+    copied = inspect.getsource(module) if module else '""'
+    after_docstring = "".join(copied.splitlines(keepends=True)[ast.parse(copied).body[0].end_lineno :])
     return _TEMPLATES.get_template("model.py.j2").render(
         source=source,
-        size=trial.geometry.size,
-        classes=task.classes,
-        multi_label=task.multi_label,
-        decoder=after_docstring.lstrip(),
+        kind=config["inputs"],
+        packages=["torch", "safetensors", "numpy", *packages],
+        size=trial.source.shape.size,
+        classes=len(config["classes"]),
+        multi_label=config["multi_label"],
+        columns=config["preprocessing"].get("text_columns"),
+        copied=after_docstring.lstrip(),
     )
 
 
 def _compare(model: torch.nn.Module, trial: Restored) -> None:
-    pixels = trial.context.pixels["test"]
-    images = as_floats(pixels.gather(np.linspace(0, len(pixels) - 1, _COMPARED_IMAGES).astype(int)))
+    inputs = trial.examples()
     with torch.no_grad():
-        if not np.allclose(model(images.clone()).numpy(), trial.scores(images), rtol=1e-3, atol=1e-3):
+        if not np.allclose(model(inputs.clone()).numpy(), trial.scores(inputs), rtol=1e-3, atol=1e-3):
             raise _untraceable("the traced model gives other scores")
 
 

@@ -1,18 +1,37 @@
-"""An exported model's predictions for image files."""
+"""An exported model's predictions for image files, or for the rows of tables, text files and arrays."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
+from orbis_ray.data.features import encode_table, read_array
 from orbis_ray.data.finder import holds_image, is_litter
+from orbis_ray.data.sheet_files import Wanted, read_sheet
+from orbis_ray.data.text import read_lines
 from orbis_ray.errors import InputError
 from orbis_ray.export.folder import opened
 from orbis_ray.store import files
 
 _PIXELS_PER_BATCH = 1 << 20
 _LARGEST_BATCH = 256
+
+_Batch = tuple[list[dict[str, Any]], torch.Tensor, Sequence[str | None]]
+"""The columns that name each input, the inputs as the model takes them, and why any of them could not be read."""
+
+
+def predictions(folder: str, given: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """One row per input in the `given` files, all with the same columns. An unreadable image's `error` says why."""
+    with opened(folder) as code:
+        batches = _image_batches if code.CONFIG.get("inputs", "image") == "image" else _row_batches
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        model = code.load().to(device)
+        for names, batch, errors in batches(code, given):
+            columns = code.predict(model, batch.to(device))
+            for at, (name, error) in enumerate(zip(names, errors, strict=True)):
+                yield {**name, **{c: None if error else v[at] for c, v in columns.items()}, "error": error}
 
 
 def image_locations(given: Sequence[str]) -> list[tuple[str, str]]:
@@ -32,22 +51,49 @@ def image_locations(given: Sequence[str]) -> list[tuple[str, str]]:
     return found
 
 
-def predictions(folder: str, images: Sequence[tuple[str, str]]) -> Iterator[dict[str, Any]]:
-    """One row per image, all with the same columns. An unreadable image has its reason under `error`."""
-    with opened(folder) as code, ThreadPoolExecutor(torch.get_num_threads()) as decoders:
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        model, side = code.load().to(device), code.CONFIG["preprocessing"]["size"]
-        size, blank = max(1, min(_LARGEST_BATCH, _PIXELS_PER_BATCH // side**2)), torch.zeros(1, 3, side, side)
+def _image_batches(code: SimpleNamespace, given: Sequence[str]) -> Iterator[_Batch]:
+    images, side = image_locations(given), code.CONFIG["preprocessing"]["size"]
+    size, blank = max(1, min(_LARGEST_BATCH, _PIXELS_PER_BATCH // side**2)), torch.zeros(1, 3, side, side)
 
-        def prepared(location: str) -> tuple[torch.Tensor, str | None]:
-            try:
-                return code.preprocess([files.read(location)]), None
-            except (OSError, UnicodeError, code.UnreadableImage) as error:
-                return blank, str(error)
+    def prepared(location: str) -> tuple[torch.Tensor, str | None]:
+        try:
+            return code.preprocess([files.read(location)]), None
+        except (OSError, UnicodeError, code.UnreadableImage) as error:
+            return blank, str(error)
 
+    with ThreadPoolExecutor(torch.get_num_threads()) as decoders:
         for start in range(0, len(images), size):
             names, locations = zip(*images[start : start + size], strict=True)
             batch, errors = zip(*decoders.map(prepared, locations), strict=True)
-            columns = code.predict(model, torch.cat(batch).to(device))
-            for at, (name, error) in enumerate(zip(names, errors, strict=True)):
-                yield {"path": name, **{c: None if error else v[at] for c, v in columns.items()}, "error": error}
+            yield [{"path": name} for name in names], torch.cat(batch), errors
+
+
+def _row_batches(code: SimpleNamespace, given: Sequence[str]) -> Iterator[_Batch]:
+    read = {path: _rows(code.CONFIG, path) for path in given}  # so that a bad file is refused before any long work
+    for path, rows in read.items():
+        for start in range(0, len(rows), _LARGEST_BATCH):
+            batch = code.preprocess(rows[start : start + _LARGEST_BATCH])
+            yield [{"path": path, "row": start + at + 1} for at in range(len(batch))], batch, [None] * len(batch)
+
+
+def _rows(config: dict[str, Any], path: str) -> Any:
+    """The texts or vectors in one file."""
+    location, form = files.absolute(path), config["preprocessing"]
+    if not files.stat(location):
+        raise InputError(f"there is no file {path}. This model reads {config['inputs']}s, one to a row of a file.")
+    if "columns" in form:
+        return encode_table(location, form)[0]
+    if config["inputs"] == "vector":
+        if (vectors := read_array(location)).shape[1] != form["length"]:
+            raise InputError(f"{path} has vectors of length {vectors.shape[1]}, and this model takes {form['length']}")
+        return vectors
+    names = form["text_columns"]
+    if len(names) == 1 and location.lower().endswith(".txt"):
+        rows: list[Any] = [line.strip() for line in read_lines(location)]
+        while rows and not rows[-1]:
+            rows.pop()
+        if not rows:
+            raise InputError(f"there is no text in {path}")
+        return rows
+    sheet = read_sheet(location, Wanted((), names, free_text=names))
+    return list(zip(*map(sheet.cells, names), strict=True))

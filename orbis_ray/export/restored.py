@@ -1,65 +1,66 @@
-"""A finished trial's method, rebuilt from the store alone: the original images may have moved or changed since."""
+"""A finished trial's method, rebuilt from the store alone: the original files may have moved or changed since."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
+from orbis_ray.data.augment import as_floats
 from orbis_ray.data.decode import Geometry
-from orbis_ray.data.pack import PixelSource
-from orbis_ray.errors import InputError, StageError
-from orbis_ray.export.choice import Choice
+from orbis_ray.data.sources import Source
+from orbis_ray.errors import StageError
+from orbis_ray.evaluation.predictions import Predictions
+from orbis_ray.export.choice import Checkpoint, Choice
 from orbis_ray.models.hardware import Hardware
-from orbis_ray.models.weights import load_weights
-from orbis_ray.spec.layers import Given, Origin
-from orbis_ray.spec.plugins import load_plugins
 from orbis_ray.spec.resolve import Resolver
-from orbis_ray.store.entries import Ref, Store
-from orbis_ray.store.records import TRIAL_KIND, Record
+from orbis_ray.store.entries import Entry, Ref, Store
+from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.training.context import Context
 from orbis_ray.training.inputs import Pool, TrialData
 from orbis_ray.training.shared import Shared
-from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.stage import TrainStage
 from orbis_ray.training.task import TASKS
 
 _HARDWARE = Hardware("cpu", "fp32")
-
-
-class _StoredSource(PixelSource):
-    def __init__(self, geometry: Geometry, count: int, shards: list[str]) -> None:
-        self.geometry, self.count, self.bytes = geometry, count, count * 3 * geometry.size**2
-        self.identity, self.shards = "+".join(shards), [Ref(*shard.split("/")) for shard in shards]
-        self.unpacked, self.stages = None, []
+_COMPARED_INPUTS = 8
 
 
 class _StoredData(TrialData):
-    def __init__(self, identity: str, layout: dict[str, Any]) -> None:
-        geometry = Geometry(**layout["geometry"])
-        self.sources = {split: _StoredSource(geometry, **source) for split, source in layout["sources"].items()}
-        self.identity, self.stages, self.headline = identity, [], layout["headline"]
+    def __init__(self, layout: dict[str, Any]) -> None:
+        geometry = Geometry(**layout["geometry"]) if layout["geometry"] else None
+        self.sources = {split: Source.from_layout(source, geometry) for split, source in layout["sources"].items()}
+        self.identity, self.stages, self.headline = layout["labels"], [], layout["headline"]
         self.task_kind, self._counts = TASKS[layout["task"]], tuple(layout["counts"])
         self._labels = Ref(*layout["labels"].split("/"))
 
 
 class Restored:
-    def __init__(self, store: Store, key: str, spec: TrialSpec) -> None:
-        entry = store.get(Ref(TRIAL_KIND, key))
-        if entry is None or "data" not in entry.meta:
-            raise InputError(f"the stored trial {key} is incomplete. Run its sweep again.")
-        self.record = Record.model_validate(entry.meta)
-        data = _StoredData(entry.key_inputs["data"], entry.meta["data"])
-        self.geometry, self.headline = data.sources["train"].geometry, data.headline
-        # Nothing is trained, so any images can stand for the pool, and the stored network has its own statistics.
-        pool = Pool(data.sources["train"], data.load_task(store).memberships("train").argmax(1))
-        spec = spec.with_train(normalize="none" if spec.train.normalize == "none" else "imagenet")
-        stage = TrainStage(replace(spec, hardware=_HARDWARE), data, pool)
-        stage.earlier = {name: Ref(TRIAL_KIND, earlier) for name, earlier in entry.key_inputs["earlier"].items()}
+    """One checkpoint's network on the CPU, in evaluation mode, with the data that it was scored on."""
+
+    def __init__(self, store: Store, choice: Choice, checkpoint: Checkpoint) -> None:
+        from safetensors.torch import load
+
+        entry, self.record = checkpoint.entry, checkpoint.record
+        self.store, self.headline = store, choice.data.headline
+        spec = Resolver(lambda device, precision: _HARDWARE).from_settings(choice.settings).spec
+        spec = replace(spec, seed=choice.row.seed, hardware=_HARDWARE)
+        self.backbone, data = spec.backbone, _StoredData(entry.meta["data"])
+        self.source = data.sources["train"]
+        """The form of the inputs that the exported model takes."""
+        # Nothing is trained, so any inputs can stand for the pool, and the stored network has its own statistics.
+        labels = data.load_task(store).labels["train"].label
+        pool = Pool(self.source, labels if labels.ndim == 1 else labels.argmax(1))
+        if spec.train.normalize != "none" and self.source.shape.kind == "image":
+            spec = spec.with_train(normalize="imagenet")
+        stage = TrainStage(spec, data, pool)
+        stage.earlier = _earlier(entry)
+        stage.finder = stage.earlier.pop("finder", None)
         self.context = Context(stage, store, Shared())
         self.method = spec.method.kind(self.context, spec.method.settings)
         try:
-            self.method.network.load_state_dict(load_weights(entry))
+            self.method.network.load_state_dict(load(entry.read(checkpoint.weights_file)))
         except RuntimeError:
             raise StageError(
                 f"the stored weights do not fit the network that {spec.method.kind.name} builds now. "
@@ -67,18 +68,26 @@ class Restored:
             ) from None
         self.method.train(False)
 
-    def scores(self, images: torch.Tensor) -> Any:
+    def scores(self, inputs: torch.Tensor) -> Any:
         """[B, classes] by the method's main inference rule, as an array."""
-        return self.method.infer(self.method.network.forward(images), None)[""]
+        return self.method.infer(self.method.network.forward(inputs), None)[""]
+
+    def examples(self) -> torch.Tensor:
+        """A small batch of test inputs."""
+        test = self.context.inputs["test"]
+        return as_floats(test.gather(np.linspace(0, len(test) - 1, _COMPARED_INPUTS).astype(int)))
 
     def test_headline(self, model: Callable[[torch.Tensor], torch.Tensor]) -> float | None:
-        """The data set's headline metric on test, for a model that gives scores."""
-        scores = self.context.predict(model, self.context.pixels["test"]).numpy()
-        return self.context.task.metrics("test", {"test": scores}).get(self.headline)
+        """The headline metric on test, for a model that gives scores."""
+        task, inputs = self.context.true_task, self.context.inputs
+        splits = ["test", *(["val"] if task.multi_label and "val" in inputs else [])]  # thresholds come from validation
+        scores = {split: self.context.predict(model, inputs[split]).numpy() for split in splits}
+        answers = task.answers({split: Predictions.of_scores(each, task.multi_label) for split, each in scores.items()})
+        metric = task.every_metric.get(self.headline)
+        return metric.value(answers["test"]) if metric else None
 
 
-def restore(store: Store, choice: Choice) -> Restored:
-    origin = Origin(f"the plan of {choice.plan.name}")
-    load_plugins([Given("plugins", plugin, origin) for plugin in choice.plan.plugins])
-    setup = Resolver(lambda device, precision: _HARDWARE).from_settings(choice.settings)
-    return Restored(store, choice.key, replace(setup.spec, seed=choice.row.seed))
+def _earlier(entry: Entry) -> dict[str, Ref]:
+    if "earlier" in entry.meta:
+        return {name: Ref(*ref.split("/")) for name, ref in entry.meta["earlier"].items()}
+    return {name: Ref(TRIAL_KIND, key) for name, key in entry.key_inputs["earlier"].items()}  # from release 0.1.0

@@ -18,6 +18,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
+from orbis_ray.models.text_encoder import TextEncoder
 from orbis_ray.models.wide_linear import WideLinear
 
 _LIBRARIES = ("torch", "timm", "torchvision", "math", "numpy", "operator", "_operator", "builtins")
@@ -25,11 +26,13 @@ _LIBRARIES = ("torch", "timm", "torchvision", "math", "numpy", "operator", "_ope
 
 @dataclass(frozen=True)
 class Source:
+    """A network as the parts of a module's source, and its weights."""
+
     imports: list[str]
     init: str
     """The body of `__init__`."""
     forward: str
-    """The body of `forward(self, images)`."""
+    """The body of `forward(self, inputs)`."""
     state: dict[str, Tensor]
     """Under the network's own names."""
 
@@ -41,8 +44,8 @@ class _Scorer(nn.Module):
             getattr(self, members).update(getattr(network, members))
         self._scores = scores
 
-    def forward(self, images: Tensor) -> Any:
-        return self._scores(images)
+    def forward(self, inputs: Tensor) -> Any:
+        return self._scores(inputs)
 
 
 class _Tracer(fx.Tracer):
@@ -56,7 +59,7 @@ class _Tracer(fx.Tracer):
 
 
 def network_source(network: nn.Module, scores: Callable[[Tensor], Any], size: int) -> Source:
-    """`scores` runs `network`, which is in evaluation mode, on images of side `size`."""
+    """`scores` runs `network`, which is in evaluation mode, on its inputs. `size` is the side of images."""
     root = _Scorer(network, scores)
     tracer = _Tracer(root, size)
     graph = tracer.trace(root)
@@ -112,10 +115,13 @@ def _constructor(module: nn.Module, size: int) -> str | None:
         return f"nn.Sequential(\n{lines})" if all(layers) else None
     if type(module) is WideLinear:  # it differs only in how it trains
         return f"nn.Linear({module.extra_repr()})"
+    if type(module) is TextEncoder:
+        return 'TextEncoder.from_config(CONFIG["transformer"])'
     names: dict[str, Any] = {"nn": nn}
     if type(module).__module__.startswith("timm.") and (config := getattr(module, "pretrained_cfg", None)):
         names["timm"] = sys.modules["timm"]
-        sized = f", img_size={size}" if config.get("fixed_input_size") else ""
+        side = getattr(getattr(module, "patch_embed", None), "img_size", None) or [size]  # it may have been enlarged
+        sized = f", img_size={side[0]}" if config.get("fixed_input_size") else ""
         made = f'timm.create_model("{config["architecture"]}", num_classes=0{sized})'
     elif getattr(nn, type(module).__name__, None) is type(module):
         made = f"nn.{type(module).__name__}({module.extra_repr()})"

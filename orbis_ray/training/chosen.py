@@ -15,7 +15,7 @@ from orbis_ray.training.stored import StoredLabels, StoredTrial
 
 
 class ChosenStage(Stage):
-    """A trial's entry, with the weights that `select` chooses as its only ones and without its predictions.
+    """A trial's entry, with the weights that `select` chooses as its only ones.
 
     The trial's key holds no rule, so it is shared with every row that trains the same way. If the sweep that trained it
     had another rule and kept other weights, this trains it once more.
@@ -47,23 +47,16 @@ class ChosenStage(Stage):
             raise StageError(f"{self.select} cannot be computed for {self.trial.label}")
         entry = stored.entry
         if name := stored.weights_file(record.step):
-            products = {each: entry.read(each) for each in entry.sizes if _is_product(each, record.weights)}
-            return _with_weights(entry.meta | record.model_dump(), products, entry.read(name))
-        again = next(self.trial.run_together([self.trial], store, lambda _, share: progress(self, share)))[1]
-        if isinstance(again, Exception):
-            raise again
-        kept = again.meta["weights"]
-        name = next(name for name, step in kept.items() if step == again.meta["step"])
-        products = {each: content for each, content in again.files.items() if _is_product(each, kept)}
-        return _with_weights(again.meta, products, again.files[name])
+            meta: dict[str, Any] = entry.meta | record.model_dump()
+            files: dict[str, Any] = {each: entry.read(each) for each in entry.sizes}
+        else:
+            again = next(self.trial.run_together([self.trial], store, lambda _, share: progress(self, share)))[1]
+            if isinstance(again, Exception):
+                raise again
+            meta, files = again.meta, again.files
+            name = next(name for name, step in meta["weights"].items() if step == meta["step"])
+        others = {each: content for each, content in files.items() if each not in meta["weights"]}
+        return Output(meta | {"weights": {WEIGHTS_FILE: meta["step"]}}, others | {WEIGHTS_FILE: files[name]})
 
     def tidy(self, store: Store) -> None:
         self.trial.tidy(store)
-
-
-def _is_product(name: str, weights: dict[str, int]) -> bool:
-    return name not in weights and not name.startswith("predictions.")
-
-
-def _with_weights(meta: dict[str, Any], products: dict[str, Any], weights: Any) -> Output:
-    return Output(meta | {"weights": {WEIGHTS_FILE: meta["step"]}}, products | {WEIGHTS_FILE: weights})

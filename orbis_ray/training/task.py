@@ -44,9 +44,6 @@ class Task:
         """The metrics that every evaluation computes."""
         raise NotImplementedError
 
-    def groups(self, scores: np.ndarray) -> list[GroupResult]:
-        return self.group_results(Answers(self.truths["test"], Predictions.of_scores(scores, self.multi_label)))
-
     def group_results(self, answers: Answers) -> list[GroupResult]:
         """Results by group."""
         return []

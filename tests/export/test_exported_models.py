@@ -13,10 +13,10 @@ from safetensors import safe_open
 
 from orbis_ray.cli.predict import predict
 from orbis_ray.errors import InputError, StageError
-from orbis_ray.export.choice import choose
+from orbis_ray.export.choice import choose, kept_checkpoint, under_rule
 from orbis_ray.export.folder import check_destination, opened, write_model
 from orbis_ray.export.predictions import image_locations, predictions
-from orbis_ray.export.restored import restore
+from orbis_ray.export.restored import Restored
 from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.store.entries import Store
@@ -24,7 +24,7 @@ from orbis_ray.training.method import Method
 from tests import trees
 from tests.sweeps import ENVIRONMENT, brief, command, run
 
-BASE_METHODS = [name for name in METHODS.names() if issubclass(METHODS[name], Method)]
+BASE_METHODS = [name for name in METHODS.names() if issubclass(METHODS[name], Method) and not METHODS[name].finds_bias]
 VARIANTS = {name: {"method": name} for name in BASE_METHODS if METHODS[name].__module__.startswith("orbis_ray.")}
 VARIANTS |= {"add-ons": {"method": "lff+be+orbis", "orbis.pool": "all"}, "measured": {"train.normalize": "train"}}
 MODELS = [name for name in BACKBONES.names() if BACKBONES[name].__module__.startswith("orbis_ray.")] + ["test_vit"]
@@ -76,8 +76,8 @@ class {name}(Backbone):
 
 def exported(out, folder, *filters, name="sweep"):
     store = Store(str(out))
-    choice = choose(store, name, filters)
-    return write_model(choice, restore(store, choice), str(folder))
+    choice, record, _ = under_rule(store, choose(store, name, filters), None)
+    return write_model(choice, Restored(store, choice, kept_checkpoint(store, choice, record)), str(folder))
 
 
 def trained(sweep, out):
@@ -190,7 +190,7 @@ def test_a_multi_label_model_gives_one_score_per_attribute(tmp_path):
     settings = {"dataset": "celeba", "data.root": str(root), "data.target": "all", "data.size": 8, "model": "mlp"}
     (row,) = trained(brief(settings | {"method": "discriminative"}), tmp_path / "out")
     assert exported(tmp_path / "out", tmp_path / "model").measured == pytest.approx(row["test_weighted_map"])
-    first = next(predictions(str(tmp_path / "model"), image_locations([str(root)])))
+    first = next(predictions(str(tmp_path / "model"), [str(root)]))
     assert len(first) == 41 and "prediction" not in first and torch.tensor(first["score.Young"]).isfinite()
 
 

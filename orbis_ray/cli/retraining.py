@@ -1,0 +1,52 @@
+"""Training one stored row again in this process, for the weights of a checkpoint that its trial did not keep."""
+
+from orbis_ray.errors import InputError
+from orbis_ray.export.choice import Checkpoint, Choice
+from orbis_ray.graph.promises import Promise
+from orbis_ray.models.weights import WEIGHTS_FILE
+from orbis_ray.planning.planner import Planner
+from orbis_ray.planning.trials import PlannedTrial
+from orbis_ray.runner import Invocation, Options
+from orbis_ray.store.entries import Entry, Ref, Store
+from orbis_ray.store.records import TRIAL_KIND
+from orbis_ray.training.chosen import ChosenStage
+from orbis_ray.training.stored import StoredLabels, StoredTrial
+
+
+def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
+    """The checkpoint that the row's rule chooses in a new run. It is stored, so a second export trains nothing."""
+    stored, select = store[Ref(TRIAL_KIND, choice.key)], choice.cell.select
+    settings = choice.settings | {"select": select}
+    if choice.cell.rho is not None:
+        settings["rho"] = f"{100 * choice.cell.rho:.12g}%"
+    sweep = {"name": choice.plan.name, "base": settings, "seeds": [choice.row.seed], "plugins": choice.plan.plugins}
+    promises: list[Promise[ChosenStage]] = []
+
+    async def train(planner: Planner) -> ChosenStage:
+        setup = planner.cells[0].cell.setup
+        trial = await planner.trials.stage(PlannedTrial(setup, select, choice.row.seed))
+        # Release 0.1.0 keyed data in another way, so only its counts can be compared.
+        counts = {split: source.count for split, source in trial.data.sources.items()}
+        is_same = trial.key_inputs["data"] == stored.key_inputs["data"]
+        if not (is_same if "earlier" in stored.meta else counts == choice.data.counts):
+            raise InputError(
+                f"the data has changed since this trial was trained. Export the weights that it kept with --select "
+                f"{stored.meta['select']}, or run the sweep again."
+            )
+        await planner.builder.build(stage := ChosenStage(trial, select, trial.finder_stage), setup.resources)
+        return stage
+
+    def start(planner: Planner) -> None:
+        promises.append(planner.builder.tasks.start(train(planner)))
+
+    with Invocation.open(sweep, (), Options(store.out, tracks=False, in_process=True)) as invocation:
+        invocation.complete(start, lambda status: None, raises=True)
+    if error := promises[-1].error:
+        raise error
+    return _checkpoint(store, store[promises[-1].value.ref], choice)
+
+
+def _checkpoint(store: Store, entry: Entry, choice: Choice) -> Checkpoint:
+    trial, data = StoredTrial(entry, StoredLabels(store)), choice.data
+    record = trial.record(choice.cell.select, data.headline, data.lower_is_better, data.also_shown, choice.row.finder)
+    return Checkpoint(entry, record or trial.stored, WEIGHTS_FILE)
