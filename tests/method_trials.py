@@ -29,6 +29,16 @@ def run(store, *stages):
     return [comparable(results[stage]) for stage in stages]
 
 
+def resumed(store, stage):
+    """`run`, stopped at the first evaluation and continued from its checkpoint."""
+    steps = run(store, stage.paused_after(1))[0]["steps"]
+    assert stage.checkpoints(store).latest()[0] == steps
+    found = run(store, stage)
+    stage.tidy(store)
+    assert steps < found[0]["steps"] or not steps
+    return found
+
+
 def comparable(output):
     files = {name: value if isinstance(value, bytes) else array_bytes(value) for name, value in output.files.items()}
     return {**output.meta, "seconds": None, "files": files}

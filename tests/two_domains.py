@@ -7,10 +7,14 @@ import numpy as np
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.images import MadeImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
+from orbis_ray.data.texts import Texts
+from orbis_ray.data.vectors import Vectors
+from orbis_ray.models.hf_backbone import HfBackbone, HfSettings
 from orbis_ray.training.inputs import TrialData
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.stage import TrainStage
 from tests.stages import build, trial_spec
+from tests.text_models import WORDS, tiny_bert
 
 SIDE = 4
 SKEWED = {(0, 0): 90, (0, 1): 6, (1, 0): 6, (1, 1): 90}
@@ -57,6 +61,40 @@ def multi_label():
         splits[name] = _split(Labels(label, bias), 100.0 * label, seed)
     manifest = Manifest(list("abcd"), splits, "weighted_map", ["0", "1"], "multi_label")
     return TrialData(manifest, Geometry(SIDE, "squash", 1.0))
+
+
+def _with_inputs(make, unknown):
+    splits = {}
+    for seed, (name, sizes) in enumerate({"train": SKEWED, "val": EVEN, "test": EVEN}.items()):
+        labels = group_labels(sizes)
+        inputs = make(labels, np.random.default_rng(seed), [f"{name} {row}" for row in range(len(labels))])
+        if name == "train" or unknown.step:
+            labels.bias[unknown], labels.aligned[unknown] = -1, False
+        splits[name] = Split(inputs, labels)
+    return Manifest(["a", "b"], splits, "unbiased", ["0", "1"])
+
+
+def vectors(unknown=slice(0)):
+    """The same problem as vectors. The bias of the rows in `unknown` is hidden: in every split if it has a step."""
+
+    def make(labels, rng, names):
+        values = rng.normal(size=(len(labels), 6))
+        values[:, :2] += np.stack([2 * labels.label, 5 * labels.bias], 1)
+        return Vectors(values, names)
+
+    return TrialData(_with_inputs(make, unknown), Geometry(SIDE))
+
+
+def texts(folder):
+    """The same as texts of several lengths, with a tiny Transformers backbone."""
+
+    def make(labels, rng, names):
+        filler = [" ".join(rng.choice(WORDS[2:], rng.integers(1, 6))) for _ in names]
+        rows = zip(labels.label, labels.bias, filler, strict=True)
+        return Texts([f"{'not ' * bias}{WORDS[label]} {rest}" for label, bias, rest in rows], None, names)
+
+    backbone = HfBackbone(HfSettings(), tiny_bert(folder))
+    return backbone, TrialData(_with_inputs(make, slice(0)), Geometry(SIDE), backbone)
 
 
 def stage(data, method, settings=None, **recipe):

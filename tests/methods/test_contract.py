@@ -2,58 +2,14 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from itertools import product
 
 import pytest
 
-from orbis_ray.methods import METHODS
-from orbis_ray.training.finder import Finder
-from orbis_ray.training.method import AddOn
 from orbis_ray.training.stage import TrainStage
-from tests.method_trials import run
-from tests.stages import digits, record, trial_spec
-
-ADDONS = [name for name in METHODS.names() if issubclass(METHODS[name], AddOn)]
-FINDERS = [name for name in METHODS.names() if issubclass(METHODS[name], Finder)]
-HOSTS = ["vanilla", *(name for name in METHODS.names() if name not in (*ADDONS, *FINDERS, "vanilla"))]
-
-# Only what makes a component too slow, or leaves it idle, in a run of a few steps.
-BRIEF = {
-    "be": {"steps": 10, "voters": 3, "threshold": 0.1},
-    "fixmatch": {"mu": 1, "threshold": 0.1},
-}
-# BatchNorm, augmentation and a schedule give a lost piece of state or a shared stream somewhere to show.
-STATEFUL = {"model": "cnn", "steps": 9, "eval_every": 5, "batch_size": 24, "augment": "shift_flip", "decay": 0.5}
-
-
-def spec_of(method, settings=BRIEF, **recipe):
-    """With each component's own defaults for `digits`, under `settings`."""
-    own = {}
-    for name in method.split("+"):
-        defaults = METHODS[name].defaults("digits", {})
-        own[name] = {key.partition(".")[2]: value for key, value in defaults.items() if key.startswith(f"{name}.")}
-        own[name] |= settings.get(name, {})
-    spec = trial_spec(method, own, **recipe)
-    if spec.backbone.name == "cnn":
-        spec = replace(spec, backbone=type(spec.backbone)(spec.backbone.Settings(widths=(4, 16))))
-    return spec
-
-
-def is_allowed(method):
-    spec = spec_of(method)
-    return not any(part.kind.refusal(part.settings, spec) for part in spec.parts)
-
-
-def first_host(addon):
-    return next(host for host in HOSTS if is_allowed(f"{host}+{addon}"))
-
-
-COMPONENTS = [
-    *HOSTS,
-    *(f"{first_host(addon)}+{addon}" for addon in ADDONS),
-    *(f"groupdro+{finder}" for finder in FINDERS),
-]
+from tests.components import ADDONS, BRIEF, COMPONENTS, HOSTS, STATEFUL, is_allowed, spec_of
+from tests.method_trials import resumed, run
+from tests.stages import digits, record
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +24,7 @@ def scores(found):
 
 @pytest.mark.parametrize("method", COMPONENTS)
 def test_learns_and_differs_from_plain_training(store, stage_of, method):
-    settings = {"be": {"steps": 100, "voters": 3, "threshold": 0.5}, "fixmatch": {"mu": 1}}
+    settings = BRIEF | {"be": {"steps": 100, "voters": 3, "threshold": 0.5}, "fixmatch": {"mu": 1}}
     recipe = {"settings": settings, "steps": 120, "eval_every": 60, "lr": 3e-3}
     found = record(store, stage_of(method, **recipe))
     assert found.metrics["test_conflict_balanced"] > 0.3  # chance is 0.1
@@ -80,12 +36,7 @@ def test_learns_and_differs_from_plain_training(store, stage_of, method):
 def test_resumes_bit_identically(store, stage_of, method):
     stage = stage_of(method, **STATEFUL)
     straight = run(store, stage)
-    run(store, stage.paused_after(1))
-    step, _ = stage.checkpoints(store).latest()
-    resumed = run(store, stage)
-    stage.tidy(store)
-    assert step == min(5, straight[0]["steps"])
-    assert resumed == straight
+    assert resumed(store, stage) == straight
 
 
 @pytest.mark.parametrize("method", [method for method in COMPONENTS if "orbis" not in method])
