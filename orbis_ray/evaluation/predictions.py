@@ -76,6 +76,16 @@ class Predictions:
         np.put_along_axis(scores, top.astype(np.intp), log_p, 1)
         return scores
 
+    @property
+    def log_odds(self) -> np.ndarray:
+        """float32 [classes, N] within ±100: each class against the rest, quickly and to three digits."""
+        log_p = np.ascontiguousarray(
+            (self._needed("log_p") if self.array("top") is None else self.scores).T, np.float32
+        )
+        with np.errstate(divide="ignore"):
+            rest = log_p[::-1] if self.classes == 2 else np.log(-np.expm1(log_p.clip(max=0)))
+        return (log_p - rest).clip(-100, 100)
+
     @cached_property
     def confidence(self) -> np.ndarray | None:
         """[N]: the probability of the predicted class. None where only the classes are known."""

@@ -207,7 +207,9 @@ def _check(results: Results, row: PlannedRow) -> None:
     if trial is None or (record and (not plan.metric or f"test_{plan.metric}" in record.metrics)):
         return
     if not record and cell.select == INFERRED:
-        raise InputError(f"select: {INFERRED} needs a finder's stored labels, and {cell.method} has none")
+        if cell.finder is None:
+            raise InputError(f"select: {INFERRED} needs a finder, as in {cell.method}+xrm, and this row has none")
+        return  # the finder's labels are not stored yet
     key, asked, prefix = ("metric", plan.metric, "test_") if record else ("select", cell.select, "val_")
     stored = [name for name in trial.stored.curve[-1] if name.startswith(prefix) and "." not in name]
     accepted = [name.removeprefix(prefix) for name in stored] if record else [LAST, *stored]

@@ -6,7 +6,7 @@ for a plug-in's metric, for `val_inferred`, for the groups of another checkpoint
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -127,7 +127,7 @@ class StoredTrial:
 
     def answers(self, at: int, inference: str = "") -> dict[str, Answers]:
         """By split, at that position of the curve; empty if no predictions were stored."""
-        return self._history(inference)[at] if self.has_predictions and self.task else {}
+        return self._history(inference)(at) if self.has_predictions and self.task else {}
 
     def position(self, step: int) -> int:
         """Of that step's evaluation in the curve."""
@@ -151,11 +151,12 @@ class StoredTrial:
     def _predictions(self, task: Task, split: str, inference: str) -> list[Predictions]:
         return stored_predictions(self.entry, split, inference, task.classes)
 
-    def _history(self, inference: str) -> list[dict[str, Answers]]:
+    def _history(self, inference: str) -> Callable[[int], dict[str, Answers]]:
+        """The answers at any position, for which each file is read once."""
         task = self.task
         assert task
         found = {split: each for split in task.labels if (each := self._predictions(task, split, inference))}
-        return [task.answers({split: each[at] for split, each in found.items()}) for at in range(len(self._curve))]
+        return lambda at: task.answers({split: each[at] for split, each in found.items()})
 
     def _measure(self, name: str, points: Sequence[int]) -> None:
         """Put a metric into the curve at these positions, unless training did."""
@@ -167,7 +168,7 @@ class StoredTrial:
         for inference in {"", *(each.partition(".")[2] for each in self._curve[-1] if each.startswith("test_"))}:
             history = self._history(inference)
             for at in points:
-                for split, answers in history[at].items():
+                for split, answers in history(at).items():
                     values = task.measure(answers, [metric]).values()
                     self._curve[at] |= {column(split, name, inference): value for value in values}
         self._measured.update((name, at) for at in points)
