@@ -1,6 +1,5 @@
 """Adding labelled open images to the training set, as table 1 of the ORBIS paper does."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -19,6 +18,8 @@ from orbis_ray.streams import stream_rng
 
 
 class ExtraSettings(Settings):
+    """The `data.*` settings that add open images to the training set."""
+
     extra: str | None = None
     """More training images: a folder with one folder per class, or any open set if `data.extra_labels` is `random`."""
     extra_labels: Literal["folders", "random"] = "folders"
@@ -36,17 +37,19 @@ def with_extra_images(manifest: Manifest, settings: ExtraSettings, finder: Image
     train = manifest.splits["train"]
     if manifest.task != "single_label":
         raise InputError(f"data.extra: the task {manifest.task} needs bias labels, which extra images lack")
-    held_out = np.concatenate([split.images.digests for name, split in manifest.splits.items() if name != "train"])
+    if train.inputs.kind != "image":
+        raise InputError(f"data.extra: it adds images, and this data has {manifest.noun}")
     if settings.extra_labels == "random":
+        held_out = np.concatenate([split.images.digests for name, split in manifest.splits.items() if name != "train"])
         images = open_images(settings.extra, "data.extra", finder)
         extra = _at_random(images, held_out, len(manifest.classes), settings.extra_per_class)
     else:
-        extra = _curated(settings.extra, held_out, manifest.classes, settings.extra_per_class, finder)
+        extra = _curated(settings.extra, manifest.classes, settings.extra_per_class, finder)
     labels = Labels(np.concatenate([train.labels.label, extra.labels.label]))
     kind = "random images with arbitrary labels" if settings.extra_labels == "random" else "labelled images"
     joined = Split(JoinedImages([train.images, extra.images]), labels)
     note = f"Training has {len(extra):,} extra {kind}, and so no bias labels."
-    return replace(manifest.with_train(joined, note), extra=extra.images)
+    return manifest.with_train(joined, note)
 
 
 def _at_random(images: Images, held_out: np.ndarray, classes: int, per_class: int | None) -> Split:
@@ -61,9 +64,7 @@ def _at_random(images: Images, held_out: np.ndarray, classes: int, per_class: in
     return Split(images.take(rows), Labels(np.arange(count) % classes))
 
 
-def _curated(
-    folder: str, held_out: np.ndarray, classes: list[str], per_class: int | None, finder: ImageFinder
-) -> Split:
+def _curated(folder: str, classes: list[str], per_class: int | None, finder: ImageFinder) -> Split:
     if not files.is_folder(folder):
         raise InputError(f"data.extra: {why_not_a_folder(folder)}. It holds a folder of images for each class.")
     images, names = class_images(folder, finder)
@@ -72,8 +73,6 @@ def _curated(
     known = {name.casefold(): label for label, name in enumerate(classes)}
     if unknown := sorted({name for name in names if name.casefold() not in known}):
         raise InputError(f"data.extra: {folder}/{unknown[0]} names no class. {suggestion(unknown[0], classes)}")
-    if (copies := np.isin(images.digests, held_out)).any():
-        raise InputError(f"data.extra: {images.name(int(copies.argmax()))} is a validation or test image. Remove it.")
     extra = Split(images, Labels(np.array([known[name.casefold()] for name in names], np.int64)))
     if per_class is None:
         return extra

@@ -1,21 +1,64 @@
-"""What duplicate detection needs to know of an image: a perceptual hash and a small grey thumbnail."""
+"""What the search for copies knows of an image: two small thumbnails and its shape."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 SIDE = 32
-_LOW_COSINES = np.cos(np.pi * np.outer(np.arange(8), np.arange(SIDE) + 0.5) / SIDE)
+COLOUR_SIDE = 8
+DETAIL = 2 * SIDE
+"""A JPEG that is only fingerprinted is decoded at a reduced scale, down to this side."""
 
 
-def grey_square(image: Image.Image) -> np.ndarray:
-    """uint8 [SIDE, SIDE]."""
-    return np.asarray(image.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+class Fingerprints(NamedTuple):
+    """The fingerprints of N images. Thumbnails are squashed to a square."""
+
+    greys: np.ndarray
+    """uint8 [N, SIDE, SIDE]."""
+    colours: np.ndarray
+    """uint8 [N, COLOUR_SIDE, COLOUR_SIDE, 3]."""
+    sizes: np.ndarray
+    """int32 [N, 2]: the width and height as decoded."""
+
+    @classmethod
+    def blank(cls, count: int) -> "Fingerprints":
+        """Those of flat images, which copy nothing."""
+        colours = np.zeros((count, COLOUR_SIDE, COLOUR_SIDE, 3), np.uint8)
+        return cls(np.zeros((count, SIDE, SIDE), np.uint8), colours, np.ones((count, 2), np.int32))
+
+    @classmethod
+    def of_thumbnails(cls, thumbnails: np.ndarray, sizes: Sequence[tuple[int, int]] | np.ndarray) -> "Fingerprints":
+        """From uint8 [N, SIDE, SIDE, 3], which Pillow takes as one tall picture."""
+        tall = Image.fromarray(thumbnails.reshape(-1, SIDE, 3))
+        greys = np.asarray(tall.convert("L")).reshape(-1, SIDE, SIDE)
+        colours = np.asarray(tall.reduce(SIDE // COLOUR_SIDE)).reshape(-1, COLOUR_SIDE, COLOUR_SIDE, 3)
+        return cls(greys, colours, np.asarray(sizes, np.int32))
+
+    def take(self, rows: np.ndarray | slice) -> "Fingerprints":
+        """Those of these rows."""
+        return Fingerprints(*(array[rows] for array in self))
+
+    def put(self, rows: np.ndarray | slice, others: "Fingerprints") -> None:
+        """Overwrite these rows."""
+        for array, other in zip(self, others, strict=True):
+            array[rows] = other
 
 
-def fingerprints(greys: np.ndarray) -> dict[str, np.ndarray]:
-    """[N, SIDE, SIDE] to `hashes`, uint64 [N, 2] of the image and its mirror, and uint8 [N, 16, 16] `thumbnails`."""
-    spectrum = _LOW_COSINES @ greys @ _LOW_COSINES.T  # [N, 8, 8] lowest frequencies of the DCT
-    both = np.stack([spectrum, spectrum * (-1) ** np.arange(8)], axis=1).reshape(-1, 2, 64).round(6)
-    bits = both > np.median(both, axis=2, keepdims=True)
-    sums = sum(greys[:, down::2, across::2].astype(np.uint16) for down in (0, 1) for across in (0, 1))
-    return {"hashes": np.packbits(bits, axis=2).view(np.uint64)[..., 0], "thumbnails": np.uint8((sums + 2) // 4)}  # type: ignore[dict-item]
+def thumbnail(image: Image.Image) -> np.ndarray:
+    """uint8 [SIDE, SIDE, 3]."""
+    return np.asarray(image if image.size == (SIDE, SIDE) else image.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+
+
+def thumbnails(pixels: np.ndarray) -> np.ndarray:
+    """The `thumbnail` of each of uint8 [N, 3, side, side], several times faster than one by one.
+
+    Pillow scales across and then down. Here it does the first to a column of all the images, and the second to a row.
+    """
+    count, _, side, _ = pixels.shape
+    column = Image.merge("RGB", [Image.fromarray(pixels[:, channel].reshape(-1, side)) for channel in range(3)])
+    column = column.resize((SIDE, count * side), Image.Resampling.BILINEAR)
+    row = np.asarray(column).reshape(count, side, -1).swapaxes(0, 1).reshape(side, -1, 3)
+    scaled = Image.fromarray(row).resize((count * SIDE, SIDE), Image.Resampling.BILINEAR)
+    return np.asarray(scaled).reshape(SIDE, count, -1).swapaxes(0, 1).reshape(count, SIDE, SIDE, 3)

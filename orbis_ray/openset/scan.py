@@ -1,89 +1,151 @@
-"""One decoding pass over some images, which stores a segment: their fingerprints and, given an encoder, embeddings."""
+"""One pass over some inputs, which stores a segment: the fingerprints of images and, given an encoder, embeddings."""
 
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from orbis_ray.data.decode import FULL_DETAIL, UnreadableImage
-from orbis_ray.data.images import Images
+from orbis_ray.data.decode import FULL_DETAIL, Geometry, UnreadableImage, levels
+from orbis_ray.data.images import Images, MadeImages
+from orbis_ray.data.inputs import Inputs
+from orbis_ray.data.texts import Texts
 from orbis_ray.graph.code import code_digest
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.lazy import torch
 from orbis_ray.openset.encoder import Encoder
-from orbis_ray.openset.fingerprints import SIDE, fingerprints, grey_square
+from orbis_ray.openset.fingerprints import DETAIL, SIDE, Fingerprints, thumbnail, thumbnails
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
+
+_BATCH_SIZE = 256
 
 
 @dataclass(frozen=True)
 class EmbeddingTable:
-    """All the segments of one encoder, or of none. It only grows, and images are looked up in it by digest."""
+    """All the segments of one encoder, or of none. It only grows, and inputs are looked up in it by digest."""
 
     encoder: Encoder | None
+    detail: int = FULL_DETAIL
+    """The side that a JPEG is decoded down to."""
 
     @property
     def kind(self) -> str:
+        """Its folder in the store."""
         return "embeddings" if self.encoder else "fingerprints"
 
     @property
     def code_roots(self) -> tuple[str, ...]:
+        """The modules that its segments depend on."""
         return (__name__, type(self.encoder.backbone).__module__) if self.encoder else (__name__,)
 
     @cached_property
     def key(self) -> str:
-        return value_digest([self.encoder.describe() if self.encoder else None, code_digest(self.code_roots)])
+        """Equal for tables that give an input the same values."""
+        encoder = self.encoder.describe() if self.encoder else None
+        return value_digest([encoder, self.detail, code_digest(self.code_roots)])
 
-    def seconds(self, images: Images) -> float:
-        return images.decode_seconds() + len(images) * (3e-5 + (self.encoder.seconds if self.encoder else 0))
+    def seconds(self, inputs: Inputs) -> float:
+        """A rough cost of scanning them on one core."""
+        decoding = inputs.decode_seconds() if isinstance(inputs, Images) else 0
+        return decoding + 1e-5 * len(inputs) + (self.encoder.seconds(inputs) if self.encoder else 0)
+
+
+def labelled_fingerprints() -> EmbeddingTable:
+    """The table for labelled images, which every sweep fills, and so from a quick, coarse decoding.
+
+    Open images are decoded in full, so that their fingerprints are the same whether or not they are also embedded.
+    """
+    return EmbeddingTable(None, DETAIL)
+
+
+class _Decoded(NamedTuple):
+    thumbnail: np.ndarray
+    size: tuple[int, int]
+    levels: tuple[float, float, float]
+    square: np.ndarray | int
+    """The encoder's input."""
 
 
 class ScanStage(Stage):
+    """The stage that adds one segment to a table.
+
+    A segment has `digests` and, from an encoder, `vectors`. For images it also has the fields of `Fingerprints`, their
+    `levels`, and in its meta the rows that are `unreadable`, with the reasons.
+    """
+
     is_shard = True
 
-    def __init__(self, table: EmbeddingTable, images: Images) -> None:
+    def __init__(self, table: EmbeddingTable, scanned: Inputs) -> None:
         self.table = table
-        self.images = images
-        self.label = f"{len(images):,} images"
+        self.scanned = scanned
+        self.label = f"{len(scanned):,} {scanned.kind}s"
         self.device = table.encoder.hardware.device if table.encoder else None
-        self.seconds = table.seconds(images)
-        self.ref = Ref(table.kind, f"{table.key}/{images.digest}")
+        self.needs = table.encoder.needs if table.encoder else ()
+        self.seconds = table.seconds(scanned)
+        self.ref = Ref(table.kind, f"{table.key}/{scanned.digest}")
 
     def inputs(self) -> dict[str, Any]:
-        return {"table": self.table.key, "images": self.images.digest}
+        return {"table": self.table.key, "images": self.scanned.digest}
 
     def code_roots(self) -> tuple[str, ...]:
         return self.table.code_roots
 
     def run(self, store: Store, progress: Progress) -> Output:
-        encoder, count = self.table.encoder, len(self.images)
-        size, batch_size = (encoder.geometry.size, encoder.batch_size) if encoder else (0, 256)
-        greys = np.zeros((count, SIDE, SIDE), np.uint8)
-        vectors, unreadable = [], []
+        encoder, scanned = self.table.encoder, self.scanned
+        unreadable: list[tuple[int, str]] = []
+        if isinstance(scanned, Texts) and encoder:
+            arrays = {"vectors": encoder.embed_texts(store, scanned)}
+        elif isinstance(scanned, MadeImages) and not encoder and len(set(size := scanned.open(0).size)) == 1:
+            arrays = _of_arrays(scanned.pixels(Geometry(size[0])))
+        else:
+            assert isinstance(scanned, Images)
+            arrays = self._of_images(scanned, unreadable, store, progress)
+        return Output({"unreadable": unreadable}, {"digests": scanned.digests, **arrays})
+
+    def _of_images(
+        self, images: Images, unreadable: list[tuple[int, str]], store: Store, progress: Progress
+    ) -> dict[str, np.ndarray]:
+        encoder, count = self.table.encoder, len(images)
+        side = encoder.geometry.size if encoder and encoder.geometry else 0
+        batch_size = encoder.batch_size if encoder else _BATCH_SIZE
+        small, sizes = np.zeros((count, SIDE, SIDE, 3), np.uint8), np.ones((count, 2), np.int32)
+        found_levels, vectors = np.full((count, 3), np.nan, np.float32), []
         # On a GPU, the worker's CPUs decode ahead. Elsewhere the network needs them.
-        decoded = self.images.each(self._decoded, torch.get_num_threads() if self.device == "cuda" else 1)
+        threads = torch.get_num_threads() if self.device == "cuda" else 1
+        decoded = images.each(lambda row: self._decoded(images, row), threads)
         for start in range(0, count, batch_size):
-            pixels = np.zeros((batch_size, 3, size, size), np.uint8)
+            pixels = np.zeros((batch_size, 3, side, side), np.uint8)
             for row, image in enumerate(itertools.islice(decoded, batch_size), start):
                 if isinstance(image, str):
                     unreadable.append((row, image))
                 else:
-                    greys[row], pixels[row - start] = image
+                    small[row], sizes[row], found_levels[row], pixels[row - start] = image
             if encoder:
-                vectors.append(encoder.embed(store, pixels))
+                vectors.append(encoder.embed_pixels(store, pixels))
             progress(self, start / count)
         embedded = {"vectors": np.concatenate(vectors)[:count]} if encoder else {}
-        return Output({"unreadable": unreadable}, {"digests": self.images.digests, **fingerprints(greys), **embedded})
+        return {**Fingerprints.of_thumbnails(small, sizes)._asdict(), "levels": found_levels, **embedded}
 
-    def _decoded(self, row: int) -> tuple[np.ndarray, np.ndarray | int] | str:
-        """The grey square and the encoder's input, or why the image cannot be read."""
+    def _decoded(self, images: Images, row: int) -> _Decoded | str:
+        """Or why the image cannot be read."""
+        geometry = self.table.encoder.geometry if self.table.encoder else None
         try:
-            grey = grey_square(image := self.images.open(row))
-            if not self.table.encoder:
-                return grey, 0
-            geometry = self.table.encoder.geometry
-            return grey, geometry.apply(image if geometry.size <= FULL_DETAIL else self.images.open(row, geometry.size))
+            image = images.open(row, detail=self.table.detail)
+            square = (
+                geometry.apply(image if geometry.size <= FULL_DETAIL else images.open(row, geometry.size))
+                if geometry
+                else 0
+            )
         except UnreadableImage as error:
             return str(error)
+        return _Decoded(thumbnail(image), image.size, levels(image), square)
+
+
+def _of_arrays(pixels: np.ndarray) -> dict[str, np.ndarray]:
+    """What `_of_images` would give for uint8 [N, 3, side, side], without Python's cost for each image."""
+    count = len(pixels)
+    small = np.concatenate([thumbnails(pixels[start : start + _BATCH_SIZE]) for start in range(0, count, _BATCH_SIZE)])
+    prints = Fingerprints.of_thumbnails(small, np.full((count, 2), pixels.shape[2]))
+    return {**prints._asdict(), "levels": np.full((count, 3), np.nan, np.float32)}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.images import Images
+from orbis_ray.data.inputs import Inputs
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.openset.scan import EmbeddingTable
 from orbis_ray.openset.segments import distinct, find
@@ -31,14 +32,14 @@ def cosines(vectors: np.ndarray, centroids: np.ndarray) -> np.ndarray:
 
 
 class ScoreStage(Stage):
-    """Stores each usable open image's `best` score, its `nearest` class and, if asked, its scores `by_class`."""
+    """The stage that stores each usable open image's `best` score, `nearest` class and, if asked, scores `by_class`."""
 
     kind = "scores"
     open_segments: Sequence[Ref] = ()
     train_segments: Sequence[Ref] = ()
 
     def __init__(
-        self, table: EmbeddingTable, usable: Images, train: Images, memberships: np.ndarray, by_class: bool
+        self, table: EmbeddingTable, usable: Images, train: Inputs, memberships: np.ndarray, by_class: bool
     ) -> None:
         """`usable` is sorted by digest, and `memberships` is boolean [len(train), classes]."""
         self.table, self.usable, self.train, self.memberships, self.by_class = (

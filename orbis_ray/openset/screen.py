@@ -9,45 +9,48 @@ from orbis_ray.data.images import Images
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.openset.duplicates import HeldOut
 from orbis_ray.openset.scan import EmbeddingTable
-from orbis_ray.openset.segments import find
+from orbis_ray.openset.segments import find, fingerprints_of
 from orbis_ray.store.digest_cache import look_up
 from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
 
 
 class ScreenStage(Stage):
-    """Stores rows: the `usable`, the `skipped` with their `reasons`, and the `leaked` with their `originals`."""
+    """The stage that screens an open set.
+
+    It stores rows: the `usable`, the `skipped` with their `reasons`, and the `leaked` with their `originals`.
+    """
 
     kind = "screens"
     open_segments: Sequence[Ref] = ()
     held_out_segments: Sequence[Ref] = ()
 
-    def __init__(self, open_images: Images, held_out: Images | None) -> None:
+    def __init__(self, open_images: Images, held_out: Images) -> None:
         """Both are sorted by digest, and `held_out` has no repeats."""
         self.open_images = open_images
         self.held_out = held_out
         self.label = f"{len(open_images):,} open images"
 
     def inputs(self) -> dict[str, Any]:
-        held_out = self.held_out.digest if self.held_out else None
-        return {"open": self.open_images.digest, "held_out": held_out, "fingerprints": EmbeddingTable(None).key}
+        images = {"open": self.open_images.digest, "held_out": self.held_out.digest}
+        return {**images, "fingerprints": EmbeddingTable(None).key}
 
     def run(self, store: Store, progress: Progress) -> Output:
-        digests, held_out = self.open_images.digests, self._held_out_index(store)
+        digests = self.open_images.digests
+        held_out = HeldOut(fingerprints_of(store, self.held_out_segments, self.held_out.digests), strict=False)
         original = np.full(len(digests), -1)
         reasons: dict[int, str] = {}
         for found in find(store, self.open_segments, digests):
             reasons |= found.unreadable()
-            if held_out:
-                original[found.rows] = held_out.originals(found.array("hashes"), found.array("thumbnails"))
-        if self.held_out:
-            same_bytes, places = look_up(digests, self.held_out.digests)
-            original[same_bytes] = places
+            copies = held_out.copies(found.fingerprints())
+            original[found.rows[copies.rows]] = copies.originals
+        same_bytes, places = look_up(digests, self.held_out.digests)
+        original[same_bytes] = places
         # A file that stands twice in the open set is used once, but is listed each time if it is left out.
         first = np.searchsorted(digests, digests)
         original, skipped = original[first], np.isin(first, list(reasons))
         usable = np.flatnonzero((first == np.arange(len(first))) & ~skipped & (original < 0))
-        leaked = np.flatnonzero(original >= 0)
+        leaked = np.flatnonzero((original >= 0) & ~skipped)
         rows = {"usable": usable, "skipped": np.flatnonzero(skipped), "leaked": leaked, "originals": original[leaked]}
         return Output({"reasons": [reasons[row] for row in first[skipped].tolist()]}, {**rows})
 
@@ -56,22 +59,12 @@ class ScreenStage(Stage):
         name, held_out = self.open_images.name, self.held_out
         skipped = zip(map(name, entry.array("skipped").tolist()), entry.meta["reasons"], strict=True)
         pairs = zip(entry.array("leaked").tolist(), entry.array("originals").tolist(), strict=True)
-        leaked = [(name(row), held_out.name(original)) for row, original in pairs if held_out]
+        leaked = [(name(row), held_out.name(original)) for row, original in pairs]
         return LeftOutStage(sorted(skipped), sorted(leaked))
-
-    def _held_out_index(self, store: Store) -> HeldOut | None:
-        if not self.held_out:
-            return None
-        hashes = np.zeros((len(self.held_out), 2), np.uint64)
-        thumbnails = np.zeros((len(self.held_out), 16, 16), np.uint8)
-        for found in find(store, self.held_out_segments, self.held_out.digests):
-            found.require_readable(self.held_out)
-            hashes[found.rows], thumbnails[found.rows] = found.array("hashes"), found.array("thumbnails")
-        return HeldOut(hashes, thumbnails)
 
 
 class LeftOutStage(Stage):
-    """Those images by path, for reports. A screen is keyed by content, so it outlives a move of the files."""
+    """The stage that lists by path what a screen left out. A screen is keyed by content, and outlives a move."""
 
     kind = "screens"
     is_for_reports = True

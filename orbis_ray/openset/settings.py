@@ -12,6 +12,8 @@ from orbis_ray.settings import Count, NonNegative, Positive, Settings, Share, pe
 
 
 class PoolSettings(Settings):
+    """The `orbis.*` settings that choose the open images."""
+
     pool: Literal["relevant", "random", "all", "none"] = "relevant"
     """The open images to use: those near a class, as many drawn at random for each seed, all of them, or none."""
     tau: Annotated[float, Field(ge=-1, le=1)] | None = None
@@ -44,15 +46,19 @@ class PoolSettings(Settings):
 
 
 class EncoderSettings(Settings):
+    """The `encoder.*` settings: the network that embeds the open set, or that `init: encoder` starts from."""
+
     name: str = "resnet18"
     """A timm name (pretrained), a weights file, or `simclr` (trained on the open set)."""
     model: str | None = None
     """The architecture, for `simclr` (by default `cnn`) and for a weights file (by default `resnet18`)."""
+    prefix: str | None = None
+    """For a weights file that holds the backbone more than once: the start of the keys of the one to take."""
     size: Count | None = None
     """The side that the encoder sees: by default 32 for `cnn` and `mlp`, and otherwise 224."""
     exclude: tuple[dict[str, Any], ...] = ()
-    """Data sets, each as its `dataset`, `rho` and `data.*` settings, whose validation and test images SimCLR must not
-    see. The cell's own data set is added when `init` is `encoder`."""
+    """Further data sets, each as its `dataset`, `rho` and `data.*` settings, whose validation and test images SimCLR
+    must not see. It never sees those of the cell's own. List all of a paper's, and they share one encoder."""
 
     @classmethod
     def locate(cls, name: str, value: Any, absolute: Callable[[str], str]) -> Any:
@@ -61,16 +67,19 @@ class EncoderSettings(Settings):
 
     @property
     def is_file(self) -> bool:
+        """Whether `name` is a weights file."""
         return self.name.endswith(WEIGHTS_SUFFIXES)
 
     @property
     def architecture(self) -> str:
+        """The name of its backbone."""
         if self.name == "simclr":
             return self.model or "cnn"
         return (self.model or "resnet18") if self.is_file else self.name
 
     @property
     def side(self) -> int:
+        """`size`, or its default."""
         return self.size or (32 if self.architecture in ("cnn", "mlp") else 224)
 
 

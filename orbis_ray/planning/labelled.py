@@ -1,6 +1,6 @@
 """The labelled data sets of a sweep: read once each, and checked against what the cells ask of them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,43 +9,103 @@ import numpy as np
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import Images, JoinedImages
+from orbis_ray.data.inputs import Inputs
+from orbis_ray.data.manifest import Manifest
 from orbis_ray.errors import InputError, suggestion
+from orbis_ray.models.backbone import Backbone
+from orbis_ray.openset.copies import Findings, LeftOut
+from orbis_ray.openset.screen import LeftOutStage
 from orbis_ray.openset.segments import distinct
 from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.setup import DataChoice, Setup
-from orbis_ray.store.digest_cache import look_up
 from orbis_ray.store.hashing import array_digest
 from orbis_ray.store.plans import DataSummary
 from orbis_ray.store.records import CORE_METRICS
 from orbis_ray.training.inputs import TrialData
 from orbis_ray.training.task import TASKS
 
-_METRICS_WITHOUT_BIAS_LABELS = ("val_overall", "val_balanced", "val_map", "last")
-
 
 class LabelledData:
+    """One labelled data set of a sweep.
+
+    Exact copies of held-out inputs are left out at once. Near copies and damaged images go when `Screens` has had the
+    images decoded, which changes `manifest` and all that follows from it.
+    """
+
+    manifest: Manifest
+    """What trials train on and are scored on."""
+
     def __init__(self, choice: DataChoice, finder: ImageFinder) -> None:
         self.choice = choice
         self.dataset = DATASETS[choice.dataset](choice.settings, choice.rho, finder)
-        self.manifest = manifest = self.dataset.load()
+        self.read = self.dataset.load()
+        """The data set with nothing left out."""
+        self.kind = self.read.splits["train"].inputs.kind
+        self.geometry = choice.settings.geometry
+        self.notes: list[str] = []
+        """What planning has to say, beside the reader's notes."""
+        self._trial_data: dict[Backbone | None, TrialData] = {}
+        self._left_out = LeftOut(self.read, Findings.of_empty_files(self.read), choice.settings.keep_copies)
+        self._adopt(self._left_out.remainder())
+
+    def leave_out(self, findings: Findings | None) -> None:
+        """Act on what decoding has shown or, with None, go on without it, as a dry run does."""
+        settings = self.choice.settings
+        if findings is None:
+            self.notes.append("The images have yet to be decoded. Near copies and damaged files show when they are.")
+        elif findings.near_copies or findings.unreadable:
+            self._left_out = LeftOut(self.read, findings, settings.keep_copies)
+        if settings.unreadable == "stop":
+            self._left_out.refuse_unreadable()
+        if findings and (findings.near_copies or findings.unreadable):
+            self._adopt(self._left_out.remainder())
+        if findings and findings.levels:
+            levels = [findings.levels[digest] for digest in self.train.digests.tolist() if digest in findings.levels]
+            self.geometry, self._trial_data = settings.geometry.scaled_for(np.reshape(levels, (-1, 3))), {}
+
+    def split_again(self, findings: Findings) -> bool:
+        """Where the splits were drawn here, keep near copies in one of them. Returns whether any were apart."""
+        if self.read.unsplit is None or (groups := findings.groups(self.read)) is None:
+            return False
+        self.read = self.dataset.load(groups)
+        vars(self).pop("held_out", None)
+        return True
+
+    def _adopt(self, manifest: Manifest) -> None:
+        self.manifest, self._trial_data = manifest, {}
         labels = {name: split.labels for name, split in manifest.splits.items()}
         self.task = TASKS[manifest.task](len(manifest.classes), len(manifest.bias_values), labels)
-        self.train = manifest.splits["train"].images
+        for name in ("memberships", "metrics", "listing", "test_task"):
+            vars(self).pop(name, None)
 
-    @cached_property
+    @property
+    def train(self) -> Inputs:
+        """The training inputs."""
+        return self.manifest.splits["train"].inputs
+
+    def trial_data(self, backbone: Backbone | None) -> TrialData:
+        """The data as workers read it. Only texts depend on the backbone."""
+        key = backbone if self.kind == "text" else None
+        if key not in self._trial_data:
+            self._trial_data[key] = TrialData(self.manifest, self.geometry, key)
+        return self._trial_data[key]
+
+    @property
     def for_trials(self) -> TrialData:
-        return TrialData(self.manifest, self.choice.settings.geometry)
+        return self.trial_data(None)
 
     @cached_property
     def held_out(self) -> Images:
-        return distinct(JoinedImages([split.images for name, split in self.manifest.splits.items() if name != "train"]))
+        """The validation and test images, each once and sorted by digest."""
+        return distinct(JoinedImages([split.images for name, split in self.read.splits.items() if name != "train"]))
 
     @cached_property
-    def copies(self) -> list[tuple[str, str]]:
-        """Training images with the held-out ones that they copy: byte for byte, until a screen has found more."""
-        found, originals = look_up(self.train.digests, self.held_out.digests)
-        pairs = zip(np.flatnonzero(found).tolist(), originals.tolist(), strict=True)
-        return sorted((self.train.name(row), self.held_out.name(original)) for row, original in pairs)
+    def listing(self) -> LeftOutStage | None:
+        """The stage that lists what is left out, if anything is."""
+        name, left_out = self._left_out.name, self._left_out
+        skipped = sorted((name(place), reason) for place, reason in left_out.unreadable.items())
+        leaked = sorted((name(copy), name(original)) for copy, original in left_out.copies.items())
+        return LeftOutStage(skipped, leaked) if left_out else None
 
     @cached_property
     def test_task(self) -> str:
@@ -54,56 +114,88 @@ class LabelledData:
 
     @cached_property
     def memberships(self) -> np.ndarray:
+        """Boolean [training rows, classes]."""
         return self.task.memberships("train")
 
     @cached_property
     def metrics(self) -> dict[str, list[str]]:
+        """The names of those that validation and test can give."""
         return {split: self.task.available_metrics(split) for split in ("val", "test")}
 
     def summary(self) -> DataSummary:
-        splits = self.manifest.splits
-        aligned = {name: split.labels.aligned for name, split in splits.items()}
+        """What the plan stores about this data set."""
+        manifest = self.manifest
+        labels = {name: split.labels for name, split in manifest.splits.items()}
+        unknown = {name: int((~each.known).sum()) for name, each in labels.items() if each.bias is not None}
         return DataSummary(
             dataset=self.choice.dataset,
             rho=self.choice.rho,
-            classes=self.manifest.classes,
-            bias_values=self.manifest.bias_values,
-            counts={name: len(split) for name, split in splits.items()},
-            conflicting={name: int((~flags).sum()) for name, flags in aligned.items() if flags is not None},
-            headline=self.manifest.headline,
+            classes=manifest.classes,
+            bias_values=manifest.bias_values,
+            counts={name: len(each) for name, each in labels.items()},
+            conflicting={n: int(each.conflicting.sum()) for n, each in labels.items() if each.conflicting is not None},
+            headline=manifest.headline,
             also_shown=list(self.task.also_shown),
             lower_is_better=list(self.task.lower_is_better),
             missing_metrics=[f"{s}_{m}" for s, found in self.metrics.items() for m in CORE_METRICS if m not in found],
-            notes=self.manifest.notes + [self._copies_note(*pair) for pair in self.copies[:1]],
+            notes=[*manifest.notes, *self._left_out_notes(), *dict.fromkeys(self.notes)],
+            copies=Counter(place.split for place in self._left_out.copies),
+            unreadable=Counter(place.split for place in self._left_out.unreadable),
+            screen=self.listing.ref.key if self.listing else None,
+            unknown_bias={name: count for name, count in unknown.items() if count},
+            biases=manifest.biases,
+            identities=manifest.identities,
+            encoding=manifest.encoding or {},
         )
 
-    def _copies_note(self, copy: str, original: str) -> str:
-        return (
-            f"Training images that look like copies of validation or test images: {len(self.copies):,}, such as "
-            f"{copy} of {original}. They are trained on."
-        )
+    def _left_out_notes(self) -> list[str]:
+        def by_split(places: dict) -> str:
+            return " and ".join(f"{count:,} from {name}" for name, count in Counter(p.split for p in places).items())
+
+        noun, notes = self.manifest.noun, []
+        if self.listing and self.listing.leaked:
+            copy, original = self.listing.leaked[0]
+            counts = by_split(self._left_out.copies)
+            notes.append(f"Left out as copies of held-out {noun}: {counts}, such as {copy} of {original}.")
+        if self.listing and self.listing.skipped:
+            notes.append(
+                f"Left out as unreadable: {by_split(self._left_out.unreadable)}, such as {self.listing.skipped[0][0]}."
+            )
+        if self.choice.settings.keep_copies:
+            notes.append(f"data.keep_copies is set, so any copies of held-out {noun} are trained and validated on.")
+        return notes
 
     def check_needs(self, setup: Setup) -> None:
         """Refuse a cell that this data cannot serve."""
-        name = self.choice.dataset
-        for kind in (part.kind for part in setup.spec.parts):
-            problem = None
+        name, spec = self.choice.dataset, setup.spec
+        if refusal := spec.backbone.refusal(self.kind):
+            raise InputError(f"model: {refusal}.")
+        problem = spec.input_refusal(self.kind)
+        if not problem and self.kind != "image" and (setup.pool or setup.encoder):
+            problem = f"open sets and their encoders are of images, and this data has {self.kind}s"
+        for part in filter(None, (*spec.parts, spec.finder)):
+            kind, is_inferred = part.kind, spec.finder is not None and part is not spec.finder
             if self.task.multi_label and not kind.handles_multi_label:
                 problem = f"{kind.name} needs one label per image, and this {name} is multi-label"
             for split in kind.needs_bias_labels:
-                if split not in self.task.labels or self.task.labels[split].bias is None:
-                    problem = f"{kind.name} needs bias labels for the {split} images, and this {name} has none"
-            if problem:
-                raise InputError(f"method: {setup.method}: {problem}. Drop such cells with exclude.")
+                if split not in self.task.labels or (self.task.labels[split].bias is None and not is_inferred):
+                    needed = f"{split} " if is_inferred else f"bias labels for the {split} "
+                    problem = f"{kind.name} needs {needed}{self.manifest.noun}, and this {name} has none"
+        if problem:
+            raise InputError(f"method: {setup.method}: {problem}. Drop such cells with exclude.")
 
     def check_validation_metric(self, key: str, value: str) -> None:
+        """Refuse the setting `key` if it names a metric that validation cannot give."""
         accepted = [f"val_{metric}" for metric in self.metrics["val"]]
         if value not in accepted:
-            reason = f"cannot give that. {suggestion(value, accepted)}" if accepted else "has no validation images."
+            lacks = f"has no validation {self.manifest.noun}."
+            reason = f"cannot give that. {suggestion(value, accepted)}" if accepted else lacks
             raise InputError(f"{key}: '{value}': this {self.choice.dataset} {reason}")
 
 
 class LoadedDatasets(dict[DataChoice, LabelledData]):
+    """The data sets of a sweep, each read when it is first asked for."""
+
     def __init__(self, finder: ImageFinder) -> None:
         self.finder = finder
 
@@ -120,7 +212,3 @@ class LoadedDatasets(dict[DataChoice, LabelledData]):
             metric, *others = {self[choice].task.auto_metric() for choice in choices}
             rules |= dict.fromkeys(choices, f"val_{metric}" if metric and not others else "last")
         return rules
-
-
-def uses_bias_labels(rule: str) -> bool:
-    return rule not in _METRICS_WITHOUT_BIAS_LABELS

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
-from safetensors.torch import save_file
+from safetensors.torch import load, save_file
 
 from orbis_ray.cli.selecting import select_open_images
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.openset.scores import ScoreStage
-from orbis_ray.planning import scans
+from orbis_ray.planning import scans, trials
 from orbis_ray.runner import Invocation, Options
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.garbage import find_garbage
@@ -141,3 +141,52 @@ def test_an_embedding_does_not_depend_on_the_images_beside_it(sweep, tmp_path, m
     assert len(list(tmp_path.glob("parts/store/embeddings/*/*"))) > len(list(tmp_path.glob("whole/*/embeddings/*/*")))
     assert vectors_by_digest(tmp_path / "parts") == vectors_by_digest(tmp_path / "whole")
     assert parts.results.rows() == whole.results.rows()
+
+
+def test_simclr_never_sees_a_held_out_copy_and_keeps_its_key(sweep, tmp_path):
+    sweep["base"]["encoder"] = {"name": "simclr", "size": SIZE, "steps": 1, "batch_size": 8}
+    run(sweep, tmp_path / "out")
+    Image.open(next((tmp_path / "data/test/cat").iterdir())).save(tmp_path / "open/copy.jpg", quality=90)
+    assert pool_of(run(sweep, tmp_path / "out")).leaked == 1
+    assert len(list(tmp_path.glob("out/store/simclr/*"))) == 1
+
+
+def test_a_random_pool_has_a_gallery(sweep, tmp_path):
+    pool = pool_of(run(sweep, tmp_path / "out", "orbis.pool=random", "orbis.top_k=5"))
+    gallery = Store(str(tmp_path / "out"))[Ref("galleries", pool.gallery)]
+    assert (len(gallery.array("open")), gallery.meta["open_labels"]) == (5, [-1] * 5)
+
+
+@pytest.fixture
+def frozen(sweep):
+    changes = {"method": "vanilla", "model": "cnn", "init": "encoder", "data": sweep["base"]["data"] | {"size": SIZE}}
+    recipe = {"train.steps": 20, "train.freeze": "backbone", "train.augment": "none", "train.lr": 0.01}
+    return sweep | {"base": sweep["base"] | changes | recipe}
+
+
+def test_a_head_on_stored_features_is_the_head_on_the_frozen_backbone(frozen, tmp_path, monkeypatch):
+    def head(out):
+        [row] = run(frozen, tmp_path / out, "select=last").results.plan.rows
+        entry = Store(str(tmp_path / out))[Ref("trials", row.key)]
+        [name] = [name for name in entry.sizes if name.endswith(".safetensors")][-1:]
+        return {key: value for key, value in load(entry.read(name)).items() if "head" in key}
+
+    stored = head("stored")
+    monkeypatch.setattr(trials, "uses_stored_features", lambda setup: False)
+    running = head("running")
+    assert stored and vectors_by_digest(tmp_path / "stored") and not vectors_by_digest(tmp_path / "running")
+    torch.testing.assert_close(stored, running, atol=1e-3, rtol=0)
+
+
+def test_methods_rates_seeds_and_pools_share_the_embeddings_with_the_open_set(frozen, tmp_path):
+    frozen["grid"] = {"method": ["vanilla", "lff", "vanilla+pseudolabel"], "train.lr": [0.01, 0.1]}
+    outcome = run(frozen | {"seeds": 2}, tmp_path / "out", "train.steps=2")
+    assert (outcome.counts.trained, outcome.counts.failed) == (12, 0)
+    store = Store(str(tmp_path / "out"))
+    segments = [store[Ref("embeddings", "/".join(f.parts[-2:]))] for f in tmp_path.glob("out/store/embeddings/*/*")]
+    assert sum(len(s.array("digests")) for s in segments) == 40 + sum(outcome.results.plan.data[0].counts.values())
+
+
+def test_augmentation_keeps_a_frozen_backbone_running(frozen, tmp_path):
+    assert run(frozen, tmp_path / "out", "train.augment=flip", "train.steps=1").counts.trained == 1
+    assert not vectors_by_digest(tmp_path / "out")

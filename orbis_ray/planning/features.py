@@ -1,0 +1,76 @@
+"""Planning `train.freeze: backbone`: each input is embedded once, and trials train heads on the vectors."""
+
+from orbis_ray.data.inputs import Inputs
+from orbis_ray.graph.builder import Builder
+from orbis_ray.graph.promises import Promise, all_of
+from orbis_ray.graph.resources import ResourceSettings
+from orbis_ray.models.weights import WeightsStage
+from orbis_ray.openset.encoder import Encoder
+from orbis_ray.openset.features import FeatureSource, FeaturesStage, feature_stages
+from orbis_ray.openset.scan import EmbeddingTable
+from orbis_ray.planning.labelled import LabelledData
+from orbis_ray.planning.scans import Scans, Tables
+from orbis_ray.spec.setup import Setup
+from orbis_ray.training.inputs import TrialData
+
+
+def uses_stored_features(setup: Setup) -> bool:
+    """Whether the backbone would give each input the same vector at every step, and in every seed's trial."""
+    spec = setup.spec
+    recipes = filter(None, (spec.train, spec.finder_train))
+    return (
+        setup.init != "scratch"
+        and all(t.freeze == "backbone" and t.augment == "none" and t.normalize != "train" for t in recipes)
+        and spec.takes_stored_features
+        and not spec.uses_views
+        and (not spec.finder or spec.finder.kind.takes_stored_features())
+    )
+
+
+class Features:
+    """Plans the stages that turn labelled and open inputs into a frozen backbone's vectors."""
+
+    def __init__(self, builder: Builder, tables: Tables) -> None:
+        self._builder, self._tables = builder, tables
+        self._encoders: dict[tuple, Scans] = {}
+
+    def table(self, setup: Setup, data: LabelledData, weights: WeightsStage) -> Scans:
+        """The table of the cell's backbone. It is the open set's too, if that has the same encoder."""
+        geometry = data.geometry if data.kind == "image" else None
+        settings = (setup.spec.hardware, geometry, setup.spec.train.normalize)
+        if (key := (weights.ref, *settings)) not in self._encoders:
+            self._encoders[key] = self._tables[EmbeddingTable(Encoder(weights, *settings))]
+        return self._encoders[key]
+
+    def trial_data(self, data: LabelledData, table: Scans, resources: ResourceSettings) -> Promise[TrialData]:
+        """The data set as vectors."""
+
+        async def trial_data() -> TrialData:
+            splits = data.manifest.splits
+            started = [self.source(split.inputs, table, resources, name == "test") for name, split in splits.items()]
+            return TrialData(
+                data.manifest, data.geometry, sources=dict(zip(splits, await all_of(started), strict=True))
+            )
+
+        return self._builder.tasks.once((TrialData, data, table), trial_data)
+
+    def source(
+        self, inputs: Inputs, table: Scans, resources: ResourceSettings, for_export: bool = False
+    ) -> Promise[FeatureSource]:
+        """Some inputs as vectors."""
+
+        def build(stage: FeaturesStage) -> Promise[None]:
+            async def prepare() -> None:
+                stage.segments = await table.cover(stage.embedded, resources)
+
+            return self._builder.build(stage, resources, prepare)
+
+        async def source() -> FeatureSource:
+            stages = feature_stages(table.table, inputs)
+            await all_of(map(build, stages))
+            made = FeatureSource(stages, self._builder.store[stages[0].ref].meta["width"])
+            if for_export:
+                made.record_backbone(stages[0])
+            return made
+
+        return self._builder.tasks.once((FeatureSource, inputs.digest, table, for_export), source)
