@@ -21,7 +21,6 @@ from orbis_ray.spec.tuned import tuned_axes
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
 from orbis_ray.store.plans import Plan, PlannedCell, PlannedRow, SearchSummary
-from orbis_ray.training.stage import estimated_seconds
 
 
 class CellSearch(Protocol):
@@ -113,10 +112,7 @@ class Planner:
         """The rough cost, on one core, of all that has yet to run."""
         builder = self.builder
         unasked = sum(
-            rows.trials_unasked
-            * estimated_seconds(rows.cell.setup.spec, self.datasets[rows.cell.setup.data].for_trials)
-            for rows in self.cells
-            if rows.trials_unasked
+            rows.trials_unasked * self.trials.seconds(rows.cell.setup) for rows in self.cells if rows.trials_unasked
         )
         return max(0.0, builder.seconds_missing - builder.seconds_done) + self.trials.seconds_unplanned + unasked
 

@@ -29,6 +29,8 @@ ChooseHardware = Callable[[str, str], Hardware]
 """From the settings `device` and `precision`, either of which may be `auto`."""
 AUTO_FOR_LARGE_MODELS = "auto, for a large model"
 """Stands for `precision: auto` where arithmetic is most of the cost, so that bf16 may pay on a CPU too."""
+_PROBE = {"train.augment": "none", "train.lr": 1e-3}
+"""Defaults under a frozen backbone. Unaugmented inputs are embedded once, and a fine-tuning rate is too low."""
 
 
 class Resolver:
@@ -115,6 +117,8 @@ class Resolver:
             raise cell.error(key, str(error)) from None
 
     def _init(self, cell: Merged, init: str, backbone: Backbone) -> str:
+        if init == "scratch" and "init" not in cell.given and _is_frozen(cell) and backbone.has_pretrained_weights:
+            return "pretrained"  # whatever the data set's recipe, nobody means to freeze random weights
         if init != "pretrained" or backbone.has_pretrained_weights:
             return init
         if "init" in cell.given:
@@ -126,6 +130,9 @@ class Resolver:
         recipe = DATASETS[cell.dataset].defaults({key: each.value for key, each in cell.given.items()})
         if init not in ("scratch", recipe.get("init")) and "train.normalize" not in cell.given:
             cell.put(self.checker.default("train.normalize", "weights"))
+        if init != "scratch" and _is_frozen(cell):
+            for key in _PROBE.keys() - cell.given.keys():
+                cell.put(self.checker.default(key, _PROBE[key]))
         train = cell.use("train", TrainSettings)
         cell.settle_rivals("train.steps")
         if train.normalize == "weights" and init == "scratch":
@@ -183,7 +190,7 @@ class Resolver:
         if trained:
             simclr = cell.use("encoder", SimclrSettings)
             cell.settle_rivals("encoder.steps")
-            unseen = (*self._excluded(cell), *([data] if initialised else []))
+            unseen = tuple(self._excluded(cell))
         hardware = self._hardware_for(cell, backbone, settings.side)
         key = (id(settings), backbone, hardware, id(simclr), unseen)
         return self.checker.interned(key, lambda: EncoderChoice(settings, backbone, hardware, simclr, unseen))
@@ -193,3 +200,7 @@ class Resolver:
             return []
         layers = self.checker.interned(given, lambda: [as_layer(dotted(each, given.origin)) for each in given.value])
         return [self._data(Merged(self.checker, layer, ())) for layer in layers]
+
+
+def _is_frozen(cell: Merged) -> bool:
+    return "train.freeze" in cell.merged and cell.merged["train.freeze"].value in ("backbone", True)

@@ -29,7 +29,7 @@ class EncoderChoice:
     hardware: Hardware
     simclr: SimclrSettings | None
     unseen: tuple[DataChoice, ...]
-    """The data sets whose validation and test images SimCLR leaves out."""
+    """The data sets, beside a cell's own, whose validation and test images SimCLR leaves out."""
 
 
 @dataclass(frozen=True, eq=False)

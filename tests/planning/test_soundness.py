@@ -92,11 +92,11 @@ def test_each_inference_rule_has_its_own_oracle(tmp_path):
         assert record.metrics[f"oracle_{column}"] == max(point[column] for point in record.curve)
 
 
-def test_a_training_file_that_is_also_a_test_file_is_noted_without_an_open_set(tmp_path):
+def test_a_training_file_that_is_also_a_test_file_is_left_out_without_an_open_set(tmp_path):
     root = trees.folder(tmp_path / "data")
     shutil.copy(original := min(root.glob("test/*/*")), copy := root / "train" / original.parent.name / "again.png")
     (data,) = forecast(brief({"dataset": "folder", "data.root": str(root)}), tmp_path / "out").plan.data
-    assert f"test images: 1, such as {copy} of {original}." in data.notes[-1]
+    assert data.copies == {"train": 1} and any(f"such as {copy} of {original}." in note for note in data.notes)
 
 
 def test_a_saved_again_test_image_is_never_an_extra_training_image(tmp_path):
@@ -104,5 +104,5 @@ def test_a_saved_again_test_image_is_never_an_extra_training_image(tmp_path):
     sweep = brief({"dataset": "folder", "data": {"root": str(root), "extra": str(extra), "size": 8}, "model": "mlp"})
     assert run(sweep, tmp_path / "out").counts.trained == 1
     Image.open(original := min(root.glob("test/cat/*"))).save(extra / "cat/found.jpg", quality=95)
-    (row,) = run(sweep, tmp_path / "out").results.rows()
-    assert row["status"] == "failed" and f"{extra}/cat/found.jpg of {original}" in row["error"]
+    again = run(sweep, tmp_path / "out")
+    assert again.counts.reused == 1 and f"{extra}/cat/found.jpg of {original}" in again.results.plan.data[0].notes[-1]

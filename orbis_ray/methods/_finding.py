@@ -1,0 +1,50 @@
+"""What the built-in finders share: a short recipe, and the step from a biased model's answers to findings."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from orbis_ray.settings import Settings
+from orbis_ray.training.context import Context
+from orbis_ray.training.findings import Findings
+from orbis_ray.training.spec import TrialSpec
+
+_ONLY_AT_THE_END = 10**9
+
+
+class LabelSettings(Settings):
+    """For a finder that flags inputs."""
+
+    label: Literal["class", "flag"] = "class"
+    """The inferred bias label: the class that the shortcut points to, or only whether the input is flagged."""
+
+
+def briefly(spec: TrialSpec, steps: int, rounds: int = 1) -> TrialSpec:
+    """`rounds` runs of `steps` updates at a constant rate. No run is longer than the finder's own recipe."""
+    steps = min(steps, spec.train.steps or steps)
+    constant = {"decay": 1.0, "schedule": "step", "warmup": 0.0, "label_smoothing": 0.0}
+    return spec.with_train(steps=rounds * steps, epochs=None, eval_every=_ONLY_AT_THE_END, **constant)
+
+
+def outputs_of(context: Context, network: Any, split: str) -> np.ndarray:
+    """What `network` gives for each input of a split."""
+    return context.predict(network, context.inputs[split]).cpu().numpy()
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the last axis."""
+    raised = np.exp(logits - logits.max(-1, keepdims=True))
+    return raised / raised.sum(-1, keepdims=True)
+
+
+def findings(
+    probabilities: np.ndarray, labels: np.ndarray, label: str = "class", flagged: np.ndarray | None = None
+) -> Findings:
+    """From a biased model's [N, classes] probabilities. Unless `flagged` says otherwise, its errors are flagged.
+
+    The shortcut of a flagged input points to the likeliest class other than its own, and that of any other to its own.
+    """
+    is_own = labels[:, None] == np.arange(probabilities.shape[1])
+    flagged = probabilities.argmax(1) != labels if flagged is None else flagged
+    pointed_to = np.where(flagged, np.where(is_own, -1, probabilities).argmax(1), labels)
+    return Findings(pointed_to if label == "class" else flagged.astype(int), flagged, 1 - probabilities[is_own])

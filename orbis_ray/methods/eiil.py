@@ -1,0 +1,45 @@
+"""Environment Inference for Invariant Learning (Creager et al. 2021).
+
+Split the inputs in two so that IRM's penalty for a fixed plain model is largest. With g_i = Σ_c p_c·z_c − z_y, the
+slope of an input's cross-entropy in a scale on its logits z, that penalty is the sum over both parts of (Σ g_i)².
+The part with g_i > 0 is flagged: a more confident model would do worse on it.
+
+Departure: the authors' code climbs the penalty over a soft split with Adam. It is convex in the split, and largest
+where the parts are the two signs of g, which is taken directly. Their two environments are `eiil.label: flag`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from orbis_ray.methods._finding import LabelSettings, briefly, findings, outputs_of, softmax
+from orbis_ray.settings import Count
+from orbis_ray.training.finder import Finder
+from orbis_ray.training.findings import Findings
+from orbis_ray.training.spec import TrialSpec
+
+
+class EiilSettings(LabelSettings):
+    steps: Count = 200
+    """The plain model's updates, if the finder's recipe has as many."""
+
+
+def scale_slopes(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """g, as [N]."""
+    return (softmax(logits) * logits).sum(1) - logits[np.arange(len(labels)), labels]
+
+
+class Eiil(Finder):
+    name = "eiil"
+    Settings = EiilSettings
+
+    @classmethod
+    def trial(cls, settings: EiilSettings, spec: TrialSpec) -> TrialSpec:
+        return briefly(spec, settings.steps)
+
+    def find(self, split: str) -> Findings:
+        logits, labels = outputs_of(self.context, self.network, split), self.context.task.labels[split].label
+        slopes = scale_slopes(logits.astype(np.float64), labels)
+        return replace(findings(softmax(logits), labels, self.settings.label, slopes > 0), score=slopes)

@@ -1,0 +1,31 @@
+"""The errors of an early model, as the first stage of Just Train Twice (Liu et al. 2021) finds them.
+
+A plain model learns the shortcut first, so the inputs that it gets wrong after a short run mostly conflict with it.
+Its prediction is the inferred bias label, and 1 − p_y the score.
+"""
+
+from __future__ import annotations
+
+from orbis_ray.methods._finding import LabelSettings, briefly, findings, outputs_of, softmax
+from orbis_ray.settings import Count
+from orbis_ray.training.finder import Finder
+from orbis_ray.training.findings import Findings
+from orbis_ray.training.spec import TrialSpec
+
+
+class ErrorsSettings(LabelSettings):
+    steps: Count = 200
+    """The model's updates, if the finder's recipe has as many. A model that fits every input finds nothing."""
+
+
+class Errors(Finder):
+    name = "errors"
+    Settings = ErrorsSettings
+
+    @classmethod
+    def trial(cls, settings: ErrorsSettings, spec: TrialSpec) -> TrialSpec:
+        return briefly(spec, settings.steps)
+
+    def find(self, split: str) -> Findings:
+        probabilities = softmax(outputs_of(self.context, self.network, split))
+        return findings(probabilities, self.context.task.labels[split].label, self.settings.label)

@@ -1,0 +1,41 @@
+"""Multi-stage data-selective retraining, the first half of FG-CCDB (Zhao et al. 2026).
+
+A plain model trains on a random share γ of the training set. Each further round trains another on the share β of each
+class that the one before was most confident of. The last model's prediction is the inferred bias label.
+
+Departures: this follows a summary of the paper, which leaves the length of a round open. Each round starts from fresh
+weights, confidence is p_y, and the first share is drawn class by class.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from orbis_ray.methods._finding import LabelSettings
+from orbis_ray.methods._rounds import RoundsFinder, most_confident
+from orbis_ray.settings import Count, PositiveShare
+from orbis_ray.training.context import Context
+
+
+class MstSettings(LabelSettings):
+    first_share: PositiveShare = 0.1
+    """γ, the share of the training set that the first model sees."""
+    share: PositiveShare = 0.5
+    """β, the share of each class that each further model sees."""
+    rounds: Count = 4
+    """The models, the first included."""
+    steps: Count = 1000
+    """The updates of each model, if the finder's recipe has as many."""
+
+
+class Mst(RoundsFinder):
+    name = "mst"
+    Settings = MstSettings
+
+    def __init__(self, context: Context, settings: MstSettings) -> None:
+        super().__init__(context, settings)
+        labels = context.data.labels.label
+        self.rows = np.flatnonzero(most_confident(context.rng("mst").random(len(labels)), labels, settings.first_share))
+
+    def kept(self, confidences: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return most_confident(confidences, labels, self.settings.share)

@@ -1,0 +1,1 @@
+errors.steps: {choice: [50, 100, 200, 400]}

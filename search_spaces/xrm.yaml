@@ -1,0 +1,1 @@
+finder.lr: {choice: [1e-5, 1e-4, 1e-3]}
