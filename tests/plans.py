@@ -5,6 +5,8 @@ import random
 
 import numpy as np
 
+from orbis_ray.data.manifest import Labels
+from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.store.entries import Output, Ref
 from orbis_ray.store.hashing import value_digest
 from orbis_ray.store.plans import (
@@ -18,6 +20,8 @@ from orbis_ray.store.plans import (
     save_plan,
 )
 from orbis_ray.store.records import TRIAL_KIND, GroupResult, Record
+from orbis_ray.training.evaluator import Evaluator
+from orbis_ray.training.task import TASKS
 
 VARIANTS = {"vanilla": "vanilla", "relevant open": "vanilla+orbis"}
 CLASSES, BIAS_VALUES = ["cat", "dog"], ["dark", "light"]
@@ -60,6 +64,34 @@ def make_record(score, metrics=None, **fields):
 
 def put_record(store, key, record, files=None):
     store.put(Ref(TRIAL_KIND, key), {}, Output(record.model_dump(), files or {}))
+
+
+def pet_labels(count):
+    """Cats and dogs in turn. The first half is aligned, and the second conflicting."""
+    label, aligned = np.arange(count) % 2, np.arange(count) < count // 2
+    return Labels(label, np.where(aligned, label, 1 - label), aligned)
+
+
+def predicted_trial(store, history, select="val_conflicting"):
+    """A trial with stored predictions. `history` has the conflicting accuracy on (val, test) at steps 10, 20 and so on.
+
+    Aligned inputs are right, and of the conflicting ones the first are. A later mistake is a surer one.
+    """
+    labels = {split: pet_labels(count) for split, count in data_summary().counts.items()}
+    if not store.get(ref := Ref("labels", "pets")):
+        arrays = {f"{split}.{name}": array for split in labels for name, array in labels[split].arrays().items()}
+        store.put(ref, {}, Output(files=arrays))
+    evaluator = Evaluator(TASKS["single_label"](2, 2, labels), select)
+
+    def answers(split, share):
+        label, place = labels[split].label, np.arange(len(labels[split])) / len(labels[split])
+        given = np.where(place < (1 + share) / 2 - 1e-9, label, 1 - label)
+        return {"": Predictions.of_scores(np.eye(2)[given] * (1 + place[:, None]))}
+
+    for point, (val, test) in enumerate(history, 1):
+        evaluator.add(10 * point, {}, {"val": answers("val", val), "test": answers("test", test)})
+    layout = {"sources": dict.fromkeys(labels, ()), "labels": str(ref), "counts": [2, 2], "task": "single_label"}
+    return evaluator.output(data=layout | {"headline": "conflicting"}, steps=20, notes={}, seconds=1, environment={})
 
 
 def thumbnails(count, seed=0):
@@ -123,12 +155,13 @@ def stored_plan(
     outcome=made_up_score,
     name="sweep",
     invocation="20250101-000000-aaaa",
+    select="last",
     **fields,
 ):
     """Saves and returns a finished plan of `variants` (name: method) × `rhos` × `grid` (dotted name: values).
 
     The first variant is the baseline, and `orbis.*` axes are used only by methods with that add-on.
-    `outcome(cell, seed)` gives a score, a Record, the text of an error, or None to store nothing.
+    `outcome(cell, seed)` gives a score, a Record, a trial's Output, the text of an error, or None to store nothing.
     """
     grid = grid or {}
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
@@ -142,9 +175,9 @@ def stored_plan(
                 dataset="pets",
                 rho=rho,
                 swept=swept,
-                settings={"train.lr": 0.001, **used},
+                settings={"train.lr": 0.001, "select": select, **used},
                 data=data,
-                select="last",
+                select=select,
                 baseline=position if place else None,
             )
             for seed in range(seeds):
@@ -153,11 +186,17 @@ def stored_plan(
                 error = result if isinstance(result, str) else None
                 rows.append(PlannedRow(cell=len(cells), seed=seed, key=key, error=error))
                 if result is not None and error is None:
-                    put_record(store, key, result if isinstance(result, Record) else make_record(result))
+                    result = make_record(result) if isinstance(result, int | float) else result
+                    output = Output(result.model_dump()) if isinstance(result, Record) else result
+                    store.put(Ref(TRIAL_KIND, key), {}, output)
                     entries.append(f"{TRIAL_KIND}/{key}")
             cells.append(cell)
     defaults = {"source": f"{name}.yaml", "overrides": [], "axes": list(grid), "variant_settings": [], "finished": True}
-    defaults |= {"baseline": next(iter(variants)), "data": [data_summary(rho) for rho in rhos], "wall_seconds": 12.0}
+    defaults |= {
+        "baseline": next(iter(variants)) or None,
+        "data": [data_summary(rho) for rho in rhos],
+        "wall_seconds": 12.0,
+    }
     plan = Plan(name=name, invocation=invocation, cells=cells, rows=rows, entries=entries, **defaults | fields)
     store.create()
     save_plan(store, plan)

@@ -5,68 +5,62 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbis_ray.cli.options import Out
-from orbis_ray.errors import InputError, suggestion
+from orbis_ray.cli.options import Out, absolute
+from orbis_ray.errors import InputError
 
 if TYPE_CHECKING:
     from orbis_ray.store.entries import Store
 
 
 def report(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="The sweep's name. By default the one started last.")
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME]...",
+            help="Sweeps by name or file, and files of predictions to add as rows. By default the latest sweep.",
+        ),
     ] = None,
     out: Out = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The variant or method that differences are taken from.")
+    ] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="The headline, such as worst_group.")] = None,
+    select: Annotated[
+        str | None, typer.Option(metavar="RULE", help="The checkpoint rule, such as last or val_worst_class.")
+    ] = None,
+    predictions: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write every held-out prediction, as .csv or .parquet.")
+    ] = None,
     invocation: Annotated[
         str, typer.Option(metavar="ID", show_default=False, help="An earlier invocation, or the start of its ID.")
     ] = "",
     only_list: Annotated[bool, typer.Option("--list", help="List the stored invocations. Write nothing.")] = False,
 ) -> None:
-    """Rebuild a sweep's table and report from the store, even while it runs. Nothing is trained."""
-    from orbis_ray.report.results import load_results
+    """Rebuild the tables and the report from the store, even while a sweep runs. Nothing is trained."""
+    from orbis_ray.report.lookup import matching_invocations
+    from orbis_ray.report.questions import ask
     from orbis_ray.report.terminal import print_table
     from orbis_ray.report.views import write_views
     from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
-    from orbis_ray.store.plans import load_plan
 
     store = Store(default_out(out))
-    store.check_format()
-    found = _matching(store, name, invocation)
     if only_list:
-        for identity, sweep in found:
-            print(f"{identity}  {sweep}  {_summary(store, sweep, identity)}")
+        for name in names or [None]:
+            for identity, sweep in matching_invocations(store, name, invocation):
+                print(f"{identity}  {sweep}  {_summary(store, sweep, identity)}")
         return
-    if invocation and len(found) > 1:
-        raise InputError(f"--invocation: {len(found):,} IDs start with '{invocation}'. --list shows them.")
-    plans = (load_plan(store, sweep, identity) for identity, sweep in reversed(found))
-    if (plan := next((plan for plan in plans if plan.rows), None)) is None:
-        raise InputError(
-            f"{found[-1][1]} was made by `orbis-ray select`, and has no results. Run that again for its page."
-        )
-    results = load_results(store, plan)
-    folder = write_views(results)
+    results = ask(store, names or (), invocation=invocation, baseline=baseline, metric=metric, select=select)
+    if predictions:
+        from orbis_ray.report.predictions import write_predictions
+
+        count = write_predictions(results, absolute(predictions))
+    folder = write_views(results, select)
     print_table(results)
-    print(f"\n{plan.name}, invocation {plan.invocation}: {results.tally()}.")
-    print(f"Report: {folder}/report.html (beside results.csv, table.md and table.tex)")
-
-
-def _matching(store: "Store", name: str | None, start: str) -> list[tuple[str, str]]:
-    """Invocations with their sweeps' names, oldest first."""
-    from orbis_ray.store.plans import invocations, sweep_names
-
-    stored = {sweep: identities for sweep in sweep_names(store) if (identities := invocations(store, sweep))}
-    if not stored:
-        raise InputError(f"--out: {store.out} holds no sweep. Give the --out that the sweep was run with.")
-    if name is not None and name not in stored:
-        raise InputError(f"{store.out} holds no sweep named '{name}'. {suggestion(name, stored)}".strip())
-    sweeps = stored if name is None else [name]
-    found = sorted((identity, sweep) for sweep in sweeps for identity in stored[sweep] if identity.startswith(start))
-    if not found:
-        raise InputError(
-            f"--invocation: no ID{f' of {name}' if name else ''} starts with '{start}'. --list shows them."
-        )
-    return found
+    print(f"\n{results.plan.name}, invocation {results.plan.invocation}: {results.tally()}.")
+    print(f"Report: {folder}/report.html (beside results.csv, and summary and table as .md and .tex)")
+    if predictions:
+        print(f"Predictions: {absolute(predictions)} ({count:,} rows)")
 
 
 def _summary(store: "Store", sweep: str, identity: str) -> str:

@@ -110,20 +110,41 @@ class Figure:
 
 
 class Thumbnail(NamedTuple):
+    """One picture of a gallery."""
+
     file: str
     """An array of images in the gallery's entry."""
     position: int
     caption: str
+    source: str = ""
+    """Where a person finds the image."""
 
 
-@dataclass(frozen=True)
+class Excerpt(NamedTuple):
+    """What a gallery shows in place of a picture, for an input that is a text or a vector."""
+
+    text: str
+    caption: str
+    source: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class Gallery:
+    """Inputs in a grid, with a row for each class and a strip of them under each header."""
+
     title: str
     entry: Entry
     headers: list[str]
-    rows: list[tuple[str, list[list[Thumbnail]]]]
-    """A class, and its images under each header."""
+    rows: Sequence[tuple[str, Sequence[Sequence[Thumbnail | Excerpt]]]]
+    """A class, and its inputs under each header."""
     note: str
+    sheet: str = ""
+    """The name of a PNG file that also shows it, unless an earlier gallery took that name."""
+
+    @property
+    def thumbnails(self) -> list[Thumbnail]:
+        """All its pictures."""
+        return [item for _, strips in self.rows for strip in strips for item in strip if isinstance(item, Thumbnail)]
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report.results import Results
-from orbis_ray.report.statistics import Estimate, estimate, paired_difference
-from orbis_ray.store.plans import DataSummary, PlannedCell, PlannedRow
+from orbis_ray.report.statistics import Estimate, estimate
+from orbis_ray.report.words import GIVEN
+from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow
 from orbis_ray.store.records import Record
 
 Item = TypeVar("Item")
@@ -29,6 +31,8 @@ class CellResult:
     failed: int = 0
     pending: int = 0
     baseline: CellResult | None = None
+    differences: dict[str, Difference] = field(default_factory=dict)
+    """From the baseline at the same settings, by inference rule. The main rule has the empty name."""
 
     @property
     def series(self) -> tuple[str, str]:
@@ -43,12 +47,14 @@ class CellResult:
     @property
     def rule(self) -> str:
         """The rule that chose its checkpoints."""
+        if self.planned.settings.get("select") == GIVEN:
+            return GIVEN
         return next((record.select for record in self.records.values()), self.planned.select)
 
     @property
     def test_set(self) -> Hashable:
         """Equal for cells whose test figures answer one question."""
-        return self.planned.dataset, self.data.headline, getattr(self.data, "test_task", "")
+        return self.planned.dataset, self.data.headline, self.data.test_task
 
     def setting(self, name: str) -> Any:
         """The value of a column of `results.csv` that is the same for all seeds."""
@@ -64,20 +70,29 @@ class CellResult:
         """The mean and spread over the finished seeds."""
         return estimate(self.values(metric).values())
 
-    def difference(self, metric: str) -> Estimate | None:
-        """From the baseline, paired by seed. A further inference rule is compared with the baseline's main one."""
-        if self.baseline is None:
-            return None
-        return paired_difference(self.values(metric), self.baseline.values(metric.partition(".")[0]))
+    @property
+    def inference_rules(self) -> list[str]:
+        """The main one, whose name is empty, and the others that the method can apply to this task."""
+        further = (rule for rule in self.planned.rules if rule)
+        return ["", *(rule for rule in further if not self.records or self.values(f"{self.headline}.{rule}"))]
+
+    @property
+    def finished_rows(self) -> list[PlannedRow]:
+        """Those with a record."""
+        return [row for row in self.rows if row.seed in self.records]
+
+
+def empty_cells(plan: Plan) -> list[CellResult]:
+    """The plan's cells with their baselines, and as yet without rows."""
+    cells = [CellResult(place, planned, plan.data[planned.data]) for place, planned in enumerate(plan.cells)]
+    for cell in cells:
+        cell.baseline = None if cell.planned.baseline is None else cells[cell.planned.baseline]
+    return cells
 
 
 def cell_results(results: Results) -> list[CellResult]:
     """In the order of the plan's cells."""
-    plan = results.plan
-    shown = [data.model_copy(update={"headline": plan.metric or data.headline}) for data in plan.data]
-    cells = [CellResult(place, planned, shown[planned.data]) for place, planned in enumerate(plan.cells)]
-    for cell in cells:
-        cell.baseline = None if cell.planned.baseline is None else cells[cell.planned.baseline]
+    cells = empty_cells(plan := results.plan)
     for row in plan.rows:
         cell = cells[row.cell]
         cell.rows.append(row)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
+from orbis_ray.evaluation.verdicts import judge
 from orbis_ray.report import words
 from orbis_ray.report.cells import CellResult, cell_results, grouped
 from orbis_ray.report.results import Results
@@ -42,9 +43,11 @@ class Comparison:
         return name not in cell.planned.searched and (name not in self._axes or name in self._used[cell.series])
 
     def labels(self, cell: CellResult, names: Sequence[str]) -> tuple[str, ...]:
+        """The cell's value of each of these settings."""
         return tuple(self.text(cell, name) for name in names)
 
     def settings(self, cell: CellResult, without: Collection[str] = ()) -> list[str]:
+        """As in "τ = 0.8", for each axis that the cell uses."""
         values = {axis: self.text(cell, axis) for axis in self.axes if axis not in without}
         return [f"{words.setting_name(axis)} = {text}" for axis, text in values.items() if text != words.NOTHING]
 
@@ -60,18 +63,22 @@ class Comparison:
 
     @cached_property
     def title(self) -> str:
+        """The data set, with its ρ if it has only one."""
         return self.data.dataset if "rho" in self.axes else words.data_name(self.data)
 
     @cached_property
     def measure(self) -> str:
-        return f"Test {words.metric_name(self.data.headline)} (%)"
+        """The headline metric, as a title or an axis names it."""
+        return f"Test {words.metric_name(self.data.headline, self.data)} (%)"
 
     @cached_property
     def seeds(self) -> int:
+        """How many a cell has when all are done."""
         return max(len(cell.rows) for cell in self.cells)
 
     @cached_property
     def baseline_series(self) -> set[tuple[str, str]]:
+        """The series that other cells are compared with."""
         return {cell.baseline.series for cell in self.cells if cell.baseline}
 
     @cached_property
@@ -115,6 +122,19 @@ def dataset_prefix(comparison: Comparison, among: Sequence[Comparison]) -> str:
 
 
 def comparisons(results: Results) -> list[Comparison]:
-    """One for each data set, in the order of the sweep file."""
+    """One for each data set, in the order of the sweep file. All differences from the baseline are one family."""
     groups = grouped(cell_results(results), lambda cell: (cell.planned.dataset, cell.headline))
-    return [Comparison(cells, results.plan) for cells in groups.values()]
+    compared = [Comparison(cells, results.plan) for cells in groups.values()]
+    pairs = {
+        (cell, rule): (
+            results.sample(cell.rows, f"{cell.headline}.{rule}" if rule else cell.headline),
+            results.sample(cell.baseline.rows, cell.headline),
+        )
+        for comparison in compared
+        for cell in comparison.cells
+        if cell.baseline
+        for rule in cell.inference_rules
+    }
+    for (cell, rule), difference in zip(pairs, judge(list(pairs.values())), strict=True):
+        cell.differences |= {rule: difference} if difference else {}
+    return compared

@@ -24,10 +24,13 @@ class Reading(NamedTuple):
         return self.cell.planned.rules.get(self.rule, "")
 
     def column(self, metric: str) -> str:
+        """The column of `results.csv` that holds `metric` under this rule."""
         return f"{metric}.{self.rule}" if self.rule else metric
 
 
 class Quantity(NamedTuple):
+    """One kind of figure that a table gives for every cell."""
+
     header: str
     """As a column, when the table has one ρ."""
     heading: str
@@ -46,7 +49,7 @@ class Layout:
         self._settings = comparison.names + [
             axis for axis in comparison.axes if axis != "rho" or not self.has_rho_columns
         ]
-        self.readings = [Reading(cell, rule) for cell in comparison.cells for rule in _rules(cell)]
+        self.readings = [Reading(cell, rule) for cell in comparison.cells for rule in cell.inference_rules]
         needs = dict.fromkeys(reading.need for reading in self.readings if reading.need)
         self._marks = {need: _MARKS[i % len(_MARKS)] * (1 + i // len(_MARKS)) for i, need in enumerate(needs)}
         self._further: dict[str, Callable[[Reading], str]] = {}
@@ -54,13 +57,14 @@ class Layout:
             self._further["inference"] = self._rule_name
         if len({tuple(cell.bias_labels) for cell in planned}) > 1:
             self._further["bias labels"] = lambda reading: ", ".join(reading.cell.planned.bias_labels) or "none"
-        if len({cell.select for cell in planned}) > 1 and "select" not in self._settings:
-            self._further["select"] = lambda reading: reading.cell.planned.select
+        if len({cell.rule for cell in comparison.cells}) > 1 and "select" not in self._settings:
+            self._further["select"] = lambda reading: reading.cell.rule
         self.headers = [*map(words.setting_name, self._settings), *self._further]
         self.footnotes = [f"{mark} Uses {need}." for need, mark in self._marks.items()]
         """What the marked inference rules need from the test set."""
 
     def labels(self, reading: Reading) -> tuple[str, ...]:
+        """What stands under `headers` for this reading."""
         further = (text(reading) for text in self._further.values())
         return (*self.comparison.labels(reading.cell, self._settings), *further)
 
@@ -69,6 +73,7 @@ class Layout:
         return words.setting("rho", cell.planned.rho) if self.has_rho_columns and cell.planned.rho is not None else ""
 
     def table(self, title: str, quantities: Sequence[Quantity], notes: Sequence[str]) -> Table:
+        """These quantities for every reading."""
         lines = grouped(self.readings, self.labels)
         if self.has_rho_columns:
             columns = [words.setting("rho", rho) for rho in self.rhos]
@@ -88,11 +93,3 @@ class Layout:
 
     def _rule_name(self, reading: Reading) -> str:
         return words.one_line(reading.rule or "main") + self._marks.get(reading.need, "")
-
-
-def _rules(cell: CellResult) -> list[str]:
-    """Without those that the method has but cannot apply to this task."""
-    further = [
-        rule for rule in cell.planned.rules if rule and (not cell.records or cell.values(f"{cell.headline}.{rule}"))
-    ]
-    return ["", *further]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report import words
 from orbis_ray.report.cells import CellResult
 
@@ -25,15 +26,19 @@ def checkpoint_note(cells: Sequence[CellResult]) -> str:
     return f"Checkpoint: {' or '.join(map(words.selection_rule, rules))}."
 
 
-def interval_note(baseline: str) -> str:
-    """What the brackets after a difference mean."""
-    return f"Differences are paired by seed; where the 95% interval includes 0, the row cannot be told from {baseline}."
+def interval_notes(differences: Iterable[Difference | None]) -> list[str]:
+    """What the brackets after these differences mean."""
+    covers = {gap.covers_test for gap in differences if gap and gap.interval}
+    scope = "the seeds and the sampling of the test set"
+    scope = scope if covers == {True} else f"{scope} where predictions were stored" if True in covers else "the seeds"
+    note = f"Differences are paired by seed. Their 95% intervals cover {scope}, and are corrected for their number."
+    return [note] * bool(covers)
 
 
 def direction_notes(cells: Sequence[CellResult]) -> list[str]:
     """Empty unless a shown metric is better when it is lower."""
     lower = _distinct(
-        words.metric_name(metric)
+        words.metric_name(metric, cell.data)
         for cell in cells
         for metric in (cell.data.headline, *cell.data.also_shown)
         if metric in cell.data.lower_is_better
@@ -43,7 +48,7 @@ def direction_notes(cells: Sequence[CellResult]) -> list[str]:
 
 def provenance_notes(cells: Sequence[CellResult]) -> list[str]:
     """The notes that end every table of results."""
-    return [*_bias_label_notes(cells), *_mixture_notes(cells)]
+    return [*_bias_label_notes(cells), *_left_out_notes(cells), *_mixture_notes(cells)]
 
 
 def _bias_label_notes(cells: Sequence[CellResult]) -> list[str]:
@@ -55,12 +60,34 @@ def _bias_label_notes(cells: Sequence[CellResult]) -> list[str]:
         notes = [f"Every row uses bias labels in {words.listed(splits)}."]
     else:
         notes = ["No row uses bias labels in training or validation."]
+    if finders := _distinct(cell.planned.finder for cell in cells if cell.planned.finder):
+        notes.append(f"The labels that {words.listed(finders)} infer{'s' * (len(finders) == 1)} do not count.")
     counts = _distinct(
         f"{cell.data.conflicting['val']:,} of {cell.data.counts['val']:,}"
-        for cell in cells
+        for cell in sorted(cells, key=lambda cell: (cell.planned.dataset, cell.planned.rho or 0))
         if "val" in cell.data.conflicting
     )
     return notes + [f"Conflicting validation inputs: {words.listed(counts)}."] * bool(counts)
+
+
+def _left_out_notes(cells: Sequence[CellResult]) -> list[str]:
+    """The inputs that the data sets hold and the figures do not rest on."""
+    data = list({cell.planned.data: cell.data for cell in cells}.values())
+    kinds = {
+        "copies": "Left out as copies of held-out inputs",
+        "unreadable": "Left out as unreadable",
+        "unknown_bias": "In no group, since their bias value is not known",
+    }
+    found = []
+    for field, start in kinds.items():
+        counts = {
+            words.data_name(each): [f"{n:,} {_SPLIT_NAMES.get(split, split)}" for split, n in by_split.items() if n]
+            for each in data
+            if any((by_split := getattr(each, field)).values())
+        }
+        parts = [words.listed(own) + f" in {name}" * (len(data) > 1) for name, own in counts.items()]
+        found += [f"{start}: {words.listed(parts, _MOST_VALUES)}."] * bool(parts)
+    return found
 
 
 def _mixture_notes(cells: Sequence[CellResult]) -> list[str]:

@@ -7,37 +7,27 @@ import jinja2
 
 from orbis_ray.report.blocks import Figure, Gallery, Section, unfolded
 from orbis_ray.report.charts import COLOURS, Chart
+from orbis_ray.report.folder import Folder
 from orbis_ray.report.pictures import Pictures
-from orbis_ray.store import files
-from orbis_ray.store.entries import DamagedEntry, Store
+from orbis_ray.store.entries import DamagedEntry
 
-_SHEETS = {"galleries": "gallery.png", "trials": "pseudo-labelled.png"}
-"""The first gallery from each kind of entry is also a file."""
-_NOT_ALWAYS_WRITTEN = re.compile(r"plot-[a-z0-9-]+\.pdf|(gallery|pseudo-labelled)\.png|(skipped|duplicates)\.csv")
 _LONGEST_STEM = 80
 
 
-def write_page(
-    store: Store,
-    folder: str,
-    name: str,
-    title: str,
-    facts: Sequence[str],
-    sections: Sequence[Section],
-    beside: dict[str, bytes],
-) -> None:
-    """`beside` has further files for the folder. What an earlier page left there, and this one lacks, is removed."""
-    pictures = Pictures(store, folder)
+def write_page(folder: Folder, name: str, title: str, facts: Sequence[str], sections: Sequence[Section]) -> None:
+    """Write the page as the file `name`, with `facts` under its title, and its plots and contact sheets beside it."""
+    pictures = Pictures(folder)
     sections = [section for section in sections if section.blocks]
     blocks = unfolded([block for section in sections for block in section.blocks])
     pdfs = _pdf_names([chart for block in blocks if isinstance(block, Figure) for chart in block.charts])
-    written = beside | {file: pictures.pdf(chart) for file, chart in pdfs.items()}
+    for file, chart in pdfs.items():
+        folder.write(file, pictures.pdf(chart))
     thumbnails = {}
     for gallery in (block for block in blocks if isinstance(block, Gallery)):
         try:
-            thumbnails[gallery.entry.ref] = pictures.data_uris(gallery)
-            if (sheet := _SHEETS[gallery.entry.ref.kind]) not in written:
-                written[sheet] = pictures.contact_sheet(gallery)
+            thumbnails[gallery] = pictures.data_uris(gallery) if gallery.thumbnails else {}
+            if gallery.sheet and gallery.thumbnails and gallery.sheet not in folder.written:
+                folder.write(gallery.sheet, pictures.contact_sheet(gallery))
         except DamagedEntry:
             continue  # the page says so, and the next sweep rebuilds the entry
     environment = jinja2.Environment(
@@ -57,12 +47,7 @@ def write_page(
         pdf_names={chart: file for file, chart in pdfs.items()},
         thumbnails=thumbnails,
     )
-    written[name] = page.encode(errors="backslashreplace")
-    for file, content in written.items():
-        files.write(f"{folder}/{file}", content)
-    for file in files.children(folder):
-        if _NOT_ALWAYS_WRITTEN.fullmatch(file) and file not in written:
-            files.delete(f"{folder}/{file}")
+    folder.write(name, page.encode(errors="backslashreplace"))
     pictures.save()
 
 

@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 
-from orbis_ray.report.cells import CellResult, grouped
+from orbis_ray.errors import InputError, suggestion
+from orbis_ray.report.cells import CellResult, empty_cells, grouped
+from orbis_ray.store.plans import Plan
 
 
-def is_named(cell: CellResult, name: str, among: Sequence[CellResult]) -> bool:
-    """Whether `name` is the cell's variant or, where no variant is called so, its method."""
-    is_variant = any(other.planned.variant == name for other in among)
-    return name == (cell.planned.variant if is_variant else cell.planned.method)
+def paired(plan: Plan, name: str, keeps_pairs: bool = False) -> Plan:
+    """The plan with the variant or method `name` as its baseline. With `keeps_pairs`, only unpaired cells change."""
+    names = {each for cell in plan.cells for each in (cell.variant, cell.method) if each}
+    if name not in names:
+        raise InputError(f"--baseline: no variant or method of {plan.name} is '{name}'. {suggestion(name, names)}")
+    cells = empty_cells(plan)
+    found = {cell.position: match.position for cell, match in baselines(cells, name, plan.axes).items()}
+    if keeps_pairs:
+        found |= {cell.position: cell.baseline.position for cell in cells if cell.baseline}
+    revised = [cell.model_copy(update={"baseline": found.get(place)}) for place, cell in enumerate(plan.cells)]
+    return plan.model_copy(update={"baseline": name, "cells": revised})
 
 
 def baselines(cells: Sequence[CellResult], name: str, axes: Sequence[str]) -> dict[CellResult, CellResult]:
@@ -17,10 +26,11 @@ def baselines(cells: Sequence[CellResult], name: str, axes: Sequence[str]) -> di
     An axis that the baseline does not vary asks for no match. ρ does if either of the two varies it.
     """
     found = {}
+    is_variant = any(cell.planned.variant == name for cell in cells)
     for same_test in grouped(cells, lambda cell: cell.test_set).values():
         series = grouped(same_test, lambda cell: cell.series)
         varied = {key: [axis for axis in ("rho", *axes) if _varies(own, axis)] for key, own in series.items()}
-        named = [key for key, own in series.items() if is_named(own[0], name, cells)]
+        named = [(variant, method) for variant, method in series if name == (variant if is_variant else method)]
         for key in series.keys() - named:
             matches: dict[CellResult, list[CellResult]] = {cell: [] for cell in series[key]}
             for other in named:

@@ -10,15 +10,16 @@ from typing import Any
 
 from orbis_ray.report.blocks import Gallery
 from orbis_ray.report.charts import Chart
+from orbis_ray.report.folder import Folder
 from orbis_ray.store import files
-from orbis_ray.store.entries import Store
 from orbis_ray.store.hashing import content_digest, value_digest
 
 
 class Pictures:
-    def __init__(self, store: Store, folder: str) -> None:
-        """One file for each folder of views holds what its latest page used, so nothing piles up."""
-        self._location = f"{store.root}/views/{value_digest(folder.removeprefix(store.out))}.json"
+    """The drawings of one page. One file for each folder holds what its latest page used, so nothing piles up."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._location = f"{folder.notes}.json"
         self._stored: dict[str, Any] = {}
         self._used: dict[str, Any] = {}
         with contextlib.suppress(FileNotFoundError, ValueError):
@@ -26,20 +27,26 @@ class Pictures:
             self._stored = json.loads(content) if check.decode() == content_digest(content).hex() else {}
 
     def svg(self, chart: Chart) -> str:
+        """The chart as an element of the page."""
         return self._chart(chart)[0]
 
     def pdf(self, chart: Chart) -> bytes:
+        """The chart as a file for a paper."""
         return base64.b64decode(self._chart(chart)[1])
 
-    def data_uris(self, gallery: Gallery) -> dict[str, list[str]]:
-        def make() -> dict[str, list[str]]:
+    def data_uris(self, gallery: Gallery) -> dict[str, str]:
+        """The gallery's pictures, each under `<file>/<position>`."""
+
+        def make() -> dict[str, str]:
             from orbis_ray.report.thumbnails import data_uris
 
             return data_uris(gallery)
 
-        return self._get(["thumbnails", gallery.entry.digests], make)
+        return self._get(["thumbnails", gallery.entry.digests, gallery.thumbnails], make)
 
     def contact_sheet(self, gallery: Gallery) -> bytes:
+        """The gallery as a PNG file."""
+
         def make() -> str:
             from orbis_ray.report.thumbnails import contact_sheet
 
@@ -48,6 +55,7 @@ class Pictures:
         return base64.b64decode(self._get(["sheet", gallery.entry.digests, gallery.title, gallery.rows], make))
 
     def save(self) -> None:
+        """Keep what was used for the next page."""
         if self._used.keys() != self._stored.keys():
             content = json.dumps(self._used).encode()
             files.write(self._location, content_digest(content).hex().encode() + b"\n" + content)

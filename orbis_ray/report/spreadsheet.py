@@ -12,13 +12,18 @@ _NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 
 
 def csv_bytes(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
+    """A UTF-8 file with this header. Lists and booleans are written as JSON."""
     text = io.StringIO()
     csv.writer(text).writerows([_field(value) for value in row] for row in (columns, *rows))
     return text.getvalue().encode(errors="backslashreplace")
 
 
+def guarded(text: str) -> str:
+    """With a leading ' if a spreadsheet would otherwise run it as a formula."""
+    return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) and not _NUMBER.fullmatch(text) else text
+
+
 def _field(value: Any) -> Any:
     if isinstance(value, str):
-        is_formula = value.lstrip().startswith(_STARTS_A_FORMULA) and not _NUMBER.fullmatch(value)
-        return f"'{value}" if is_formula else value
+        return guarded(value)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, (bool, list, tuple, dict)) else value

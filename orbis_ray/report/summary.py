@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
+from orbis_ray.evaluation.verdicts import Difference, Sample, judge
 from orbis_ray.report import words
 from orbis_ray.report.cells import CellResult, grouped
 from orbis_ray.report.comparison import Comparison, comparisons
 from orbis_ray.report.pairing import baselines
 from orbis_ray.report.results import Results
-from orbis_ray.report.statistics import Estimate, paired_difference
-from orbis_ray.store.plans import Plan
 
 _NO_SCORE = "no validation score chooses checkpoints"
 _TRAINED_ON_VALIDATION = "the method trains on the validation set"
@@ -31,7 +31,7 @@ class SummaryLine:
     criterion: str | None
     """The validation metric that ranks them, as in `val_unbiased`. None if nothing may."""
     baseline: SummaryLine | None = None
-    difference: Estimate | None = None
+    difference: Difference | None = None
     """From the baseline, in the headline metric on test."""
     is_best: bool = False
     """Whether it is the best of its column on test, or cannot be told from it."""
@@ -46,6 +46,10 @@ class SummaryLine:
         """Whether nothing could choose among the candidates, so that each of them has a line."""
         return not self.criterion and len(self.candidates) > 1
 
+    def sample(self, results: Results) -> Sample:
+        """Its headline metric on test, in the form that verdicts are reached from."""
+        return results.sample(self.cell.rows, self.cell.headline)
+
     @property
     def name(self) -> str:
         """As in "lff, model = cnn": what tells it from the other lines of its column."""
@@ -57,10 +61,27 @@ class Contest:
     """The lines that share a data set, ρ and test set, and the one among them that does best on validation."""
 
     lines: list[SummaryLine]
-    leader: SummaryLine | None = None
-    criterion: str | None = None
-    """The validation metric that the leader is best in."""
+    ranking: Sequence[SummaryLine] = ()
+    """Those that validation can rank, the best first."""
     why_no_leader: str = ""
+
+    @property
+    def title(self) -> str:
+        """As in "celeba, data.target = Smiling": the data, with the conditions that all its lines share."""
+        first, *others = (line.comparison.settings(line.cell, ["rho", *line.comparison.tuned]) for line in self.lines)
+        shared = [setting for setting in first if all(setting in other for other in others)]
+        return ", ".join([words.data_name(self.lines[0].cell.data), *shared])
+
+    @property
+    def leader(self) -> SummaryLine | None:
+        """The best line on validation."""
+        return self.ranking[0] if self.ranking else None
+
+    def foremost(self, most: int) -> list[SummaryLine]:
+        """At most so many finished lines: the baseline, then the others from the best on validation down."""
+        first = [line.baseline for line in (*self.ranking, *self.lines) if line.baseline in self.lines][:1]
+        lines = dict.fromkeys([*first, *self.ranking, *self.lines])
+        return [line for line in lines if line and line.cell.records][:most]
 
 
 @dataclass(frozen=True)
@@ -84,47 +105,48 @@ class Summary:
         return any(len(line.candidates) > 1 for line in self.lines)
 
 
+@lru_cache(maxsize=1)  # the folder, the terminal and MLflow each ask
 def summarise(results: Results) -> Summary:
     """Choose each line's cell and each column's leader on validation, and then compare them on test."""
     compared = comparisons(results)
-    lines = [line for comparison in compared for line in _lines(comparison)]
+    lines = [line for comparison in compared for line in _lines(results, comparison)]
     lines.sort(key=lambda line: line.candidates[0].position)
-    _pair_with_baselines(results.plan, lines)
+    _pair_with_baselines(results, lines)
     columns = grouped(lines, lambda line: (line.cell.test_set, line.cell.planned.rho))
     contests = [_contest(same) for same in columns.values()]
-    _mark_best(contests)
+    _mark_best(results, contests)
     return Summary(results, compared, lines, contests)
 
 
-def _lines(comparison: Comparison) -> list[SummaryLine]:
+def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:
     lines = []
     for cells in grouped(comparison.cells, lambda cell: comparison.describe(cell, comparison.tuned)).values():
-        criterion = _criterion(cells)
-        # A setting at which some seeds diverged must not win on the seeds that are left.
-        shown = [max(cells, key=lambda cell: (len(cell.records), _merit(cell, criterion)))] if criterion else cells
+        criterion = _criterion(results, cells)
+        shown = [max(cells, key=partial(_merit, column=criterion))] if criterion else cells
         for cell in shown:
             tuned = {axis: cell.setting(axis) for axis in comparison.tuned if comparison.uses(cell, axis)}
             lines.append(SummaryLine(comparison, cell, tuned | cell.rows[0].searched, cells, criterion))
     return lines
 
 
-def _criterion(cells: list[CellResult]) -> str | None:
-    criterion = cells[0].planned.objective or cells[0].rule
-    if any(cell.planned.fits_on_validation or (cell.records and not cell.values(criterion)) for cell in cells):
-        return None
-    return None if criterion == "last" else criterion
+def _criterion(results: Results, cells: list[CellResult]) -> str | None:
+    criteria = {results.objective(cell.planned) for cell in cells}
+    criterion = criteria.pop() if len(criteria) == 1 else None
+    return criterion if criterion and all(cell.values(criterion) for cell in cells if cell.records) else None
 
 
-def _merit(cell: CellResult, criterion: str) -> float:
-    """The mean over seeds, turned so that more is better."""
-    found = cell.estimate(criterion)
+def _merit(cell: CellResult, column: str) -> tuple[float, float]:
+    """More is better. A setting at which some seeds diverged must not win on the seeds that are left."""
+    found = cell.estimate(column)
     if found is None:
-        return float("-inf")
-    return -found.mean if criterion.removeprefix("val_") in cell.data.lower_is_better else found.mean
+        return 0.0, 0.0
+    is_lower_better = column.partition("_")[2] in cell.data.lower_is_better
+    return found.n / len(cell.rows), -found.mean if is_lower_better else found.mean
 
 
-def _pair_with_baselines(plan: Plan, lines: list[SummaryLine]) -> None:
+def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
     """A line meets the baseline at the baseline's own best settings, or at the same ones if none could be chosen."""
+    plan = results.plan
     if plan.baseline is None:
         return
     own = {line.cell: line for line in lines}
@@ -141,12 +163,9 @@ def _pair_with_baselines(plan: Plan, lines: list[SummaryLine]) -> None:
             line.baseline = by_label.get((line.comparison, line.comparison.describe(paired)))
         elif line.cell in unswept:  # the two have grids of their own
             line.baseline = own[unswept[line.cell]]
-        if line.baseline:
-            line.difference = _difference(line, line.baseline)
-
-
-def _difference(line: SummaryLine, other: SummaryLine) -> Estimate | None:
-    return paired_difference(line.cell.values(line.cell.headline), other.cell.values(other.cell.headline))
+    pairs = {line: (line.sample(results), line.baseline.sample(results)) for line in lines if line.baseline}
+    for line, difference in zip(pairs, judge(list(pairs.values())), strict=True):
+        line.difference = difference
 
 
 def _contest(lines: list[SummaryLine]) -> Contest:
@@ -161,8 +180,7 @@ def _contest(lines: list[SummaryLine]) -> Contest:
         return Contest(lines, why_no_leader=_NO_SCORE)
     if (criterion := _shared_criterion(ranked)) is None:
         return Contest(lines, why_no_leader="the rows have no validation score in common")
-    leader = max(ranked, key=lambda line: (len(line.cell.records), _merit(line.cell, criterion)))
-    return Contest(lines, leader, criterion)
+    return Contest(lines, sorted(ranked, key=lambda line: _merit(line.cell, criterion), reverse=True))
 
 
 def _shared_criterion(lines: Sequence[SummaryLine]) -> str | None:
@@ -174,30 +192,18 @@ def _shared_criterion(lines: Sequence[SummaryLine]) -> str | None:
     return None
 
 
-def _mark_best(contests: list[Contest]) -> None:
-    """A line is unmarked only if it is shown to be worse than another. The leader is what all are measured against,
-    since the best on test would be flattered by having been picked there."""
+def _mark_best(results: Results, contests: list[Contest]) -> None:
+    """Listed lines take no part, since marking one would choose its settings on test."""
+    pairs, bests = {}, {}
     for contest in contests:
-        if not (leader := contest.leader):
-            continue
-        gaps = {line: gap for line in contest.lines if line is not leader and (gap := _difference(line, leader))}
-        if not any(gap.interval for gap in gaps.values()):
-            continue
-        for line, gap in gaps.items():
-            line.is_best = line.comparison.gain(gap.sign) >= 0
-        leader.is_best = all(leader.comparison.gain(gap.sign) <= 0 for gap in gaps.values())
-
-
-def leader_sentence(contest: Contest) -> str:
-    """Which line leads on validation and which the test set cannot tell from it, or why none leads."""
-    leader, where = contest.leader, words.data_name(contest.lines[0].cell.data)
-    if leader is None:
-        return f"On {where}, no leader is named: {contest.why_no_leader}."
-    others = [line for line in contest.lines if line is not leader and line.cell.records]
-    on_test = leader.cell.estimate(leader.cell.headline)
-    start = f"On {where}, “{leader.name}” leads on validation"
-    start += f" and scores {words.percent(on_test.mean)} on test" if on_test else ""
-    best = words.listed([f"“{line.name}”" for line in others if line.is_best], 4, "or")
-    if not leader.is_best:
-        return f"{start}, where another row is clearly better." if best else f"{start}."
-    return f"{start}, where it cannot be told from {best}." if best else f"{start}, clearly ahead of every other row."
+        lines = [line for line in contest.lines if not line.is_listed and line.cell.values(line.cell.headline)]
+        if len(lines) > 1:
+            best = max(lines, key=lambda line: _merit(line.cell, line.cell.headline)[1])
+            sample = best.sample(results)
+            pairs |= {line: (line.sample(results), sample) for line in lines if line is not best}
+            bests |= dict.fromkeys(lines, best)
+    gaps = dict(zip(pairs, judge(list(pairs.values()), leader=True), strict=True))
+    tested = {bests[line] for line, gap in gaps.items() if gap and gap.interval}  # one seed tells nothing apart
+    for line, best in bests.items():
+        gap = gaps.get(line)
+        line.is_best = best in tested and not (gap and line.comparison.gain(gap.sign) < 0)

@@ -42,7 +42,9 @@ def summary_tables(summary: Summary) -> list[Table]:
     if any(line.baseline for line in summary.lines):
         name = words.one_line(summary.results.plan.baseline or "")
         title = f"Difference from {name}{grid.subject}, in points"
-        gaps = grid.table(title, difference, [notes.interval_note(name)] * (seeds > 1), "differences")
+        gaps = grid.table(
+            title, difference, notes.interval_notes(line.difference for line in summary.lines), "differences"
+        )
         if len(grid.columns) == 1:
             tables = [tables[0].beside(gaps, f"Δ from {name}" + " [95%]" * (seeds > 1))]
         else:
@@ -91,7 +93,7 @@ class SummaryGrid:
     def column_headers(self) -> tuple[list[str], list[tuple[str, int]]]:
         """The header of each column, and the data sets that span them."""
         if len(self.columns) == 1:
-            return [words.metric_name(self.metrics[0])], []
+            return [words.metric_name(self.metrics[0], self.columns[0][0].data)], []
         if all(rho is None for _, rho in self.columns):
             return [words.one_line(comparison.data.dataset) for comparison, _ in self.columns], []
         headers = ["" if rho is None else words.setting("rho", rho) for _, rho in self.columns]
@@ -118,12 +120,13 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
         methods = list(dict.fromkeys(line.comparison.describe(line.cell, line.comparison.axes) for line in listed))
         found.append(f"Every setting of {words.listed(methods)} is listed and none is chosen, since {reason}.")
     if any(line.is_best for line in lines):
-        found.append("Bold: the best, and those that cannot be told from it at the 5% level.")
+        among = " Listed settings take no part." * any(line.is_listed for line in lines)
+        found.append(f"Bold: the best, and those that cannot be told from it at the 5% level.{among}")
     found += dict.fromkeys(
         f"No leader is named{f' on {contest.lines[0].cell.data.dataset}' * (len(summary.comparisons) > 1)}: "
         f"{contest.why_no_leader}."
         for contest in summary.contests
-        if not contest.leader
+        if not contest.leader and any(line.is_listed for line in contest.lines)
     )
     needs = grouped((cell for cell in cells if cell.planned.rules.get("")), lambda cell: cell.planned.rules[""])
     found += [

@@ -1,11 +1,12 @@
 """The results table, which Markdown, LaTeX, HTML and the terminal each draw."""
 
+from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report import notes, words
 from orbis_ray.report.blocks import Table, Tone, Value
 from orbis_ray.report.cells import CellResult
 from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout, Quantity, Reading
-from orbis_ray.report.statistics import Estimate
+from orbis_ray.store.plans import DataSummary
 
 _MOST_WINNERS = 6
 
@@ -22,6 +23,9 @@ def results_table(comparison: Comparison) -> Table:
         heading = f"Paired difference from {comparison.baseline}" + " [95% interval]" * (seeds > 1)
         quantities.append(Quantity(header, heading, lambda reading: from_baseline(comparison, reading)))
     quantities += [mean_of(layout, metric) for metric in data.also_shown]
+    for split in further_test_splits(data):
+        further, name = mean_of(layout, data.headline, f"test_{split}"), words.one_line(split)
+        quantities.append(further._replace(header=f"on {name}", heading=f"{further.heading} on {name}"))
     oracle = mean_of(layout, data.headline, "oracle_test")
     quantities.append(oracle._replace(header="oracle", heading="Oracle: the checkpoint that is best on test"))
     return layout.table(f"{comparison.measure} on {comparison.title}", quantities, _notes(comparison))
@@ -36,11 +40,13 @@ def mean_of(layout: Layout, metric: str, split: str = "test") -> Quantity:
         return found._replace(tone=found.tone or "quiet") if split == "oracle_test" else found
 
     data = layout.comparison.data
-    by_domain = {
-        f"domain_{place}": f"accuracy on {words.one_line(name)}" for place, name in enumerate(data.bias_values)
-    }
-    name = by_domain.get(metric) or words.metric_name(metric)
+    name = words.metric_name(metric, data)
     return Quantity(name.removesuffix(" accuracy").removeprefix("accuracy "), words.capitalised(name), value)
+
+
+def further_test_splits(data: DataSummary) -> list[str]:
+    """The splits beside `test` that are scored and decide nothing."""
+    return [split for split in data.counts if split not in ("train", "val", "test")]
 
 
 def absent(cell: CellResult) -> Value:
@@ -61,7 +67,7 @@ def mean_value(cell: CellResult, column: str, seeds: int | None) -> Value:
     return Value(f"{words.mean_and_sd(estimate)} ({count})", "failed" if cell.failed else "")
 
 
-def difference_value(comparison: Comparison, difference: Estimate | None, has_baseline: bool, seeds: int) -> Value:
+def difference_value(comparison: Comparison, difference: Difference | None, has_baseline: bool, seeds: int) -> Value:
     """A difference with its interval, toned by its verdict."""
     if difference is None:
         return Value(words.NOTHING if has_baseline else "", "quiet")
@@ -71,11 +77,11 @@ def difference_value(comparison: Comparison, difference: Estimate | None, has_ba
 
 def from_baseline(comparison: Comparison, reading: Reading) -> Value:
     """A cell's difference from the baseline at the same settings."""
-    difference = reading.cell.difference(reading.column(reading.cell.headline))
+    difference = reading.cell.differences.get(reading.rule)
     return difference_value(comparison, difference, reading.cell.baseline is not None, comparison.seeds)
 
 
-def verdict(comparison: Comparison, difference: Estimate) -> Tone:
+def verdict(comparison: Comparison, difference: Difference) -> Tone:
     """`better` or `worse` if the whole interval lies on that side of 0, and otherwise `unclear`."""
     return "better" if comparison.gain(difference.sign) > 0 else "worse" if difference.sign else "unclear"
 
@@ -94,7 +100,7 @@ def _notes(comparison: Comparison) -> list[str]:
     cells, seeds = comparison.cells, comparison.seeds
     found = [notes.spread_note(cells)]
     if comparison.baseline and seeds > 1:
-        found.append(notes.interval_note(comparison.baseline))
+        found += notes.interval_notes(gap for cell in cells for gap in cell.differences.values())
     found += filter(None, [comparison.unpaired_note])
     methods = {cell.planned.method for cell in cells}
     if len(methods) == 1 and {cell.planned.variant for cell in cells} - {"", *methods}:

@@ -24,12 +24,7 @@ _STYLES = {"better": "green", "worse": "red", "failed": "bold red", "quiet": "di
 
 def print_table(results: Results) -> None:
     """Print the sweep's leading tables."""
-    print_summary(summarise(results))
-
-
-def print_summary(summary: Summary) -> None:
-    """The same, for a caller that already has the summary."""
-    Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_FILE).print(table(summary))
+    Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_FILE).print(table(summarise(results)))
 
 
 def table(summary: Summary) -> RenderableType:

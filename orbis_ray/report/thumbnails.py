@@ -7,22 +7,22 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont
 
 from orbis_ray.lazy import package_folder
-from orbis_ray.report.blocks import Gallery
+from orbis_ray.report.blocks import Gallery, Thumbnail
 
 _SIDE, _GAP, _CAPTION, _MARGIN, _NAMES = 72, 4, 18, 16, 120
 _INK, _QUIET = "#1f2329", "#5b6370"
 
 
-def data_uris(gallery: Gallery) -> dict[str, list[str]]:
-    """By file and position."""
-
-    def uri(image: Image.Image) -> str:
-        return f"data:image/jpeg;base64,{base64.b64encode(_encoded(image, 'JPEG', quality=85)).decode()}"
-
-    return {file: [uri(image) for image in images] for file, images in _images(gallery).items()}
+def data_uris(gallery: Gallery) -> dict[str, str]:
+    """The gallery's pictures, each under `<file>/<position>`."""
+    return {
+        f"{file}/{position}": f"data:image/jpeg;base64,{base64.b64encode(_encoded(image, 'JPEG', quality=85)).decode()}"
+        for (file, position), image in _images(gallery).items()
+    }
 
 
 def contact_sheet(gallery: Gallery) -> bytes:
+    """A gallery of pictures as one PNG file."""
     images, font, step = _images(gallery), _font(12), _SIDE + _GAP
     starts = [_MARGIN + _NAMES]
     for place, header in enumerate(gallery.headers):
@@ -39,16 +39,18 @@ def contact_sheet(gallery: Gallery) -> bytes:
         y = top + number * (step + _CAPTION)
         pen.text((_MARGIN, y + _SIDE // 2), name if len(name) <= 16 else f"{name[:15]}…", _INK, font, anchor="lm")
         for start, strip in zip(starts, strips, strict=False):
-            for place, (file, position, caption) in enumerate(strip):
-                sheet.paste(images[file][position], (start + place * step, y))
-                pen.text((start + place * step + _SIDE // 2, y + _SIDE + 2), caption, _QUIET, font, anchor="ma")
+            for place, item in enumerate(item for item in strip if isinstance(item, Thumbnail)):
+                sheet.paste(images[item.file, item.position], (start + place * step, y))
+                pen.text((start + place * step + _SIDE // 2, y + _SIDE + 2), item.caption, _QUIET, font, anchor="ma")
     return _encoded(sheet, "PNG", compress_level=3)
 
 
-def _images(gallery: Gallery) -> dict[str, list[Image.Image]]:
-    files = {thumbnail.file for _, strips in gallery.rows for strip in strips for thumbnail in strip}
-    arrays = {file: gallery.entry.array(file).transpose(0, 2, 3, 1) for file in files}
-    return {file: [Image.fromarray(pixels).resize((_SIDE, _SIDE)) for pixels in arrays[file]] for file in files}
+def _images(gallery: Gallery) -> dict[tuple[str, int], Image.Image]:
+    arrays = {file: gallery.entry.array(file) for file in {thumbnail.file for thumbnail in gallery.thumbnails}}
+    return {
+        (file, position): Image.fromarray(arrays[file][position].transpose(1, 2, 0)).resize((_SIDE, _SIDE))
+        for file, position, *_ in gallery.thumbnails
+    }
 
 
 def _encoded(image: Image.Image, kind: str, **options: Any) -> bytes:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Block, Section, Table
+from orbis_ray.report.blocks import Block, Folded, Section, Table
 from orbis_ray.report.comparison import Comparison
+from orbis_ray.report.folder import Folder
 from orbis_ray.report.latex import latex
 from orbis_ray.report.markdown import markdown
 from orbis_ray.report.page import write_page
@@ -12,60 +13,81 @@ from orbis_ray.report.results import Results
 from orbis_ray.report.sections.curves import learning_curves
 from orbis_ray.report.sections.failures import failures
 from orbis_ray.report.sections.groups import group_accuracy
-from orbis_ray.report.sections.open_set import left_out, open_set, selections
+from orbis_ray.report.sections.left_out import left_out
+from orbis_ray.report.sections.mistakes import mistakes
+from orbis_ray.report.sections.models import models
+from orbis_ray.report.sections.open_set import open_set, selections
 from orbis_ray.report.sections.oracle import oracle_gap
-from orbis_ray.report.sections.provenance import compute, data_and_settings, models
+from orbis_ray.report.sections.provenance import compute, data_and_settings
 from orbis_ray.report.sections.pseudo_labels import pseudo_labelled
+from orbis_ray.report.sections.rules import checkpoint_rules
 from orbis_ray.report.sections.searches import searches
 from orbis_ray.report.sections.sensitivity import against_rho, against_settings
+from orbis_ray.report.sections.shortcuts import shortcuts
 from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS
-from orbis_ray.report.sections.verdicts import differences, findings
+from orbis_ray.report.sections.verdicts import all_pairs, differences, findings
 from orbis_ray.report.spreadsheet import csv_bytes
-from orbis_ray.report.summary import summarise
+from orbis_ray.report.summary import Summary, summarise
 from orbis_ray.report.summary_tables import summary_rows, summary_tables
 from orbis_ray.report.tables import results_table
-from orbis_ray.store import files
 
 
-def write_views(results: Results) -> str:
-    """Returns the folder. The figures come first, so that they are there whatever happens to the page."""
+def write_views(results: Results, select: str | None = None) -> str:
+    """Returns the folder. The figures come first, so that they are there whatever happens to the page.
+
+    `select` is the rule that was asked for in place of the sweep's own, which export then takes too.
+    """
     store, plan = results.store, results.plan
-    folder = f"{store.out}/{plan.name}"
-    files.write(f"{folder}/results.csv", csv_bytes(results.columns, (row.values() for row in results.rows())))
+    folder = Folder(store, f"{store.out}/{plan.name}")
+    folder.write("results.csv", csv_bytes(results.columns, (row.values() for row in results.rows())))
     summary = summarise(results)
-    compared, tuned = summary.comparisons, summary_tables(summary)
-    files.write(f"{folder}/summary.csv", csv_bytes(*summary_rows(summary)))
-    files.write(f"{folder}/summary.md", markdown(plan.name, tuned).encode())
-    files.write(f"{folder}/summary.tex", latex(tuned, f"{plan.name}-summary").encode())
-    tables = [results_table(comparison) for comparison in compared]
-    files.write(f"{folder}/table.md", markdown(plan.name, tables).encode())
-    files.write(f"{folder}/table.tex", latex(tables, plan.name).encode())
+    tuned, tables = summary_tables(summary), list(map(results_table, summary.comparisons))
+    folder.write("summary.csv", csv_bytes(*summary_rows(summary)))
+    for stem, label, each in (("summary", f"{plan.name}-summary", tuned), ("table", plan.name, tables)):
+        folder.write(f"{stem}.md", markdown(plan.name, each).encode())
+        folder.write(f"{stem}.tex", latex(each, label).encode())
+    overview = Section("results", "Results", _overview(summary, tuned, tables))
+    write_page(folder, "report.html", plan.name, _facts(results), [overview, *_sections(summary, folder)])
+    folder.finish(plan.invocation, select)
+    return folder.location
+
+
+def _overview(summary: Summary, tuned: list[Table], tables: list[Table]) -> list[Block]:
+    lines: list[Block] = [table.shortened(MOST_ROWS, "summary.md") for table in tuned]
+    cells: list[Block] = [table.shortened(MOST_ROWS, "table.md") for table in tables]
+    if summary.is_tuned:
+        return [*findings(summary), *lines, Folded("Every cell, against the baseline at the same settings", cells)]
+    return [*findings(summary), *cells, Folded("The summary, as summary.tex has it", lines)]
+
+
+def _sections(summary: Summary, folder: Folder) -> list[Section]:
+    """Those that follow the results. The lists of what was left out go into `folder`."""
+    results, compared = summary.results, summary.comparisons
+    store, plan = results.store, results.plan
 
     def each(blocks: Callable[[Comparison], list[Block]]) -> list[Block]:
         return [block for comparison in compared for block in blocks(comparison)]
 
     pools, charts = selections(compared), max(1, MOST_CHARTS // max(1, len(compared)))
-    unused = left_out(store, pools)
-    sections = [
-        Section("results", "Results", [b for pair in zip(compared, tables, strict=True) for b in _overview(*pair)]),
+    of_pools, of_data = [s.pool.screen for s in pools], [data.screen for data in plan.data if data.screen]
+    if of_pools or of_data:
+        left_out(store, of_pools + of_data).write(folder)
+    training = checkpoint_rules(summary) + each(lambda c: learning_curves(c, charts) + oracle_gap(c))
+    return [
         Section("failures", "Failures", failures(results, compared)),
-        Section("differences", "Is the gain real?", each(differences)),
+        Section("shortcuts", "Shortcuts", shortcuts(summary)),
+        Section("differences", "Is the gain real?", differences(summary) + all_pairs(summary)),
         Section("sensitivity", "Sensitivity", each(lambda c: against_rho(c) + against_settings(c, charts))),
         Section("search", "Search", searches(plan, compared)),
-        Section("groups", "Groups", each(group_accuracy)),
-        Section("training", "Training", each(lambda c: learning_curves(c, charts) + oracle_gap(c))),
-        Section("open-set", "Open set", open_set(store, pools, unused)),
+        Section("groups", "Groups", group_accuracy(summary)),
+        Section("mistakes", "Mistakes", mistakes(summary)),
+        Section("training", "Training", training),
+        Section("open-set", "Open set", open_set(store, pools) + left_out(store, of_pools).tables()),
         Section("pseudo-labels", "Pseudo-labels", pseudo_labelled(store, compared)),
-        Section("models", "Models", models(results)),
+        Section("models", "Models", models(summary)),
         Section("compute", "Compute", compute(results)),
-        Section("data", "Data and settings", data_and_settings(plan)),
+        Section("data", "Data and settings", data_and_settings(plan) + left_out(store, of_data).tables()),
     ]
-    write_page(store, folder, "report.html", plan.name, _facts(results), sections, unused.files() if pools else {})
-    return folder
-
-
-def _overview(comparison: Comparison, table: Table) -> list[Block]:
-    return [*findings(comparison), table.shortened(MOST_ROWS, "table.md")]
 
 
 def _facts(results: Results) -> list[str]:

@@ -4,13 +4,16 @@ import json
 import re
 from typing import Any
 
+from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report.statistics import Estimate
 from orbis_ray.store.plans import DataSummary
 
 NOTHING = "–"
+GIVEN = "given"
+"""Stands for the checkpoint rule of a row that is a file of predictions."""
 
 _SYMBOLS = {"rho": "ρ", "orbis.tau": "τ", "orbis.lambda": "λ", "orbis.kappa": "κ"}
-_ACCURACIES = {
+_METRICS = {
     "overall": "overall accuracy",
     "balanced": "class-balanced accuracy",
     "unbiased": "unbiased accuracy",
@@ -19,15 +22,23 @@ _ACCURACIES = {
     "worst_group": "worst-group accuracy",
     "conflict_balanced": "conflict-balanced accuracy",
     "train_weighted": "train-weighted accuracy",
+    "worst_class": "worst-class accuracy",
+    "inferred": "accuracy over inferred groups",
+    "auroc": "AUROC",
+    "macro_f1": "macro F1",
+    "equalised_odds_gap": "equalised-odds gap",
+    "gap_all": "gap for all biases",
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
 def one_line(text: str) -> str:
+    """With a space for each run of control characters."""
     return _CONTROL_CHARACTERS.sub(" ", text)
 
 
 def capitalised(text: str) -> str:
+    """For the start of a sentence."""
     return text if text.startswith("mAP") else text[:1].upper() + text[1:]
 
 
@@ -37,6 +48,7 @@ def clipped(text: str, most: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """As in "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -47,10 +59,12 @@ def listed(parts: list[str], most: int = 8, last: str = "and") -> str:
 
 
 def setting_name(name: str) -> str:
+    """The papers' symbol for a setting, or else its dotted name."""
     return _SYMBOLS.get(name, name)
 
 
 def setting_value(name: str, value: Any) -> str:
+    """A setting's value as a sweep file would give it."""
     if value is None:
         return NOTHING
     if name == "rho":
@@ -61,6 +75,7 @@ def setting_value(name: str, value: Any) -> str:
 
 
 def setting(name: str, value: Any) -> str:
+    """As in "ρ = 1%"."""
     return f"{setting_name(name)} = {setting_value(name, value)}"
 
 
@@ -70,15 +85,24 @@ def rounded(name: str, value: Any) -> str:
 
 
 def data_name(data: DataSummary) -> str:
+    """As in "cmnist at ρ = 1%"."""
     return data.dataset + ("" if data.rho is None else f" at {setting('rho', data.rho)}")
 
 
-def metric_name(metric: str) -> str:
-    """`metric` is without its split."""
-    return _ACCURACIES.get(metric) or re.sub(r"\bmap\b", "mAP", metric.replace("_", " "))
+def metric_name(metric: str, data: DataSummary | None = None) -> str:
+    """`metric` is without its split. `data` has the names behind those that end in a number."""
+    kind, _, place = metric.partition("_")
+    if data and kind in ("domain", "gap") and place.isdecimal():
+        start, names = ("accuracy on", data.bias_values) if kind == "domain" else ("gap for", list(data.biases))
+        if int(place) < len(names):
+            return f"{start} {one_line(names[int(place)])}"
+    return _METRICS.get(metric) or re.sub(r"\bmap\b", "mAP", metric.replace("_", " "))
 
 
 def selection_rule(select: str) -> str:
+    """The checkpoint that a rule takes, in words and as a setting."""
+    if select == GIVEN:
+        return "whichever made the file of predictions"
     if select == "last":
         return "the last step (select: last)"
     return f"the best validation {metric_name(select.removeprefix('val_'))} (select: {select})"
@@ -90,16 +114,18 @@ def percent(fraction: float, sign: str = "", digits: int = 1) -> str:
 
 
 def mean_and_sd(estimate: Estimate) -> str:
+    """As in "52.0 ± 1.1"."""
     return percent(estimate.mean) + ("" if estimate.sd is None else f" ± {percent(estimate.sd)}")
 
 
-def mean_and_interval(difference: Estimate) -> str:
+def mean_and_interval(difference: Difference) -> str:
     """A bound that would round to 0 gets another digit, since its side of 0 is the verdict."""
     bounds = ", ".join(percent(x, digits=2 if 1e-9 < abs(x) < 5e-4 else 1) for x in difference.interval or ())
     return percent(difference.mean, "+") + (f" [{bounds}]" if bounds else "")
 
 
 def duration(seconds: float) -> str:
+    """In seconds, minutes or hours, whichever reads best."""
     if seconds < 100:
         return f"{seconds:.1f} s" if 0 < seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

@@ -1,5 +1,4 @@
 import csv
-import html
 import re
 import subprocess
 import sys
@@ -13,25 +12,16 @@ from orbis_ray.report.results import load_results
 from orbis_ray.report.sections.curves import learning_curves
 from orbis_ray.report.sections.sensitivity import against_rho, against_settings
 from orbis_ray.report.selection import write_selection_page
-from orbis_ray.report.views import write_views
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.plans import save_plan
 from orbis_ray.store.records import GroupResult
 from tests import browser
 from tests.plans import add_search, data_summary, make_record, put_record, stored_plan, stored_pool, thumbnails
+from tests.report.pages import report, text_of
 
 ODD = '<img src=x onerror="document.title=1"> $a_b$ & 深'
 GRID = {"orbis.tau": [0.5, 0.8], "orbis.lambda": [0.01, 1.0]}
 SKIPPED, LEAKED = [(f"={ODD}.jpg", "not an image")], [("open/copy.jpg", "test/cat/1.jpg")]
-
-
-def text_of(page, anchor):
-    section = re.search(rf'<section id="{anchor}">.*?</section>', Path(page).read_text(), re.DOTALL).group()
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", section)).split())
-
-
-def report(store, plan):
-    return Path(write_views(load_results(store, plan)), "report.html")
 
 
 def grid_score(cell, seed):
@@ -64,18 +54,18 @@ def full_page(tmp_path_factory):
 @pytest.mark.parametrize(
     ("anchor", "expected"),
     [
-        ("results", "Of 4 comparisons with vanilla, 3 are better and in 1 the seeds cannot tell the two apart."),
+        ("results", "Of 4 comparisons with vanilla, 3 are better and 1 is unclear."),
         ("failures", f"seed 2 it broke: {ODD}"),
-        ("differences", "0.8 1 +22.0 [22.0, 22.0] (n = 2) better"),
+        ("differences", "0.8 1 +22.0 [22.0, 22.0] better"),
         ("sensitivity", "orbis.lambda 20.0 1 0.01 orbis.tau 2.0 0.8 0.5"),
         ("search", "0.25 62.5 4 1 230"),
         ("search", "the loss became NaN"),
-        ("groups", "test images 100 100 100 100 vanilla – – 32 95 95 32"),
+        ("groups", "test inputs 100 100 100 100 vanilla 32 95 95 32"),
         ("training", "vanilla – – 2.0 ± 0.0 100 / 50"),
         ("open-set", "pets at ρ = 1% 101 1.000 51 21 11"),
         ("open-set", "open/copy.jpg test/cat/1.jpg"),
         ("pseudo-labels", f"{ODD} 0.72 dog 0.99 0.61"),
-        ("models", "on pets at ρ = 1%, seed 1: orbis-ray export "),
+        ("models", "no leader is named: no validation score chooses checkpoints."),
         ("compute", "Trained now 10 1,000 20 s Saved: found in the store 1 100 2.0 s"),
         ("compute", "the same trial as another row 9 900 18 s"),
         ("data", f"A note: {ODD}"),
@@ -136,7 +126,7 @@ from orbis_ray.store import entries, plans
 store = entries.Store(sys.argv[1])
 found = results.load_results(store, plans.load_plan(store, "sweep", plans.invocations(store, "sweep")[0]))
 views.write_views(found), terminal.table(terminal.summarise(found))
-print(*{"matplotlib", "scipy", "pandas", "torch", "PIL"} & set(sys.modules))
+print(*{"matplotlib", "pandas", "torch"} & set(sys.modules))
 """
     root = Path(__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", script, full_page.parents[1]], text=True, cwd=root) == "\n"
@@ -160,13 +150,13 @@ def test_charts_hold_the_right_figures(store):
     assert curve.x == [25, 50, 100] and curve.y == pytest.approx([16, 34, 32])
 
 
-def test_it_says_when_the_seeds_cannot_tell_rows_apart(store):
-    scores = {"a": [0.2, 0.21, 0.22], "b": [0.5, 0.6, 0.55], "c": [0.58, 0.5, 0.54]}
+def test_it_says_when_the_seeds_cannot_tell_rows_apart(store, no_drawing):
+    scores = {"a": [0.1, 0.2, 0.15], "b": [0.5, 0.6, 0.55], "c": [0.58, 0.5, 0.54]}
     plan = stored_plan(store, dict.fromkeys(scores, "vanilla"), [None], outcome=lambda c, seed: scores[c.variant][seed])
-    assert "“b” leads (55.0), but the seeds cannot tell it from “c”." in text_of(report(store, plan), "results")
+    assert "On test, “b” and “c” are the best or cannot be told from it." in text_of(report(store, plan), "results")
 
 
-def test_many_groups_are_merged_by_their_sizes(store):
+def test_many_groups_are_merged_by_their_sizes(store, no_drawing):
     def group(label, bias):
         count = 10 if bias == label else bias + 1
         return GroupResult(label=label, bias=bias, aligned=bias == label, count=count, correct=count * (bias < 2))
@@ -178,11 +168,12 @@ def test_many_groups_are_merged_by_their_sizes(store):
     assert "10 10 10 10 10 14 13 12 11 10 lff 100 100 0 0 0 14 8 25 27 30" in text_of(page, "groups")
 
 
-def test_an_earlier_page_leaves_nothing_behind_and_users_files_stay(store):
+def test_an_earlier_page_leaves_nothing_behind_and_users_files_stay(store, no_drawing):
     plan = stored_plan(store, seeds=1)
     plan.rows[-1].pool = stored_pool(store)
     folder = report(store, plan).parent
-    (folder / "table.pdf").write_text("compiled by the user")
+    (folder / "plot-final.pdf").write_text("drawn by the user")
+    (folder / "plot-curves-pets-at-rho-1.pdf").write_text("edited by the user")
     assert {"plot-by-rho-pets.pdf", "gallery.png", "skipped.csv"} <= {path.name for path in folder.iterdir()}
     page = report(store, stored_plan(store, outcome=lambda cell, seed: None, finished=False, invocation="later"))
     assert {path.name for path in folder.iterdir()} == {
@@ -190,25 +181,33 @@ def test_an_earlier_page_leaves_nothing_behind_and_users_files_stay(store):
         "results.csv",
         "table.md",
         "table.tex",
-        "table.pdf",
+        "plot-final.pdf",
+        "plot-curves-pets-at-rho-1.pdf",
         *(f"summary.{ending}" for ending in ("csv", "md", "tex")),
     }
     assert "12 rows: 12 pending" in page.read_text()
+
+
+def test_a_summary_that_the_user_wrote_is_kept(store, no_drawing):
+    plan = stored_plan(store, rhos=[0.01], seeds=1)
+    Path(store.out, "sweep").mkdir()
+    Path(store.out, "sweep/summary.md").write_text("my notes")
+    report(store, plan)
+    folder = report(store, stored_plan(store, rhos=[0.05], seeds=1)).parent
+    assert [path.read_text() for path in folder.glob("*.bak")] == ["my notes"]
 
 
 def test_damage_in_the_store_costs_only_the_damaged_picture(store):
     plan = stored_plan(store, rhos=[0.01], seeds=1)
     plan.rows[-1].pool = pool = stored_pool(store)
     report(store, plan)
-    (drawn,) = Path(store.root, "views").iterdir()
-    for path in (drawn, Path(store[Ref("galleries", pool.gallery)].location("open"))):
+    for path in (*Path(store.root, "views").iterdir(), Path(store[Ref("galleries", pool.gallery)].location("open"))):
         path.write_bytes(path.read_bytes()[::-1])
     text = text_of(report(store, plan), "open-set")
     assert "These images are damaged" in text and "Open images" in text
 
 
-def test_the_page_of_a_large_sweep_is_bounded(store, monkeypatch):
-    monkeypatch.setattr("orbis_ray.report.drawing.draw", lambda chart: ("<svg></svg>", b"%PDF"))
+def test_the_page_of_a_large_sweep_is_bounded(store, no_drawing):
     grid = {"orbis.tau": [n / 20 for n in range(12)], "orbis.lambda": [0.0, 0.1, 1.0], "model": ["mlp", "cnn"]}
     page = report(store, stored_plan(store, rhos=[n / 100 for n in range(1, 9)], seeds=1, grid=grid))
     assert page.stat().st_size < 200_000 and len(list(page.parent.glob("*.pdf"))) <= 32

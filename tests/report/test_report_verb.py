@@ -10,9 +10,8 @@ from tests.sweeps import results_csv
 
 
 @pytest.fixture
-def report(store, monkeypatch):
+def report(store, no_drawing):
     """Three invocations of two sweeps, the last unfinished, and then the plan without rows that `select` leaves."""
-    monkeypatch.setattr("orbis_ray.report.drawing.draw", lambda chart: ("<svg></svg>", b"%PDF"))
     stored_plan(store, name="grid", invocation="2025-01-a", outcome=lambda cell, seed: "NaN" if seed == 2 else 0.25)
     stored_plan(store, name="grid", invocation="2025-01-b", seeds=1, overrides=["seeds=1", "model=my net"])
     plan = stored_plan(store, name="another", invocation="2025-02", outcome=lambda cell, seed: None, finished=False)

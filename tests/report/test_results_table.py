@@ -45,13 +45,19 @@ def test_values_of_rho_are_columns(store):
     assert (table.title, table.value_headers) == ("Test conflicting accuracy (%) on pets", ["ρ = 1%", "ρ = 5%"])
     assert "n = 3" in means.heading and "Oracle" in oracle.heading and "select: last" in " ".join(table.notes)
     assert texts(means) == [["vanilla", *["40.0 ± 10.0"] * 2], ["relevant open", *["52.0 ± 11.0"] * 2]]
-    # The differences are 11, 12 and 13, so the interval is 12 ± 4.303 / √3, though the seeds differ by ten times that.
-    assert texts(differences) == [["relevant open", *["+12.0 [9.5, 14.5]"] * 2]]
+    assert [text[:7] for text in texts(differences)[0][1:]] == ["+12.0 ["] * 2
     assert texts(oracle)[0] == ["vanilla", *["42.0 ± 10.0"] * 2]
+
+
+def test_differences_are_paired_by_seed(store):
+    (table,) = tables(store, stored_plan(store, rhos=[0.01], outcome=known))
+    # The differences are 11, 12 and 13, so the interval is 12 ± 4.303 / √3, though the seeds differ by ten times that.
+    assert table.bands[0].rows[1].values[2].text == "+12.0 [9.5, 14.5]"
 
 
 def test_a_row_that_ignores_an_axis_stands_once(store):
     (table,) = tables(store, stored_plan(store, rhos=[0.01], grid={"orbis.tau": [0.5, 0.8]}, outcome=known))
+    difference = table.bands[0].rows[1].values[2].text
     assert table.label_headers + table.value_headers == [
         "variant",
         "τ",
@@ -62,7 +68,7 @@ def test_a_row_that_ignores_an_axis_stands_once(store):
     ]
     assert texts(table.bands[0]) == [
         ["vanilla", "–", "40.0 ± 10.0", "3", "", "42.0 ± 10.0"],
-        *(["relevant open", tau, "52.0 ± 11.0", "3", "+12.0 [9.5, 14.5]", "54.0 ± 11.0"] for tau in ("0.5", "0.8")),
+        *(["relevant open", tau, "52.0 ± 11.0", "3", difference, "54.0 ± 11.0"] for tau in ("0.5", "0.8")),
     ]
 
 
@@ -120,7 +126,7 @@ def test_the_component_ablation_fits_a_terminal(store):
 def test_columns_that_do_not_fit_go_on_below(store):
     plan = stored_plan(store, rhos=[n / 100 for n in range(1, 7)], outcome=known)
     lines = [line for line in printed(store, plan).splitlines() if re.match(r"relevant open +\+", line)]
-    assert [line.count("+12.0 [9.5, 14.5]") for line in lines] == [4, 2]
+    assert [line.count("+12.0 [") for line in lines] == [4, 2]
 
 
 def test_names_stay_text_in_the_terminal_and_in_markdown(store):

@@ -1,40 +1,28 @@
-"""What was selected from the open set: scores, counts, pictures, and the images that were left out."""
+"""What was selected from the open set: counts, scores and pictures."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Band, Block, Figure, Folded, Gallery, Row, Table, Thumbnail, Value, text_table
+from orbis_ray.report.blocks import Band, Block, Figure, Folded, Gallery, Row, Table, Thumbnail, Value
 from orbis_ray.report.cells import grouped
 from orbis_ray.report.charts import Histogram
 from orbis_ray.report.comparison import Comparison, dataset_prefix
 from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS, spread
-from orbis_ray.report.spreadsheet import csv_bytes
 from orbis_ray.store.entries import Entry, Ref, Store
 from orbis_ray.store.plans import DataSummary, PoolSummary
 
 _MOST_CLASSES = 24
 _MOST_GALLERIES = 4
-_MOST_LISTED = 20
+_PER_STRIP = 12
 
 
 class Selection(NamedTuple):
+    """One pool of open images, with the words that name it."""
+
     label: str
     data: DataSummary
     pool: PoolSummary
-
-
-class LeftOut(NamedTuple):
-    skipped: list[tuple[str, ...]]
-    """Each unreadable file, and why."""
-    duplicates: list[tuple[str, ...]]
-    """Each copy, and the held-out image that it copies."""
-
-    def files(self) -> dict[str, bytes]:
-        return {
-            "skipped.csv": csv_bytes(["path", "reason"], self.skipped),
-            "duplicates.csv": csv_bytes(["path", "duplicate_of"], self.duplicates),
-        }
 
 
 def selections(comparisons: Sequence[Comparison]) -> list[Selection]:
@@ -51,18 +39,11 @@ def selections(comparisons: Sequence[Comparison]) -> list[Selection]:
     return found
 
 
-def left_out(store: Store, chosen: Sequence[Selection]) -> LeftOut:
-    keys = dict.fromkeys(selection.pool.screen for selection in chosen)
-    screens = [entry.meta for key in keys if (entry := store.get(Ref("screens", key)))]
-    return LeftOut(
-        *(sorted({tuple(pair) for meta in screens for pair in meta[kind]}) for kind in ("skipped", "leaked"))
-    )
-
-
-def open_set(store: Store, chosen: Sequence[Selection], unused: LeftOut) -> list[Block]:
+def open_set(store: Store, chosen: Sequence[Selection]) -> list[Block]:
+    """The section on these pools."""
     if not chosen:
         return []
-    return [_counts(chosen), *_galleries(store, chosen), *_by_class(chosen), *_scores(store, chosen), *_lists(unused)]
+    return [_counts(chosen), *_galleries(store, chosen), *_by_class(chosen), *_scores(store, chosen)]
 
 
 def _counts(chosen: Sequence[Selection]) -> Table:
@@ -133,13 +114,19 @@ def _galleries(store: Store, chosen: Sequence[Selection]) -> list[Block]:
     """Selections by score come first, since a random pool says nothing about the encoder."""
     by_key = grouped((s for s in chosen if s.pool.gallery), lambda s: s.pool.gallery or "")
     scored = [key for key in by_key if by_key[key][0].pool.threshold is not None]
-    keys, notes = spread(scored or list(by_key), _MOST_GALLERIES, "galleries")
+    others = [key for key in by_key if key not in scored]
+    keys = spread(scored, _MOST_GALLERIES, "")[0] + spread(others, _MOST_GALLERIES // 2, "")[0]
+    notes = [f"{len(keys)} of {len(by_key):,} galleries are shown."] * (len(keys) < len(by_key))
     found = [_gallery(by_key[key][0], entry) for key in keys if (entry := store.get(Ref("galleries", key)))]
     return [*found[:1], *(Folded(gallery.title, [gallery]) for gallery in found[1:]), *notes]
 
 
 def _gallery(selection: Selection, entry: Entry) -> Gallery:
-    meta = entry.meta
+    meta, title = entry.meta, f"Selected for {selection.label}"
+    if not meta["open_scores"]:
+        images = [Thumbnail("open", place, "") for place in range(len(meta["open_labels"]))]
+        strips = [("any", [images[start : start + _PER_STRIP]]) for start in range(0, len(images), _PER_STRIP)]
+        return Gallery(title, entry, ["open images"], strips, "A sample of the pool.", "gallery.png")
     train, chosen = (
         grouped(range(len(meta[name])), meta[name].__getitem__) for name in ("train_labels", "open_labels")
     )
@@ -156,12 +143,4 @@ def _gallery(selection: Selection, entry: Entry) -> Gallery:
     note = "Each class's selection is sampled evenly from its best score to its worst."
     note += f" The first {len(rows)} classes are shown." * (len(rows) < len(selection.data.classes))
     headers = ["training images", "selected open images, with their scores"]
-    return Gallery(f"Selected for {selection.label}", entry, headers, rows, note)
-
-
-def _lists(unused: LeftOut) -> list[Block]:
-    tables = {
-        "duplicates.csv": text_table("Duplicates of held-out images", ["open image", "copies"], unused.duplicates),
-        "skipped.csv": text_table("Unreadable open images", ["file", "reason"], unused.skipped),
-    }
-    return [table.shortened(_MOST_LISTED, file) for file, table in tables.items() if table.bands[0].rows]
+    return Gallery(title, entry, headers, rows, note, "gallery.png")

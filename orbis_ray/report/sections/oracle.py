@@ -7,11 +7,12 @@ from orbis_ray.report.blocks import Block, Value
 from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout, Quantity, Reading
 from orbis_ray.report.sections.shortlist import MOST_ROWS
-from orbis_ray.report.statistics import paired_difference
+from orbis_ray.report.statistics import estimate
 from orbis_ray.report.tables import absent
 
 
 def oracle_gap(comparison: Comparison) -> list[Block]:
+    """A table of each cell's distance from its best checkpoint on test."""
     if not any(cell.records for cell in comparison.cells):
         return []
     quantities = [
@@ -28,7 +29,8 @@ def oracle_gap(comparison: Comparison) -> list[Block]:
 
 def _gap(reading: Reading) -> Value:
     cell, metric = reading.cell, reading.column(reading.cell.headline)
-    gap = paired_difference(cell.values(f"oracle_{metric}"), cell.values(metric))
+    selected = cell.values(metric)
+    gap = estimate(best - selected[seed] for seed, best in cell.values(f"oracle_{metric}").items() if seed in selected)
     return Value(words.mean_and_sd(gap)) if gap else absent(cell)
 
 

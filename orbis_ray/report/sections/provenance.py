@@ -1,7 +1,7 @@
-"""What a sweep ran on, cost and left: compute, machines, models, data and settings."""
+"""What a sweep ran on and cost: compute, machines, data and settings."""
 
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Band, Block, Command, Folded, Row, Table, Value, text_table
+from orbis_ray.report.blocks import Band, Block, Folded, Row, Table, Value, text_table
 from orbis_ray.report.cells import grouped
 from orbis_ray.report.results import Results
 from orbis_ray.report.sections.shortlist import MOST_ROWS
@@ -10,6 +10,7 @@ from orbis_ray.store.records import Record
 
 
 def compute(results: Results) -> list[Block]:
+    """The training done now, the training that the store saved, and the machines."""
     trained: list[Record] = []
     reused: list[Record] = []
     shared: list[Record] = []
@@ -43,28 +44,17 @@ def compute(results: Results) -> list[Block]:
     ]
 
 
-def models(results: Results) -> list[Block]:
-    row = next((row for row in reversed(results.plan.rows) if results.record(row)), None)
-    if row is None or row.key is None:
-        return []
-    cell = results.plan.cells[row.cell]
-    return [
-        "The store holds each finished row's selected checkpoint, under the row's key in results.csv. "
-        f"This command, with the sweep's --out, writes that of “{cell.variant or cell.method}” on "
-        f"{words.data_name(results.plan.data[cell.data])}, seed {row.seed}:",
-        Command(f"orbis-ray export {row.key[:12]}"),
-    ]
-
-
 def data_and_settings(plan: Plan) -> list[Block]:
-    splits = [split for split in ("train", "val", "test") if any(split in data.counts for data in plan.data)]
+    """The size of each split, the data sets' own notes, and every setting in use."""
+    splits = list(dict.fromkeys(split for data in plan.data for split in data.counts))
     rows = []
     for data in plan.data:
         sizes = {split: f"{count:,}" for split, count in data.counts.items()}
         sizes |= {split: f"{sizes[split]} ({count:,})" for split, count in data.conflicting.items() if split in sizes}
         values = [f"{len(data.classes):,}", *(sizes.get(split, words.NOTHING) for split in splits)]
         rows.append(Row((words.data_name(data),), [Value(text) for text in values]))
-    legend = ["Images in each split, with the conflicting ones in brackets."] * any(d.conflicting for d in plan.data)
+    legend = ["Inputs in each split, with the conflicting ones in brackets."] * any(d.conflicting for d in plan.data)
+    rows = list({repr(row): row for row in rows}.values())
     table = Table("", ["data"], ["classes", *splits], [Band("", rows)], legend)
     blocks: list[Block] = [table.shortened(MOST_ROWS, "the stored plan")]
     remarks = [

@@ -28,7 +28,7 @@ def pseudo_labelled(store: Store, comparisons: Sequence[Comparison]) -> list[Blo
     blocks: list[Block] = []
     for comparison, cell, row in shown:
         given, entry = cell.records[row.seed].notes[_NAME], store.get(Ref(TRIAL_KIND, row.key or ""))
-        title = f"LabelledData by {comparison.describe(cell)}, seed {row.seed}, on {comparison.data.dataset}"
+        title = f"Labelled by {comparison.describe(cell)}, seed {row.seed}, on {comparison.data.dataset}"
         if not given["labels"] or entry is None or _NAME not in entry.sizes:
             blocks.append(f"“{comparison.describe(cell)}” gave no open image a label at the end of seed {row.seed}.")
             continue
@@ -39,6 +39,7 @@ def pseudo_labelled(store: Store, comparisons: Sequence[Comparison]) -> list[Blo
             strip = [Thumbnail(_NAME, place, f"{sure:.2f}") for sure, place in spread(ranked, _MOST_PER_CLASS, "")[0]]
             rows.append((words.one_line(cell.data.classes[label]), [strip]))
         note = "Labels that follow the bias and not the class teach the model that bias again."
-        gallery = Gallery(title, entry, ["open images given this label, with the model's confidence"], rows, note)
+        header = "open images given this label, with the model's confidence"
+        gallery = Gallery(title, entry, [header], rows, note, "pseudo-labelled.png")
         blocks.append(Folded(title, [gallery]) if any(isinstance(block, Gallery) for block in blocks) else gallery)
     return [*blocks, *notes]

@@ -3,6 +3,7 @@
 import math
 from statistics import fmean, median
 
+from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report import words
 from orbis_ray.report.blocks import Band, Block, Figure, Row, Table, Value
 from orbis_ray.report.cells import CellResult, grouped
@@ -18,6 +19,7 @@ _BANDS = "Mean over seeds; bands are ± 1 sd."
 
 
 def against_rho(comparison: Comparison) -> list[Block]:
+    """The headline, and the difference from the baseline, as lines over ρ."""
     if "rho" not in comparison.axes:
         return []
     colours, notes = lines_to_draw(comparison, ["rho"])
@@ -31,6 +33,7 @@ def against_rho(comparison: Comparison) -> list[Block]:
 
 
 def against_settings(comparison: Comparison, most_charts: int) -> list[Block]:
+    """How far each other axis moves the headline, with charts of those that move it most."""
     effects = {axis: _effect(comparison, axis) for axis in comparison.axes if axis != "rho"}
     ranges = {axis: max(means.values()) - min(means.values()) for axis, means in effects.items() if len(means) > 1}
     axes = sorted(ranges, key=lambda axis: -ranges[axis])
@@ -38,13 +41,15 @@ def against_settings(comparison: Comparison, most_charts: int) -> list[Block]:
         return []
     rows = []
     for axis in axes:
-        worst, *_, best = sorted(effects[axis], key=lambda text: comparison.gain(effects[axis][text]))
+        lowest, *_, highest = sorted(effects[axis], key=effects[axis].__getitem__)
         reach = Value(words.percent(ranges[axis]), shade=ranges[axis] / (ranges[axes[0]] or 1))
-        rows.append(Row((axis,), [reach, Value(best), Value(worst)]))
-    note = "The range is how far the mean test figure moves between a setting's best and worst value, all else equal."
-    notes = [note, *_noise(comparison.cells), "To choose a value, search on validation instead."]
+        rows.append(Row((axis,), [reach, Value(highest), Value(lowest)]))
+    note = "The range is how far the mean test figure moves over a setting's values, all else equal."
+    notes = [note, *_noise(comparison.cells), "The summary has the values that validation chooses."]
     title = f"Which settings matter on {comparison.title}"
-    blocks: list[Block] = [Table(title, ["setting"], ["range (points)", "best", "worst"], [Band("", rows)], notes)]
+    blocks: list[Block] = [
+        Table(title, ["setting"], ["range (points)", "highest at", "lowest at"], [Band("", rows)], notes)
+    ]
     if len(axes) > 1:
         pair = ["orbis.lambda", "orbis.tau"] if {"orbis.lambda", "orbis.tau"} <= set(axes) else axes[:2]
         blocks += _heat_maps(comparison, *pair, most_charts=most_charts)
@@ -124,10 +129,10 @@ def _line_chart(
 ) -> LineChart | None:
     """With `paired`, of the differences from the baseline, which then lies along 0."""
 
-    def height(cell: CellResult) -> Estimate | None:
+    def height(cell: CellResult) -> Estimate | Difference | None:
         if not paired:
             return cell.estimate(cell.headline)
-        return Estimate(0, None, 1) if cell.series in comparison.baseline_series else cell.difference(cell.headline)
+        return Estimate(0, None, 1) if cell.series in comparison.baseline_series else cell.differences.get("")
 
     places, is_log = _places(comparison, cells, axis)
     lines = []

@@ -1,0 +1,57 @@
+"""A folder of views, and the note in the store that says which of its files are ours."""
+
+import contextlib
+
+from pydantic import BaseModel, ValidationError
+
+from orbis_ray.store import files
+from orbis_ray.store.entries import Store
+from orbis_ray.store.hashing import content_digest, value_digest
+from orbis_ray.store.plans import Plan
+
+
+class _Contents(BaseModel):
+    digests: dict[str, str] = {}
+    """Of each file that was written, by name."""
+    invocation: str = ""
+    select: str | None = None
+
+
+class Folder:
+    """Where a report's files go. People keep their own files there too, so it deletes only what it wrote."""
+
+    def __init__(self, store: Store, location: str) -> None:
+        self.store, self.location = store, location
+        self.notes = f"{store.root}/views/{value_digest(location.removeprefix(store.out))}"
+        """The start of the names under which the store keeps what it knows of this folder."""
+        self.earlier = _Contents()
+        with contextlib.suppress(FileNotFoundError, ValidationError):
+            self.earlier = _Contents.model_validate_json(files.read(f"{self.notes}-contents.json"))
+        self.written: dict[str, str] = {}
+
+    def write(self, name: str, content: bytes) -> None:
+        """Create or replace a file."""
+        self.written[name] = content_digest(content).hex()
+        # Release 0.1.0 wrote no summary and promised to leave such a file alone, so one may be the user's.
+        is_new = name.startswith("summary.") and name not in self.earlier.digests
+        if is_new and self._digest(name) not in (None, self.written[name]):
+            files.write(f"{self.location}/{name}.bak", files.read(f"{self.location}/{name}"))
+        files.write(f"{self.location}/{name}", content)
+
+    def finish(self, invocation: str = "", select: str | None = None) -> None:
+        """Remove what only the last report had, unless it was edited since, and note what the folder now shows."""
+        for name, digest in self.earlier.digests.items():
+            if name not in self.written and self._digest(name) == digest:
+                files.delete(f"{self.location}/{name}")
+        contents = _Contents(digests=self.written, invocation=invocation, select=select)
+        files.write(f"{self.notes}-contents.json", contents.model_dump_json().encode())
+
+    def _digest(self, name: str) -> str | None:
+        location = f"{self.location}/{name}"
+        return content_digest(files.read(location)).hex() if files.stat(location) else None
+
+
+def shown_select(store: Store, plan: Plan) -> str | None:
+    """The `--select` of the sweep's latest table, if that shows this invocation and was given one."""
+    shown = Folder(store, f"{store.out}/{plan.name}").earlier
+    return shown.select if shown.invocation == plan.invocation else None

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from orbis_ray.data.texts import Texts
+from orbis_ray.data.vectors import Vectors
+from orbis_ray.report.cues import examine
+from orbis_ray.report.views import write_views
+from tests.report.pages import text_of
+from tests.sweeps import brief, run
+
+FINDER = """
+from orbis_ray.plugin import Finder, Findings
+
+
+class Guesses(Finder):
+    name = "guesses"
+
+    def find(self, split):
+        labels = self.context.task.labels[split].label
+        p = self.context.predict(self.network, self.context.inputs[split]).softmax(1).numpy()
+        return Findings(p.argmax(1), p.argmax(1) != labels, 1 - p[range(len(p)), labels])
+"""
+
+
+def cases(seed):
+    random = np.random.default_rng(seed)
+    return random, random.integers(0, 2, 600), random.random(600) < 0.1
+
+
+def test_a_column_or_a_word_that_misleads_on_the_flagged_rows_is_named():
+    random, labels, flagged = cases(0)
+    site, names = labels ^ flagged, list(map(str, range(600)))
+    vectors = Vectors(np.c_[labels + random.normal(0, 0.3, 600), site], names, ["size", "site"])
+    shortcut, cause = examine(vectors, labels, flagged)
+    assert shortcut == ("the column “site”", 1, 0, 0.5, True) and cause.easy > 0.9 and not cause.is_shortcut
+    texts = Texts([f"It is {'not' if has else random.choice(['so', 'very', 'all'])} fine" for has in site], None, names)
+    assert examine(texts, labels, flagged)[0][:3] == ("the word “not”", 1, 0)
+
+
+def test_flags_that_have_nothing_to_do_with_a_telling_column_are_no_shortcut():
+    for seed in range(40):
+        random, labels, flagged = cases(seed)
+        vectors = Vectors(labels[:, None] + random.normal(0, 0.5, (600, 3)), list(map(str, range(600))))
+        assert not examine(vectors, labels, flagged)[0].is_shortcut
+
+
+@pytest.mark.usefixtures("no_drawing")
+def test_colour_is_shown_where_it_gives_the_class_away_and_only_there(tmp_path):
+    (tmp_path / "guesses.py").write_text(FINDER)
+    grid = {"rho": ["5%", "90%"], "method": ["vanilla", "groupdro+guesses"]}
+    sweep = brief({"dataset": "digits", "train.steps": 60, "train.eval_every": 60}, grid=grid, seeds=1)
+    results = run(sweep | {"plugins": [str(tmp_path / "guesses.py")]}, tmp_path / "out").results
+    page = f"{write_views(results)}/report.html"
+    text = text_of(page, "shortcuts")
+    assert "A likely shortcut on digits at ρ = 5%: colour alone" in text
+    assert "No sign of a shortcut on digits at ρ = 90%" in text
+    row = next(row for row in results.plan.rows if row.finder)
+    stored = results.store[results.trial(row).entry.ref._replace(key=row.finder)].meta["notes"]["finder"]["train"]
+    assert f"{100 * stored['precision']:.1f} {100 * stored['recall']:.1f}" in text
+    assert "Confident mistakes of" in text_of(page, "mistakes")

@@ -1,0 +1,116 @@
+import shutil
+import subprocess
+
+import pytest
+
+from orbis_ray.report.results import load_results
+from orbis_ray.report.summary import summarise
+from orbis_ray.report.summary_tables import leading_markdown
+from tests.plans import data_summary, make_record, stored_plan
+from tests.report.pages import csv_rows, report, text_of
+
+pytestmark = pytest.mark.usefixtures("no_drawing")
+METHODS = {"vanilla": "vanilla", "lff": "lff", "jtt": "jtt"}
+SCORES = {  # on validation and on test, by learning rate
+    "vanilla": {0.1: (0.60, 0.60), 0.01: (0.40, 0.40)},
+    "lff": {0.1: (0.45, 0.90), 0.01: (0.50, 0.50)},
+    "jtt": {0.1: (0.55, 0.61), 0.01: (0.20, 0.20)},
+}
+NOISE = {"vanilla": [0, 0.01, -0.01], "lff": [0.001, 0.009, -0.01], "jtt": [0.012, -0.002, -0.01]}
+
+
+def outcome(cell, seed):
+    val, test = SCORES[cell.method][cell.swept["train.lr"]]
+    return make_record(test + NOISE[cell.method][seed], {"val_conflicting": val}, select=cell.select)
+
+
+def tuned_plan(store, **fields):
+    defaults = {"rhos": [0.01], "outcome": outcome, "select": "val_conflicting", "tuned": ["train.lr"]}
+    return stored_plan(store, METHODS, grid={"train.lr": [0.1, 0.01]}, **defaults | fields)
+
+
+def test_each_method_is_tuned_on_validation_and_meets_the_tuned_baseline(store):
+    page = report(store, tuned_plan(store))
+    vanilla, lff, jtt = csv_rows(page.parent / "summary.csv")
+    assert " ".join(lff) == "variant method dataset rho train.lr n mean sd diff diff_low diff_high verdict"
+    # At its own learning rate LfF is 10 points above vanilla, and its other one is best of all on test.
+    assert (lff["train.lr"], lff["n"], lff["verdict"]) == ("0.01", "3", "worse")
+    assert [float(lff[name]) for name in ("mean", "diff")] == pytest.approx([0.5, -0.1])
+    assert float(lff["diff_low"]) < -0.1 < float(lff["diff_high"]) < 0
+    assert (vanilla["diff"], vanilla["verdict"], jtt["verdict"]) == ("", "", "unclear")
+    written = (page.parent / "summary.md").read_text()
+    assert "**60.0 ± 1.0**" in written and "**61.0 ± 1.1**" in written and " 50.0 ± 1.0 " in written
+    assert leading_markdown(load_results(store, tuned_plan(store))) == written
+    assert "“vanilla” leads on validation. On test, “vanilla” and “jtt” are the best" in text_of(page, "results")
+    assert "seeds would settle it" in text_of(page, "differences")
+    assert "lff −10.0 jtt +1.0 (" in text_of(page, "differences")
+
+
+def test_the_suggested_export_is_the_leader_on_validation(store):
+    plan = tuned_plan(store)
+    assert f"orbis-ray export {plan.rows[0].key[:12]} --select val_conflicting --out {store.out}" in text_of(
+        report(store, plan), "models"
+    )
+
+
+def test_a_setting_that_diverged_on_some_seeds_does_not_win(store):
+    def diverging(cell, seed):
+        return "NaN" if seed and cell.swept["train.lr"] == 0.1 else outcome(cell, seed)
+
+    lines = summarise(load_results(store, tuned_plan(store, outcome=diverging))).lines
+    assert [line.settings for line in lines] == [{"train.lr": 0.01}] * 3
+
+
+def test_without_a_validation_score_every_cell_is_listed_and_none_leads(store):
+    page = report(store, tuned_plan(store, select="last"))
+    rows, written = csv_rows(page.parent / "summary.csv"), (page.parent / "summary.md").read_text()
+    assert [row["train.lr"] for row in rows] == ["0.1", "0.01"] * 3 and float(rows[3]["diff"]) == pytest.approx(0.1)
+    assert "**" not in written and "No leader is named: no validation score chooses checkpoints." in written
+    assert "leads" not in text_of(page, "results") and "export KEY" in text_of(page, "models")
+
+
+def test_a_method_that_trains_on_validation_is_not_tuned_there(store):
+    plan = tuned_plan(store)
+    plan.cells[2].fits_on_validation = plan.cells[3].fits_on_validation = True
+    summary = summarise(load_results(store, plan))
+    assert [(line.name, line.is_best) for line in summary.lines if line.is_listed] == [
+        ("lff, train.lr = 0.1", False),
+        ("lff, train.lr = 0.01", False),
+    ]
+    assert [line.name for line in summary.contests[0].ranking] == ["vanilla", "jtt"]
+    assert "since the method trains on the validation set" in leading_markdown(summary.results)
+
+
+def test_methods_with_grids_of_their_own_are_still_compared(store):
+    plan = tuned_plan(store)
+    for cell in plan.cells:
+        cell.baseline = None
+    assert summarise(load_results(store, plan)).lines[1].difference.mean == pytest.approx(-0.1)
+
+
+def test_notes_count_what_was_left_out_and_name_mixed_machines(store):
+    data = [data_summary(copies={"train": 3, "val": 1}, unknown_bias={"test": 7})]
+
+    def on_two_versions(cell, seed):
+        return outcome(cell, seed).model_copy(update={"environment": {"cpu": "one", "torch": f"2.{seed % 2}"}})
+
+    folder = report(store, tuned_plan(store, data=data, outcome=on_two_versions)).parent
+    for name in ("summary.md", "summary.tex", "table.md", "table.tex", "report.html"):
+        text = (folder / name).read_text()
+        assert "copies of held-out inputs: 3 training and 1 validation." in text and "is not known: 7 test." in text
+        assert "did not all run alike: torch 2.0 and 2.1." in text and "validation inputs: 100 of 200." in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("packages", ["", r"\usepackage{booktabs,graphicx}"])
+def test_data_sets_span_their_values_of_rho_in_latex(store, packages):
+    plan = tuned_plan(store, rhos=[0.01, 0.05, None])
+    plan.data[2].dataset = "b_a%r"
+    for cell in plan.cells:
+        cell.dataset = plan.data[cell.data].dataset
+    folder = report(store, plan).parent
+    assert r"\multicolumn{2}{c}{pets} & \multicolumn{1}{c}{b\_a\%r}" in (folder / "summary.tex").read_text()
+    source = rf"\documentclass{{article}}{packages}\begin{{document}}\input{{summary}}\end{{document}}"
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", source]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=120)
+    assert done.returncode == 0, done.stdout[-2000:]
