@@ -10,6 +10,7 @@ from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.graph.builder import Builder
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
+from orbis_ray.planning.previews import PlannedPreviews
 from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.search.search import Search
 from orbis_ray.spec.baselines import baseline_name, paired_baselines
@@ -79,6 +80,7 @@ class Planner:
         self.datasets = LoadedDatasets(ImageFinder(DigestCache(store, save=writes)))
         self.pools = Pools(self.builder, self.datasets)
         self.trials = Trials(self.builder, self.datasets, self.pools)
+        self._previews = PlannedPreviews(self.builder, self.datasets)
         self.baseline = baseline_name(sweep)
         self._tuned = tuned_axes(sweep)
         auto = self.datasets.auto_rules(sweep.cells)
@@ -139,6 +141,7 @@ class Planner:
             rows=[_planned_row(at, trial, rows) for at, rows in enumerate(self.cells) for trial in rows.trials],
             searches=[rows.search.summary(at, finished) for at, rows in enumerate(self.cells) if rows.search],
             entries=sorted(map(str, self.builder.named)),
+            previews=self._previews.keys(list(places)),
             plugins=[plugin_location(given) for given in sweep.file.plugins],
             finished=finished,
             wall_seconds=wall_seconds,
@@ -168,7 +171,8 @@ class Planner:
 
     def _start_trials(self, rows: PlannedRows) -> None:
         for trial in rows.trials:
-            self.builder.tasks.start(self.trials.run(trial))
+            training = self.builder.tasks.start(self.trials.run(trial))
+            self.builder.tasks.start(self._previews.after(training, trial, trial is rows.trials[0]))
 
     async def _search_then_run(self, rows: PlannedRows) -> None:
         try:
