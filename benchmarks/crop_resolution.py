@@ -74,6 +74,7 @@ def main(root: str) -> None:
         print(
             f"crops from {squares[0].width} px: {np.mean(scores):.1f} ± {np.std(scores, ddof=1):.1f}",
             np.round(scores, 1),
+            flush=True,
         )
 
 

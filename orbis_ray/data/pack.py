@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict
-from functools import cached_property
 from typing import Any
 
 from orbis_ray.data.decode import Geometry
@@ -58,10 +57,6 @@ class PixelSource(Source):
             shards = [PackStage(images.take(rows), geometry) for rows in parts]
         identity = value_digest([images.digest, asdict(geometry), code_digest((Images.__module__,))])
         super().__init__(InputShape.of(geometry.size), len(images), identity, shards)
-
-    @cached_property
-    def shape(self) -> InputShape:  # type: ignore[override]
-        return InputShape.of(self.geometry.size)
 
 
 def source_for(inputs: Inputs, geometry: Geometry, backbone: Backbone | None = None) -> Source:

@@ -80,6 +80,7 @@ class Tokens:
         encoded = tokenizer.encode_batch_fast([row if len(row) == 2 else row[0] for row in rows])
         tokens = [list(chain.from_iterable(getattr(each, part) for each in encoded)) for part in ("ids", "type_ids")]
         lengths = np.array([len(each) for each in encoded])
+        assert tokenizer.truncation
         return cls(np.array(tokens, np.int32), lengths, tokenizer.truncation["max_length"])
 
     @classmethod

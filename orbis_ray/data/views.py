@@ -3,8 +3,8 @@
 A crop, a mirror and a blur are all linear along each axis, and colour jitter and grey are affine in RGB. So a view is
 three small matrix products, `rows @ (colour · image) @ columnsᵀ`, and one clamp.
 
-Departures from SimCLR: resampling is bilinear; the jitter has a fixed order and is clamped once, at the end; and hue
-turns about the grey axis in YIQ rather than in HSV.
+Departures from SimCLR: a crop is cut from the packed square and not from the photograph; resampling is bilinear; the
+jitter has a fixed order and is clamped once, at the end; and hue turns about the grey axis in YIQ rather than in HSV.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ _JITTER_PROBABILITY = 0.8
 
 
 class ViewSettings(Settings):
+    """The `views.*` settings: how strongly a contrastive view differs from its image."""
+
     min_area: PositiveShare = 0.08
     """The smallest share of the image that a crop keeps."""
     flip: Share = 0.5
@@ -57,6 +59,7 @@ class ViewDraw:
 
 
 def random_views(pixels: torch.Tensor, settings: ViewSettings, rng: np.random.Generator) -> torch.Tensor:
+    """uint8 [B, 3, S, S] to one freshly drawn view of each image, float32 in [0, 1]."""
     return ViewDraw(len(pixels), pixels.shape[-1], settings, rng, pixels.device).apply(pixels)
 
 

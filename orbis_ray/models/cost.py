@@ -35,8 +35,15 @@ class Cost(NamedTuple):
         return Cost(self.flops * factor, self.parameters, self.activation_bytes * factor)
 
 
-def measured_cost(module: nn.Module, batch: torch.Tensor) -> Cost:
-    """Count one forward pass in training mode. On the `meta` device that takes no arithmetic and no memory."""
+def measured_cost(build: Callable[[], nn.Module], batch: torch.Tensor) -> Cost:
+    """Count one forward pass, in training mode, of the module that `build` makes."""
+    # The meta device takes no arithmetic and no memory, but cannot run a model that reads values, as DeBERTa does.
+    with contextlib.suppress(RuntimeError), torch.device("meta"):
+        return _counted(build(), batch.to("meta"))
+    return _counted(build(), batch)
+
+
+def _counted(module: nn.Module, batch: torch.Tensor) -> Cost:
     from torch.utils.flop_counter import FlopCounterMode
 
     weights = {id(parameter.untyped_storage()) for parameter in module.parameters()}

@@ -100,11 +100,12 @@ class HfBackbone(Backbone):
     @cached_property
     def _cost(self) -> Cost:
         def measure() -> Cost:
+            from orbis_ray.models.text_encoder import TextEncoder
+
+            ids = torch.zeros(1, _MEASURED_TOKENS, dtype=torch.long)
             try:
-                with torch.device("meta"):
-                    transformer: Any = self.build(0).transformer
-                    return measured_cost(transformer, torch.zeros(1, _MEASURED_TOKENS, dtype=torch.long))
-            except (AttributeError, TypeError, ValueError) as error:
+                return measured_cost(lambda: TextEncoder.from_config(self.config).transformer, ids)
+            except (AttributeError, RuntimeError, TypeError, ValueError) as error:
                 reason = str(error).partition("\n")[0][:200]
                 raise InputError(f"Transformers cannot run {self.name} as an encoder of texts: {reason}") from None
 

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from orbis_ray.errors import InputError, StageError, suggestion
-from orbis_ray.lazy import nn, torch
+from orbis_ray.lazy import nn
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.models.cost import Cost, measured_cost, remembered
 from orbis_ray.models.shape import InputShape
@@ -57,7 +57,8 @@ def _look_up(name: str) -> tuple[str, bool]:
             f"there is no model '{name}'. {suggestion(name, {*BACKBONES.names(), *architectures, *tagged})} "
             f"Accepted: {', '.join(BACKBONES.names())}, a timm name, or hf:NAME."
         )
-    config = timm.get_pretrained_cfg(name)
+    if not (config := timm.get_pretrained_cfg(name)):
+        return name, False
     return (f"{name}.{config.tag}" if config.tag and "." not in name else name), bool(config.has_weights)
 
 
@@ -77,7 +78,7 @@ def _create(name: str, size: int, pretrained: bool) -> Any:
     import timm
 
     options: dict[str, Any] = {}
-    if timm.get_pretrained_cfg(name).fixed_input_size:
+    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
         options["img_size"] = size
     if re.match(r"resnet\d", name):
         options["zero_init_last"] = False  # as torchvision initialises them, which the published results use
@@ -88,8 +89,7 @@ def _create(name: str, size: int, pretrained: bool) -> Any:
 def _cost(name: str, size: int) -> Cost:
     def measure() -> Cost:
         try:
-            with torch.device("meta"):
-                return measured_cost(_module(name, size, pretrained=False)[0], InputShape.of(size).zeros(2))
+            return measured_cost(lambda: _module(name, size, pretrained=False)[0], InputShape.of(size).zeros(2))
         except (AssertionError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(f"timm's {name} cannot take images of {size} px: {error}") from None
 

@@ -25,11 +25,18 @@ def built_in(name):
     ],
 )
 def test_the_stated_cost_is_what_torch_counts(name, shape):
-    with torch.device("meta"):
-        counted = measured_cost(built_in(name).build_for(shape), shape.zeros(8))
+    counted = measured_cost(lambda: built_in(name).build_for(shape), shape.zeros(8))
     stated = built_in(name).cost(shape)
     assert stated.parameters == counted.parameters
     assert stated == pytest.approx(counted, rel=0.02)
+
+
+def test_a_model_that_reads_its_values_is_counted_too():
+    class Reading(torch.nn.Linear):
+        def forward(self, inputs):
+            return super().forward(inputs) * inputs.max().item()
+
+    assert measured_cost(lambda: Reading(5, 3), torch.ones(2, 5))[:2] == (2 * 5 * 3, 5 * 3 + 3)
 
 
 def test_a_timm_model_has_its_own_cost_and_a_rerun_imports_neither_timm_nor_torch():
