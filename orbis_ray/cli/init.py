@@ -12,14 +12,18 @@ from orbis_ray.errors import InputError
 
 def init(
     path: Annotated[
-        str, typer.Argument(metavar="PATH", help="A folder with train/<class>/ and test/<class>/, or a CSV.")
+        str, typer.Argument(metavar="PATH", help="A table, a folder of class folders or of tables, or a benchmark.")
     ],
     open_root: Annotated[
         str | None, typer.Option("--open", metavar="DIR", help="Unlabelled images for ORBIS: a folder or a list file.")
     ] = None,
     file: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The new file.")] = "sweep.yaml",
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting for the file, such as data.label_column=gender."),
+    ] = None,
 ) -> None:
-    """Look at your images and write a sweep file for them, sized for this machine."""
+    """Look at your data and write a sweep file for it, sized for this machine."""
     from orbis_ray.cli.starter import starter_file
     from orbis_ray.store import files
 
@@ -28,7 +32,9 @@ def init(
         raise InputError(f"-o: {target} is not on this machine's disk")
     if os.path.lexists(target):
         raise InputError(f"{file} exists, and is left as it is. Name a new file with -o.")
-    text = starter_file(absolute(path), absolute(open_root) if open_root else None, files.parent(target))
+    text = starter_file(
+        absolute(path), absolute(open_root) if open_root else None, files.parent(target), overrides or []
+    )
     os.makedirs(files.parent(target), exist_ok=True)
     with open(target, "x", encoding="utf-8") as output:
         output.write(text)

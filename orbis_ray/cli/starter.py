@@ -1,25 +1,30 @@
-"""A first sweep file for some images, sized for this machine."""
+"""A first sweep file for some data, sized for this machine."""
 
-import contextlib
 import json
 import os
+import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from orbis_ray.cli.layouts import Given, recognise
+from orbis_ray.cli.options import absolute
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.decode import UnreadableImage, decode
-from orbis_ray.data.finder import ImageFinder, is_litter
+from orbis_ray.data.decode import UnreadableImage
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import Images
+from orbis_ray.data.manifest import Manifest
 from orbis_ray.data.open_set import open_images
-from orbis_ray.data.sheet import NoSuchColumn
+from orbis_ray.data.sets._recipes import SMALL_TEXT_MODEL, for_photos
 from orbis_ray.errors import InputError
 from orbis_ray.execution.hardware import hardware_chooser, local_cpus
-from orbis_ray.planning.labelled import LabelledData
 from orbis_ray.spec.resolve import Resolver
+from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.store import files
 from orbis_ray.store.digest_cache import DigestCache
+from orbis_ray.store.entries import Store
 from orbis_ray.store.files import FileStat
 from orbis_ray.store.hashing import DIGEST_DTYPE
 from orbis_ray.training.inputs import TrialData
@@ -27,12 +32,19 @@ from orbis_ray.training.stage import estimated_seconds
 
 _SEEDS = 3
 _SECONDS_ALLOWED = 15 * 60
+_SECONDS_FOR_DETAIL = 60
+"""Frozen features are computed from more than 112 pixels only if that takes no longer."""
 _SAMPLED_IMAGES = 16
 _ENCODER_SIZE = 224
-_OWN_IMAGES = ("folder", "table")
+_FROZEN_MODEL = "vit_small_patch14_dinov2.lvd142m"
+_METHODS = ["vanilla", "lff"]
+_WITH_OPEN_SET = {"orbis.top_k": "10%", "orbis.per_class": True, "orbis.lambda": 0.01}
+_PATHS = ("data.root", "data.images", "data.features", "data.extra", "open.root")
 _COMMENTS = {
     "data.size": "the side that images are scaled to",
-    "model": "pretrained; or resnet50, any timm name, or cnn (small, from scratch)",
+    "data.feature_columns": "remove any that would not be known when predicting",
+    "model": "pretrained; or any other timm model, or hf:NAME for text",
+    "train.freeze": "features are computed once, and only the last layer trains",
     "open.root": "{opened:,} unlabelled images",
     "encoder.size": "224 selects better, and takes longer",
     "orbis.top_k": "keep the open images nearest to the classes; `orbis-ray select` shows them",
@@ -51,11 +63,11 @@ _SCALES = [
     _Scale(224, 1000, 64),
     *(_Scale(size, steps, 32) for size, steps in ((128, 600), (96, 300), (64, 300), (64, 150))),
 ]
-"""From the largest down."""
+"""For fine-tuning, from the largest down."""
 
 
 class _NoDigests(DigestCache):
-    """Counting images must not wait for every one of them to be read."""
+    """Counting an open set must not wait for every one of its images to be read."""
 
     def __init__(self) -> None:
         pass
@@ -64,87 +76,64 @@ class _NoDigests(DigestCache):
         return np.zeros(len(stats), DIGEST_DTYPE)
 
 
-def starter_file(path: str, open_root: str | None, folder: str) -> str:
-    """The text of a sweep file that will lie in `folder`. All three are absolute."""
-    finder, resolver = ImageFinder(_NoDigests()), Resolver(hardware_chooser())
-    base, data = _recognise(path, resolver, finder)
-    opened = len(open_images(open_root, "--open", finder)) if open_root else 0
-    methods = ["vanilla", "lff"] + ["groupdro"] * (data.task.labels["train"].bias is not None)
+def starter_file(path: str, open_root: str | None, folder: str, overrides: Sequence[str] = ()) -> str:
+    """The text of a sweep file that will lie in `folder`. The three paths are absolute."""
+    resolver, finder = Resolver(hardware_chooser()), ImageFinder(DigestCache(Store(files.node_cache()), save=False))
+
+    def read(settings: Given) -> Manifest:
+        choice = resolver.from_settings(settings).data
+        return DATASETS[choice.dataset](choice.settings, choice.rho, finder).load()
+
+    written = load_sweep_file({"base": {}}, overrides).base
+    given = {key: absolute(each.value) if key in _PATHS else each.value for key, each in written.items()}
+    base, manifest = recognise(path, given, read)
+    train = manifest.splits["train"]
+    if open_root and train.inputs.kind != "image":
+        raise InputError(f"--open: an open set holds images, and {path} holds {manifest.noun} of another kind")
+    opened = len(open_images(open_root, "--open", ImageFinder(_NoDigests()))) if open_root else 0
+    methods = _METHODS + ["groupdro"] * (train.labels.bias is not None)
     if open_root:
         methods += ["vanilla+orbis", "lff+orbis"]
-    with_open = {"open.root": open_root, "orbis.top_k": "10%", "orbis.per_class": True, "orbis.lambda": 0.01}
-    recipe, pace = _recipe(base | (with_open if open_root else {}), methods, data, opened, resolver)
-    counts = ", ".join(f"{len(split):,} {name}" for name, split in data.manifest.splits.items())
-    facts = [f"{len(data.manifest.classes):,} classes; {counts} images.", *data.manifest.notes, *_advice(data), pace]
-    lines = ["# " + "".join(c if c.isprintable() else " " for c in fact) for fact in facts]
+        base = base | {"open.root": open_root} | _WITH_OPEN_SET | given
+    recipe, pace = _recipe(base, methods, manifest, opened, resolver)
+    counts = ", ".join(f"{len(split):,} {name}" for name, split in manifest.splits.items())
+    facts = [f"{len(manifest.classes):,} classes; {counts} {manifest.noun}.", *manifest.notes]
+    if manifest.splits["test"].labels.bias is None:
+        facts.append("Test has no bias labels. The report's section Shortcuts shows what the finder takes for a bias.")
+    printable = ("".join(c if c.isprintable() else " " for c in fact) for fact in (*facts, pace))
+    lines = [f"# {line}" for fact in printable for line in textwrap.wrap(fact, 118, subsequent_indent="  ")]
     lines.append("base:")
-    for key, value in (base | recipe | (with_open if open_root else {})).items():
-        written = _written_path(str(value), folder) if key.endswith(".root") else str(value).lower()
+    for key, value in (base | recipe | base).items():
+        line = f"  {key}: {_written_path(value, folder) if key in _PATHS else _written(value)}"
         comment = _COMMENTS.get(key, "").format(opened=opened)
-        lines.append(f"  {key}: {written}".ljust(28) + f"  # {comment}" if comment else f"  {key}: {written}")
-    if not open_root:
-        lines.append("  # open.root: photos         # unlabelled images, which the +orbis rows below need")
+        lines.append(f"{line:28}  # {comment}" if comment else line)
     lines += ["variants:", *(f"  {method}: {{method: {method}}}" for method in methods)]
-    if not open_root:
-        lines += [f"  # {method}: {{method: {method}}}" for method in ("vanilla+orbis", "lff+orbis")]
     lines += ["# grid:", "#   train.lr: [1e-4, 1e-3]", f"seeds: {_SEEDS}", "baseline: vanilla"]
     return "\n".join(lines) + "\n"
 
 
-def _recognise(path: str, resolver: Resolver, finder: ImageFinder) -> tuple[dict[str, Any], LabelledData]:
-    """The first reading that works. If none does, the likeliest one's error says what is expected."""
-    candidates: list[dict[str, Any]] = [{"dataset": "table", "data.root": path}]
-    if not files.stat(path):
-        if found := _table_in(path, resolver, finder):
-            return found
-        candidates = [{"dataset": "folder", "data.root": path}]
-        for name in set(DATASETS.names()) - {"digits", *_OWN_IMAGES}:
-            if name == path.rpartition("/")[2].lower():
-                candidates += [{"dataset": name, "data.root": path, **rho} for rho in ({}, {"rho": "1%"})]
-    errors = []
-    for candidate in candidates:
-        try:
-            return candidate, LabelledData(resolver.from_settings(candidate).data, finder)
-        except InputError as error:
-            errors.append(error)
-    raise errors[-2 if "rho" in candidates[-1] else -1]
-
-
-def _table_in(folder: str, resolver: Resolver, finder: ImageFinder) -> tuple[dict[str, Any], LabelledData] | None:
-    """A CSV with the right columns is meant to be used, so its faults are not passed over."""
-    found = {}
-    for name in files.children(folder):
-        if name.lower().endswith((".csv", ".tsv")) and not is_litter(name):
-            base = {"dataset": "table", "data.root": f"{folder}/{name}"}
-            with contextlib.suppress(NoSuchColumn):
-                found[name] = base, LabelledData(resolver.from_settings(base).data, finder)
-    if len(found) > 1:
-        raise InputError(f"{folder} holds several tables of images: {', '.join(found)}. Name the one to use.")
-    return next(iter(found.values()), None)
-
-
-def _recipe(
-    base: dict[str, Any], methods: list[str], data: LabelledData, opened: int, resolver: Resolver
-) -> tuple[dict[str, Any], str]:
-    """The largest scale that ends in time and does not enlarge the images, and a sentence on how long it takes."""
-    if data.dataset.defaults(base) != DATASETS["folder"].defaults(base):
+def _recipe(base: Given, methods: list[str], manifest: Manifest, opened: int, resolver: Resolver) -> tuple[Given, str]:
+    """The settings that size the sweep for this machine, and a sentence about them."""
+    kind, setup = manifest.splits["train"].inputs.kind, resolver.from_settings(base)
+    has_gpu = setup.spec.hardware.device == "cuda"
+    is_own = base["dataset"] in ("folder", "table") or DATASETS[base["dataset"]].defaults(base) == for_photos(base)
+    if kind == "vector" or base.keys() & {"model", "train.freeze"}:
+        return {}, "The recipe is the default one; `orbis-ray list settings` shows what can be changed."
+    if kind == "text" and not has_gpu:
+        pace = "Frozen features suit a CPU. Without train.freeze the model is fine-tuned, which is better and slower."
+        return {"model": SMALL_TEXT_MODEL, "train.freeze": "backbone"}, pace
+    if not is_own:
         return {}, "The recipe is the published one. For a quick trial, add --set train.steps=100."
-    side = _typical_side(data.train)
-    for scale in [scale for scale in _SCALES if scale.size <= side] or _SCALES[-2:]:
-        recipe = {"data.size": scale.size, "model": "resnet18", "train.steps": scale.steps}
-        recipe |= {"train.batch_size": scale.batch_size, "train.lr": "1e-4"}
-        if resolver.from_settings(base).spec.hardware.device == "cuda":
-            return recipe | {"train.steps": _SCALES[0].steps}, "Sized for a GPU."
-        setups = [resolver.from_settings(base | recipe | {"method": method}) for method in methods]
-        trial_data, backbone = TrialData(data.manifest, setups[0].data.settings.geometry), setups[0].spec.backbone
-        seconds = _SEEDS * sum(estimated_seconds(setup.spec, trial_data) for setup in setups)
-        if opened:
-            embedded = opened + len(data.train)
-            if embedded * backbone.seconds(_ENCODER_SIZE) > _SECONDS_ALLOWED / 4 * local_cpus():
-                recipe["encoder.size"] = scale.size
-            seconds += embedded * backbone.seconds(int(str(recipe.get("encoder.size", _ENCODER_SIZE))))
-        if seconds <= _SECONDS_ALLOWED * local_cpus():
-            break
+    if kind == "text":
+        return {"model": SMALL_TEXT_MODEL}, "Sized for a GPU."
+    side = _typical_side(manifest.splits["train"].images)
+    scales = [scale for scale in _SCALES if scale.size <= side] or _SCALES[-2:]
+    if has_gpu:
+        return _fine_tuning(scales[0]._replace(steps=_SCALES[0].steps)), "Sized for a GPU."
+    if opened:  # ORBIS trains the backbone, so it cannot be frozen
+        recipe, seconds = _fine_tuning_in_time(base, methods, manifest, opened, scales, resolver)
+    else:
+        recipe, seconds = _frozen_features(base, sum(map(len, manifest.splits.values())), side, resolver)
     minutes = max(1, round(seconds / local_cpus() / 60))
     return (
         recipe,
@@ -152,23 +141,60 @@ def _recipe(
     )
 
 
+def _frozen_features(base: Given, count: int, side: float, resolver: Resolver) -> tuple[Given, float]:
+    """A probe on DINOv2, at a multiple of its patch, and the seconds of one core that the features take."""
+    for size, allowed in (
+        (224, _SECONDS_FOR_DETAIL),
+        (168, _SECONDS_FOR_DETAIL),
+        (112, _SECONDS_ALLOWED),
+        (56, np.inf),
+    ):
+        recipe = {"data.size": size, "model": _FROZEN_MODEL, "train.freeze": "backbone"}
+        seconds = count * resolver.from_settings(base | recipe).spec.backbone.seconds(size)
+        if size <= max(side, 112) and seconds <= allowed * local_cpus():
+            break
+    return recipe, seconds
+
+
+def _fine_tuning(scale: _Scale) -> Given:
+    recipe = {"data.size": scale.size, "model": "resnet18", "train.steps": scale.steps}
+    return recipe | {"train.batch_size": scale.batch_size, "train.lr": 1e-4}
+
+
+def _fine_tuning_in_time(
+    base: Given, methods: list[str], manifest: Manifest, opened: int, scales: list[_Scale], resolver: Resolver
+) -> tuple[Given, float]:
+    """The largest scale that ends in time, and its seconds of one core."""
+    embedded = opened + len(manifest.splits["train"])
+    for scale in scales:
+        recipe = _fine_tuning(scale)
+        setups = [resolver.from_settings(base | recipe | {"method": method}) for method in methods]
+        data, backbone = TrialData(manifest, setups[0].data.settings.geometry), setups[0].spec.backbone
+        specs = [spec for setup in setups for spec in (setup.spec, *setup.spec.earlier().values())]
+        if embedded * backbone.seconds(_ENCODER_SIZE) > _SECONDS_ALLOWED / 4 * local_cpus():
+            recipe["encoder.size"] = scale.size
+        seconds = _SEEDS * sum(estimated_seconds(spec, data) for spec in specs)
+        seconds += embedded * backbone.seconds(recipe.get("encoder.size", _ENCODER_SIZE))
+        if seconds <= _SECONDS_ALLOWED * local_cpus():
+            break
+    return recipe, seconds
+
+
 def _typical_side(images: Images) -> float:
+    """The median shorter side of a few images. Unreadable ones are left for the sweep, which names them all."""
     sides = []
     for row in np.linspace(0, len(images) - 1, _SAMPLED_IMAGES).astype(int):
         try:
-            sides.append(min(decode(files.read(images.name(row))).size))
-        except (UnreadableImage, OSError) as error:
-            raise images.unreadable(row, str(error)) from None
-    return float(np.median(sides))
+            sides.append(min(images.open(row).size))
+        except UnreadableImage:
+            continue
+    return float(np.median(sides)) if sides else np.inf
 
 
-def _advice(data: LabelledData) -> list[str]:
-    advice = []
-    if data.task.labels["test"].bias is None:
-        advice.append("Test has no bias labels, so results show debiasing only if its images break the bias.")
-    if data.task.auto_metric() is None:
-        advice.append("The last step is scored: choosing a checkpoint needs conflicting validation images.")
-    return advice
+def _written(value: Any) -> str:
+    """As YAML, with quotes only where a word might be read as something else."""
+    is_plain = isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|null)$)([a-z][\w./:-]*\w|\d+%)", value)
+    return value if is_plain else json.dumps(value, ensure_ascii=False)
 
 
 def _written_path(location: str, folder: str) -> str:

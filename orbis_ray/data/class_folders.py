@@ -38,8 +38,8 @@ def class_notes(manifest: Manifest) -> list[str]:
     counts = {name: np.bincount(split.labels.label, minlength=len(classes)) for name, split in manifest.splits.items()}
     trained = counts.get("train", np.zeros(len(classes), int))
     smallest = sorted(np.argsort(trained, kind="stable")[:_MOST_NAMED])
-    which = "by class" if len(smallest) == len(classes) else f"of the smallest of {len(classes):,} classes"
-    notes = [f"Training {noun} {which}: {', '.join(f'{classes[label]} {trained[label]:,}' for label in smallest)}."]
+    which = "Classes" if len(smallest) == len(classes) else f"The smallest of {len(classes):,} classes"
+    notes = [f"{which} (training {noun}): {'; '.join(f'{classes[label]}: {trained[label]:,}' for label in smallest)}."]
     for name, count in counts.items():
         if absent := [classes[label] for label in np.flatnonzero(count == 0)]:
             notes.append(f"The {name} split has no {noun} of {some_of(absent)}; its metrics cover the other classes.")

@@ -107,8 +107,6 @@ class Manifest:
     """The name of a file in `training/tasks`."""
     notes: list[str] = field(default_factory=list)
     """Printed with the plan and in the report."""
-    extra: Images | None = None
-    """Those of the training images that `data.extra` added."""
     biases: dict[str, list[str]] = field(default_factory=dict)
     """With several biases, the values of each by its name, in the order of the columns of `Labels.biases`."""
     identities: list[str] = field(default_factory=list)
@@ -116,7 +114,7 @@ class Manifest:
     unsplit: Inputs | None = None
     """The rows from which validation or test was drawn here, if the data came without them."""
     encoding: dict[str, Any] | None = None
-    """How a table's feature columns became vectors, as `data.features.encode_table` takes it."""
+    """How to read a new table for prediction: its `text_columns`, or what `data.features.encode_table` takes."""
 
     @property
     def noun(self) -> str:

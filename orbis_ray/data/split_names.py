@@ -83,9 +83,11 @@ def split_order(meanings: Meanings) -> list[str]:
 def meanings_note(meanings: Meanings) -> list[str]:
     """For the plan, unless every name is a plain spelling of its split."""
 
-    def meant(split: str | None) -> str:
-        return "left out" if split is None else split if split in SPLIT_NAMES else f"the further test split {split}"
+    def meant(name: str, split: str | None) -> str:
+        if split is None or split in SPLIT_NAMES:
+            return split or "left out"
+        return "a further test split" if name == split else f"the further test split {split}"
 
     odd = sorted(name for name, split in meanings.items() if not split or SPLIT_SPELLINGS.get(name.lower()) != split)
-    shown = some_of([f"'{name}' is {meant(meanings[name])}" for name in odd])
+    shown = some_of([f"'{name}' is {meant(name, meanings[name])}" for name in odd])
     return [f"Splits: {shown}. data.splits changes this."] if odd else []

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -9,6 +10,8 @@ from orbis_ray.errors import InputError
 from orbis_ray.runner import Invocation, Options
 from orbis_ray.spec.sweep_file import load_sweep_file
 from tests import trees
+
+ROWS = ["vanilla", "lff"]
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +33,7 @@ def planned(file="sweep.yaml"):
 def test_a_folder_with_an_open_set(tree):
     init(str(tree("folder")), str(tree("open_folder")))
     assert (base()["dataset"], base()["open.root"]) == ("folder", str(tree("open_folder")))
-    assert planned() == ["vanilla", "lff", "vanilla+orbis", "lff+orbis"]
+    assert planned() == [*ROWS, "vanilla+orbis", "lff+orbis"]
 
 
 def test_a_table_in_the_folder_is_preferred_and_moves_with_the_file(tree, tmp_path):
@@ -39,7 +42,7 @@ def test_a_table_in_the_folder_is_preferred_and_moves_with_the_file(tree, tmp_pa
     init(str(folder), file="a/first.yaml")
     assert "# Aligned: cat with dark; dog with bright" in (tmp_path / "a/first.yaml").read_text()
     (tmp_path / "a").rename("b")
-    assert planned("b/first.yaml") == ["vanilla", "lff", "groupdro"]
+    assert planned("b/first.yaml") == [*ROWS, "groupdro"]
 
 
 def test_a_second_table_is_never_chosen_silently_and_litter_is_no_table(tree, tmp_path):
@@ -47,38 +50,76 @@ def test_a_second_table_is_never_chosen_silently_and_litter_is_no_table(tree, tm
     (folder / "._labels.csv").write_bytes(b"\0\5\26\7")
     init(str(folder))
     shutil.copy(folder / "labels.csv", folder / "labels - Copy.csv")
-    with pytest.raises(InputError, match=r"several tables of images: labels - Copy.csv, labels.csv"):
+    with pytest.raises(InputError, match=r"several tables of data: labels - Copy.csv, labels.csv"):
         init(str(folder), file="second.yaml")
 
 
 def test_the_commented_lines_work(tree, tmp_path):
     init(str(tree("folder")))
-    trees.open_folder(tmp_path / "photos", 20)
     header, _, settings = (tmp_path / "sweep.yaml").read_text().partition("base:")
     lines = [line.replace("# ", "", 1) if line.lstrip().startswith("#") else line for line in settings.splitlines()]
     (tmp_path / "sweep.yaml").write_text(header + "base:" + "\n".join(lines))
-    assert len(planned()) == 8
+    assert len(planned()) == 2 * len(ROWS)
 
 
 @pytest.mark.parametrize(
-    ("source", "name", "rho"), [("bar_original", "bar", None), ("bar", "bar", "1%"), ("bffhq", "bffhq", None)]
+    ("source", "folder", "name", "rho"),
+    [
+        ("bar_original", "actions", "bar", None),
+        ("bar", "bar", "bar", "1%"),
+        ("bffhq", "bffhq", "bffhq", None),
+        ("waterbirds", "waterbird_complete95_forest2water2", "waterbirds", None),
+        ("celeba", "faces", "celeba", None),
+        ("mnist", "digits", "cmnist", None),
+        ("urbancars", "cars", "urbancars", None),
+        ("folder", "waterbirds", "folder", None),
+    ],
 )
-def test_a_benchmark_is_known_by_its_folder(tree, tmp_path, source, name, rho):
-    init(str(shutil.copytree(tree(source), tmp_path / name)))
+def test_a_benchmark_is_known_by_its_folder(tree, tmp_path, source, folder, name, rho):
+    init(str(shutil.copytree(tree(source), tmp_path / folder)))
     assert (base()["dataset"], base().get("rho")) == (name, rho)
-    assert planned()
+
+
+def test_a_layout_that_benchmarks_share_is_not_guessed(tree):
+    with pytest.raises(InputError, match="--set dataset="):
+        init(str(tree("bffhq")))
+    init(str(tree("bffhq")), overrides=["dataset=bffhq"])
+    assert base()["dataset"] == "bffhq"
+
+
+def test_texts_start_from_frozen_features(tmp_path):
+    for split in ("train", "test"):
+        (tmp_path / f"{split}.csv").write_text(
+            "review,stars\n" + "".join(f"{split} {at},{at % 2}\n" for at in range(9))
+        )
+    with pytest.raises(InputError, match=r"Its columns are: review, stars.*data\.label_column"):
+        init(".")
+    init(".", overrides=["data.label_column=stars"])
+    assert (base()["model"][:3], base()["train.freeze"], base()["data.label_column"]) == ("hf:", "backbone", "stars")
+
+
+def test_features_are_the_columns_that_are_no_identifiers_or_else_an_array(tmp_path):
+    rows = "".join(f"{at},person {at},{20 + at},{('cook', 'clerk')[at % 3 == 0]},{at % 2}\n" for at in range(20))
+    (tmp_path / "people.csv").write_text(f"id,name,age,job,target\n{rows}")
+    init("people.csv")
+    assert base()["data.feature_columns"] == ["age", "job"]
+    assert planned() == ROWS
+    (tmp_path / "people.csv").write_text("id,label\n" + "".join(f"{at},{at % 2}\n" for at in range(20)))
+    np.save(tmp_path / "x.npy", np.eye(20))
+    init(".", file="array.yaml")
+    assert base("array.yaml")["data.features"].endswith("/x.npy")
 
 
 def test_a_larger_machine_gets_larger_images(tree, tmp_path, monkeypatch):
     for file in shutil.copytree(tree("folder"), tmp_path / "large").rglob("*.png"):
         Image.open(file).resize((256, 256), Image.Resampling.NEAREST).save(file)
+    monkeypatch.setattr(starter, "_SECONDS_FOR_DETAIL", 0.5)
     init("large", file="two.yaml")
     monkeypatch.setattr(starter, "local_cpus", lambda: 256)
     init("large", file="many.yaml")
     init(str(tree("folder")), file="small.yaml")
-    assert (
-        base("small.yaml")["data.size"] == 64 <= base("two.yaml")["data.size"] < base("many.yaml")["data.size"] == 224
-    )
+    assert [base(f"{name}.yaml")["data.size"] for name in ("small", "two", "many")] == [112, 112, 224]
+    assert base("two.yaml")["train.freeze"] == "backbone"
 
 
 def test_nothing_is_overwritten(tree, tmp_path):

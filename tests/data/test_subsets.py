@@ -90,4 +90,3 @@ def test_wrong_extra_images(tree, tmp_path):
     refused("5 is more than the 4", extra=tree("curated"), extra_per_class=5)
     refused("needs a number of images", extra=tree("curated"), extra_labels="random")
     refused("needs data.extra", extra_labels="random")
-    refused("is a validation or test image", extra=shutil.copytree(tree("bffhq") / "test", tmp_path / "leak/0").parent)

@@ -182,5 +182,7 @@ def test_folders_beside_the_splits(root):
 
 def test_a_class_may_be_called_train(tmp_path):
     trees.curated(tmp_path, ("car", "test tube", "train"), 10)
+    trees.save(tmp_path / "runs/sweep/chart.png")
+    (tmp_path / "runs/store/digests").mkdir(parents=True)
     manifest = load("folder", tmp_path)
     assert (manifest.classes, sizes(manifest)) == (["car", "test tube", "train"], {"train": 21, "val": 3, "test": 6})

@@ -46,5 +46,5 @@ class CivilComments(Dataset):
         texts = Texts(sheet.cells("comment_text"), None, list(map(sheet.place, range(len(sheet)))))
         split_of = sheet.codes("split", {name: number for number, name in enumerate(SPLIT_NAMES)})
         splits = split_by(Split(texts, labels), split_of, content_order(texts, labels))
-        values = ["no identity", "an identity"]
-        return Manifest(["not toxic", "toxic"], splits, "worst_group", values, identities=IDENTITIES)
+        values, encoding = ["no identity", "an identity"], {"text_columns": ["comment_text"]}
+        return Manifest(["not toxic", "toxic"], splits, "worst_group", values, identities=IDENTITIES, encoding=encoding)

@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from orbis_ray.data.class_folders import read_class_folders
+import numpy as np
+
+from orbis_ray.data.class_folders import class_images, read_class_folders
 from orbis_ray.data.finder import is_litter
-from orbis_ray.data.manifest import SPLIT_NAMES, Manifest
+from orbis_ray.data.manifest import SPLIT_NAMES, Labels, Manifest, Split
+from orbis_ray.data.names import ordered, positions
 from orbis_ray.data.own_data import OwnData, OwnDataSettings
 from orbis_ray.data.sets._recipes import for_photos
 from orbis_ray.data.split_names import SPLIT_SPELLINGS, Meanings, meanings_note, split_meanings, split_order
@@ -32,13 +35,10 @@ class Folder(OwnData):
     def read(self) -> Manifest:
         self.refuse_rho("it has no bias labels")
         root = self.root_folder()
-        folders = {tidy(name): f"{root}/{name}" for name in _subfolders(root)}
+        folders = {tidy(name): f"{root}/{name}" for name in _subfolders(root) if not _is_output(f"{root}/{name}")}
         meanings = self._meanings(folders)
         if not meanings:
-            if len(folders) < 2 or not len(self.finder.folder(root)):
-                raise self.not_found(contents(root))
-            classes, splits = read_class_folders({"train": root}, self.finder)
-            return Manifest(classes, splits, "balanced")
+            return self._unsplit(root, folders)
         by_split: dict[str, str] = {}
         for name, split in meanings.items():
             if split and by_split.setdefault(split, folders[name]) != folders[name]:
@@ -54,6 +54,17 @@ class Folder(OwnData):
         if ignored := [name for name in folders if name not in meanings]:
             notes.append(f"Folders that name no split are ignored: {some_of(ignored)}. data.splits can name theirs.")
         return Manifest(classes, splits, "balanced", notes=notes)
+
+    def _unsplit(self, root: str, folders: dict[str, str]) -> Manifest:
+        if len(folders) < 2:
+            raise self.not_found(contents(root))
+        images, names = class_images(root, self.finder)
+        rows = np.flatnonzero([name in folders for name in names])
+        if not len(rows):
+            raise self.not_found(contents(root))
+        names = [names[row] for row in rows]
+        classes = ordered(names, f"{root}: the class folders")
+        return Manifest(classes, {"train": Split(images.take(rows), Labels(positions(names, classes)))}, "balanced")
 
     def _meanings(self, folders: dict[str, str]) -> Meanings:
         """The folders that are splits; none if they are all classes, as `car`, `plane` and `train` are."""
@@ -79,3 +90,8 @@ class Folder(OwnData):
 
 def _subfolders(folder: str) -> list[str]:
     return [name for name in files.children(folder) if not is_litter(name) and files.is_folder(f"{folder}/{name}")]
+
+
+def _is_output(folder: str) -> bool:
+    """A sweep that is run from among the class folders writes its results, with their charts, there."""
+    return files.is_folder(f"{folder}/store/digests")

@@ -47,7 +47,8 @@ class MultiNli(Dataset):
         labels = Labels(label, negated.astype(np.int64), negated == (label == 0))
         order = content_order(texts, labels)
         agreed = Split(texts, labels).take(order[label[order] >= 0])  # '-' marks pairs on which the raters disagreed
-        return Manifest(_CLASSES, {"train": agreed}, "worst_group", ["no negation", "negation"])
+        encoding = {"text_columns": ["sentence1", "sentence2"]}
+        return Manifest(_CLASSES, {"train": agreed}, "worst_group", ["no negation", "negation"], encoding=encoding)
 
     def divide(self, manifest: Manifest, copies: np.ndarray | None) -> Manifest:
         val_fraction = _VAL_FRACTION if self.settings.val_fraction is None else self.settings.val_fraction

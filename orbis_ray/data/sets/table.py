@@ -68,7 +68,10 @@ class TableDataset(OwnData):
         inputs, order, input_notes = table_inputs(table, labels, self.tables()[1], settings.features, self.finder)
         splits = split_by(Split(inputs, labels), table.split_of, order, table.splits)
         notes = [*table.notes, *input_notes, *bias.notes]
-        return Manifest(classes, splits, "balanced", bias.values, notes=notes, biases=bias.each_values)
+        encoding = {"text_columns": list(roles.inputs)} if roles.kind == "text" else None
+        return Manifest(
+            classes, splits, "balanced", bias.values, notes=notes, biases=bias.each_values, encoding=encoding
+        )
 
     def divide(self, manifest: Manifest, copies: np.ndarray | None) -> Manifest:
         manifest = super().divide(manifest, copies)
