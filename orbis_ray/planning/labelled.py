@@ -90,10 +90,6 @@ class LabelledData:
             self._trial_data[key] = TrialData(self.manifest, self.geometry, key)
         return self._trial_data[key]
 
-    @property
-    def for_trials(self) -> TrialData:
-        return self.trial_data(None)
-
     @cached_property
     def held_out(self) -> Images:
         """The validation and test images, each once and sorted by digest."""

@@ -213,8 +213,7 @@ class Pools:
             if settings.pool == "relevant":
                 summary.threshold = float(scored[0].min()) if settings.tau is None else settings.tau
         gallery = GalleryStage(images, scored, data.manifest.splits["train"].images, data.memberships)
-        if scored:
-            self._builder.tasks.start(self._add_gallery(gallery, summary, setup))
+        self._builder.tasks.start(self._add_gallery(gallery, summary, setup))
         return Selection(images, scored[1] if scored else None, scored[0] if scored else None, summary)
 
     async def _add_gallery(self, gallery: GalleryStage, summary: PoolSummary, setup: Setup) -> None:
