@@ -27,12 +27,12 @@ available_node_types:
     resources: {CPU: 0}  # no trial competes with the driver for memory
     node_config:
       InstanceType: m6i.xlarge
-      ImageId: &image ami-00000000000000000  # CHANGE: an Ubuntu 24.04 image with NVIDIA's driver, in your region
+      ImageId: &image ami-00000000000000000  # CHANGE: an Ubuntu 24.04 image with NVIDIA's driver 580 or later, in your region
       IamInstanceProfile: {Name: orbis-head}  # CHANGE, or create it as docs/cluster.md says
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}}
-  spot_gpu:
+  spot_gpu:  # these need 128 vCPUs of the quota "All G and VT Spot Instance Requests", which is 0 in a new account
     min_workers: 0
     max_workers: 16
     resources: {CPU: 8, GPU: 1}
@@ -57,7 +57,8 @@ file_mounts:
 rsync_exclude: ["**/__pycache__"]
 
 initialization_commands:
-  - sudo apt-get -o DPkg::Lock::Timeout=600 update -qq
+  # A new instance runs its own updates at first, and `apt-get update` does not wait for their lock.
+  - timeout 600 sh -c 'until sudo apt-get update -qq; do sleep 5; done'
   - sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv tmux
 
 # CHANGE the bucket. The device and precision are stated because no GPU is up yet when a sweep is planned.

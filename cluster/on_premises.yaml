@@ -1,5 +1,5 @@
 # Machines of your own, which you reach by SSH and which share a disk or an S3-style server. See docs/cluster.md.
-# Each needs Python 3.11 or later with venv, rsync, and NVIDIA's driver if it has a GPU.
+# Each needs Python 3.11 or later with venv, rsync, and NVIDIA's driver 580 or later if it has a GPU.
 # Fill in the values marked CHANGE, then from the repository's root:
 #
 #   ray up cluster/on_premises.yaml
@@ -38,11 +38,12 @@ setup_commands:
 head_setup_commands: []
 worker_setup_commands: []
 
+# Autoscaler v1, since v2 counts the head as one of the workers, and would leave one machine out.
 head_start_ray_commands:
   - ray stop
   - >-
     ulimit -n 65536;
-    ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
     --include-dashboard=false --disable-usage-stats
 worker_start_ray_commands:
   - ray stop

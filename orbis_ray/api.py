@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from orbis_ray.errors import InputError, OrbisError
+from orbis_ray.execution import check_platform
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,13 +23,19 @@ def run_sweep(
     tracking_uri: str | None = None,
     tracking: bool = True,
     in_process: bool = False,
+    rerun: bool = False,
+    callbacks: Sequence[str | type] = (),
 ) -> "pd.DataFrame":
     """Run a sweep file, or its content as a mapping, and return the rows of `results.csv`.
 
-    The arguments are those of the command; `overrides` is its `--set`. Bad input raises `InputError`, while a failed
+    The arguments are those of the command; `overrides` is its `--set`. A mapping's `plugins`, and `callbacks`, may hold
+    classes that a notebook has defined.
+
+    Bad input raises `InputError`, while a failed
     trial is a row with the status `failed`. The sweep has a process of its own, so that a notebook keeps its
     environment and an edited plug-in is read afresh. With `in_process`, every stage runs here instead, without Ray.
     """
+    check_platform()
     import pandas as pd
 
     from orbis_ray.report.results import load_results
@@ -36,22 +43,67 @@ def run_sweep(
     from orbis_ray.store.entries import Store
     from orbis_ray.store.plans import load_plan
 
-    if isinstance(overrides, Mapping):
-        overrides = [f"{key}={_as_yaml(value)}" for key, value in overrides.items()]
-    options = Options(default_out(os.fspath(out or "")), address, tracking_uri, tracking, in_process)
+    if in_process and (callbacks or address):
+        raise InputError("in_process runs without Ray, so it takes neither `callbacks` nor `address`")
+    overrides = as_overrides(overrides)
+    options = Options(default_out(os.fspath(out or "")), address, tracking_uri, tracking, in_process, rerun)
+    source = as_source(source, str(options.out))
     if in_process:
-        sweep = json.loads(_as_yaml(source)) if isinstance(source, Mapping) else os.fspath(source)
-        with Invocation.open(sweep, overrides, options) as invocation:
+        with Invocation.open(source, overrides, options) as invocation:
             results = invocation.run().results
     else:
         flags = {"--out": options.out, "--address": address, "--tracking-uri": tracking_uri}
-        arguments = [f"{flag}={value}" for flag, value in flags.items() if value] + [
-            f"--set={each}" for each in overrides
+        arguments = [f"{flag}={value}" for flag, value in flags.items() if value]
+        arguments += [f"--set={each}" for each in overrides] + [
+            f"--callback={_named(each, options.out)}" for each in callbacks
         ]
-        summary = _run_command(source, arguments + ["--no-tracking"] * (not tracking))
+        summary = _run_command(source, arguments + ["--no-tracking"] * (not tracking) + ["--rerun"] * rerun)
         store = Store(str(options.out))
         results = load_results(store, load_plan(store, summary["name"], summary["invocation"]))
     return pd.DataFrame(results.rows(), columns=results.columns)
+
+
+def as_source(source: str | os.PathLike[str] | Mapping[str, Any], out: str) -> str | dict[str, Any]:
+    """A sweep file's location, or its content in plain values. A class under `plugins` becomes a file below `out`."""
+    from orbis_ray.spec.notebook import plugin_file
+
+    if not isinstance(source, Mapping):
+        return os.fspath(source)
+    if plugins := source.get("plugins"):
+        listed = plugins if isinstance(plugins, list | tuple) else [plugins]
+        source = {**source, "plugins": [plugin_file(each, out) if isinstance(each, type) else each for each in listed]}
+    return json.loads(_as_yaml(source))
+
+
+def as_overrides(overrides: Mapping[str, Any] | Sequence[str]) -> Sequence[str]:
+    """Settings in the `KEY=VALUE` form of `--set`."""
+    if isinstance(overrides, Mapping):
+        return [f"{key}={_as_yaml(value)}" for key, value in overrides.items()]
+    return overrides
+
+
+def _named(callback: str | type, out: str | None) -> str:
+    from orbis_ray.spec.notebook import plugin_file
+
+    if not isinstance(callback, str | type):
+        raise InputError("callbacks: the sweep has a process of its own, so give a callback's class, not an instance")
+    return callback if isinstance(callback, str) else f"{plugin_file(callback, str(out))}:{callback.__name__}"
+
+
+def load_predictions(
+    name: str | os.PathLike[str] | None = None, *, out: str | os.PathLike[str] | None = None, select: str | None = None
+) -> "pd.DataFrame":
+    """The rows of `orbis-ray report --predictions`: each finished trial's answer for each held-out input.
+
+    `name` is a sweep's name or file, by default the latest sweep. `select` is a checkpoint rule in place of its own.
+    """
+    from orbis_ray.report.predictions import PredictionRows
+    from orbis_ray.report.questions import ask
+    from orbis_ray.runner import default_out
+    from orbis_ray.store.entries import Store
+
+    results = ask(Store(default_out(os.fspath(out or ""))), [os.fspath(name)] if name else [], select=select)
+    return PredictionRows(results).table().to_pandas()
 
 
 def _run_command(source: str | os.PathLike[str] | Mapping[str, Any], arguments: list[str]) -> dict[str, Any]:

@@ -10,11 +10,13 @@ from typing import Any, NoReturn
 import typer
 
 from orbis_ray.errors import InputError, OrbisError, describe
+from orbis_ray.execution import check_platform
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 def run_and_exit(app: typer.Typer, name: str) -> NoReturn:
+    """Run the command, and end the process with one message and the status that fits."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -22,6 +24,7 @@ def run_and_exit(app: typer.Typer, name: str) -> NoReturn:
     gc.set_threshold(100_000)  # planning keeps nearly all that it makes, so frequent collections find nothing
     status: Any = 0
     try:
+        check_platform()
         app(prog_name=name)
     except SystemExit as ending:
         status = ending.code or 0

@@ -12,13 +12,17 @@ _LINE_SECONDS = (10.0, 300.0)
 
 
 def in_words(status: Status) -> str:
+    """A line on the whole sweep, and one on each of its slowest trials."""
     parts = [status.activity]
     if (counts := status.counts) and counts.trials:
         parts.append(f"{counts.trials - counts.left:,} of {counts.trials:,} trials")
         parts += [f"{counts.failed:,} failed"] * bool(counts.failed)
     if status.seconds_left is not None:
         parts.append(f"about {_roughly(status.seconds_left)} left")
-    return " · ".join(parts)
+    lines = [" · ".join(parts)]
+    for label, share, score in status.slowest:
+        lines.append(f"  {label}: {share:.0%}" + (f" · {score[0]} {score[1]:.3f}" if score else ""))
+    return "\n".join(lines)
 
 
 def _roughly(seconds: float) -> str:
@@ -30,6 +34,7 @@ def _roughly(seconds: float) -> str:
 
 @contextlib.contextmanager
 def progress_display() -> Iterator[Callable[[Status], None]]:
+    """A function that shows a status, in the way that suits standard error."""
     if not sys.stderr.isatty():
         yield progress_lines()
         return
@@ -47,6 +52,7 @@ def progress_display() -> Iterator[Callable[[Status], None]]:
 
 
 def progress_lines() -> Callable[[Status], None]:
+    """A function that prints a status now and then, less often as time goes on."""
     began, next_line = time.monotonic(), _FIRST_LINE_SECONDS
 
     def show(status: Status) -> None:

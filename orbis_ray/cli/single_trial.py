@@ -1,9 +1,12 @@
 """One trial in this process, for a debugger. What it needs comes from the store; its own result is not stored."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
 
 from orbis_ray.errors import InputError
+from orbis_ray.execution.ray_session import RaySession
+from orbis_ray.execution.resources import trial_request
 from orbis_ray.execution.status import Status
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.lazy import torch
@@ -15,6 +18,7 @@ from orbis_ray.store.records import Record
 from orbis_ray.training.stage import TrainStage
 
 _MOST_LISTED = 30
+T = TypeVar("T")
 
 
 def chosen_cell(sweep: Sweep, variant: str | None, number: int | None) -> int:
@@ -29,24 +33,31 @@ def chosen_cell(sweep: Sweep, variant: str | None, number: int | None) -> int:
 
 
 def run_single_trial(invocation: Invocation, cell: int, seed: int, show: Callable[[Status], None]) -> Record:
-    """Errors are not caught, and the trial runs even if its record is stored."""
-    planned: list[Promise[TrainStage]] = []
+    """Train the cell as its row does, with the winning settings of its search. The trial's errors are not caught."""
 
-    def start(planner: Planner) -> None:
-        async def prepare() -> TrainStage:
-            rows = planner.cells[cell]
-            stage = await planner.trials.stage(PlannedTrial(rows.cell.setup, rows.select, seed))
-            await all_of(planner.builder.build(need, rows.cell.setup.resources) for need in stage.needs)
-            return stage
+    def outcome(plan: Callable[[Planner], Coroutine[Any, Any, T]], raises: bool) -> T:
+        promises: list[Promise[T]] = []
+        invocation.complete(
+            lambda planner: promises.append(planner.builder.tasks.start(plan(planner))),
+            lambda status: show(Status(status.activity)),
+            raises=raises,
+        )
+        if error := promises[-1].error:
+            raise error
+        return promises[-1].value
 
-        planned.append(planner.builder.tasks.start(prepare()))
+    async def prepare(planner: Planner) -> TrainStage:
+        stage = await planner.trials.stage(PlannedTrial(setup, planner.cells[cell].select, seed))
+        await all_of(planner.builder.build(need, setup.resources) for need in stage.needs)
+        return stage
 
-    invocation.complete(start, lambda status: show(Status(status.activity)), raises=True)
-    if error := planned[-1].error:
-        raise error
-    stage = planned[-1].value
+    setup = invocation.sweep.cells[cell].setup
+    if invocation.sweep.cells[cell].space:  # a search goes on without a point that fails
+        setup = outcome(lambda planner: planner.winning_setup(planner.cells[cell]), raises=False)
+    stage = outcome(prepare, raises=True)
+    stage.begin(invocation.store)  # it runs even if its record is stored
     stage.checkpoint_seconds = math.inf
-    torch.set_num_threads(invocation.sweep.cells[cell].setup.resources.cpus or 1)
+    torch.set_num_threads(trial_request(setup, RaySession(None).nodes()).cpus)
     output = next(
         stage.run_together([stage], invocation.store, lambda _, share: show(Status(f"training: {share:.0%}")))
     )[1]

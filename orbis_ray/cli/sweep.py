@@ -16,6 +16,7 @@ from orbis_ray.errors import OrbisError, describe
 
 if TYPE_CHECKING:
     from orbis_ray.runner import Invocation
+    from orbis_ray.store.plans import Plan
 
 
 def sweep(
@@ -29,12 +30,18 @@ def sweep(
     address: Address = None,
     tracking_uri: TrackingUri = None,
     no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Train the chosen rows again, whatever is stored.")] = False,
+    callbacks: Annotated[
+        list[str] | None,
+        typer.Option("--callback", metavar="FILE.py:NAME", help="A Ray Tune callback. May be repeated."),
+    ] = None,
 ) -> None:
     """Run what a sweep file asks for and is not stored yet, then write its table, report and MLflow runs."""
     from orbis_ray.runner import Invocation, Options
 
+    options = Options(out, address, tracking_uri, not no_tracking, rerun=rerun, callbacks=callbacks or ())
     with _json_output() if as_json else contextlib.nullcontext() as output:
-        with Invocation.open(file, overrides or (), Options(out, address, tracking_uri, not no_tracking)) as invocation:
+        with Invocation.open(file, overrides or (), options) as invocation:
             summary = {"name": invocation.sweep.name, **(_forecast if dry_run else _run)(invocation)}
         if output:
             print(json.dumps(summary), file=output)
@@ -63,7 +70,13 @@ def _forecast(invocation: "Invocation") -> dict[str, Any]:
     forecast = invocation.forecast()
     print("\n".join(forecast_lines(forecast)))
     stages = {kind: vars(stage) for kind, stage in forecast.stages.items()}
-    return {"dry_run": True, "cells": len(forecast.plan.cells), **asdict(forecast.counts), "stages": stages}
+    return {
+        "dry_run": True,
+        "cells": len(forecast.plan.cells),
+        **asdict(forecast.counts),
+        **_left_out(forecast.plan),
+        "stages": stages,
+    }
 
 
 def _run(invocation: "Invocation") -> dict[str, Any]:
@@ -87,4 +100,17 @@ def _run(invocation: "Invocation") -> dict[str, Any]:
     print(f"Report: {outcome.folder}/report.html (beside results.csv, table.md and table.tex)")
     if outcome.ui_command:
         print(f"MLflow: {outcome.ui_command}")
-    return {**asdict(counts), "invocation": invocation.id, "folder": outcome.folder, "mlflow_ui": outcome.ui_command}
+    return {
+        **asdict(counts),
+        **_left_out(plan),
+        "invocation": invocation.id,
+        "folder": outcome.folder,
+        "mlflow_ui": outcome.ui_command,
+    }
+
+
+def _left_out(plan: "Plan") -> dict[str, Any]:
+    """For each data set, the inputs of each split that were left out as copies or as unreadable."""
+    return {
+        "data": [data.model_dump(include={"dataset", "rho", "counts", "copies", "unreadable"}) for data in plan.data]
+    }

@@ -2,41 +2,52 @@
 
 import contextlib
 import queue
+import time
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from orbis_ray.errors import InputError, StageError
-from orbis_ray.execution.jobs import Failure
+from orbis_ray.errors import InputError, StageError, without_secrets
+from orbis_ray.execution.failures import Failure
+from orbis_ray.execution.jobs import Update
 from orbis_ray.graph.builder import Builder, Work
-from orbis_ray.store.entries import DamagedEntry, Ref
+from orbis_ray.store.entries import DamagedEntry
+from orbis_ray.training.loop import LoopStage
 
 _MOST_LOSSES = 4
-"""A stage that has had this many workers die under it, without getting further, is taken to be killing them."""
+"""A stage fails when this many workers have died under it without its getting further."""
+
+Watch = Callable[[Work, Update], None]
+
+
+@dataclass(eq=False)
+class Assignment:
+    """The stages that were handed together to one thread, task, pool or Tune trial."""
+
+    left: set[Work]
+    is_shared: bool
+    waiting_since: float | None
+    """None once a worker has begun on it."""
+    latest: dict[Work, dict[str, float]] = field(default_factory=dict)
+    """Each trial's latest evaluation."""
 
 
 class Events:
-    def __init__(self, builder: Builder) -> None:
-        self.builder = builder
-        self.running: dict[Work, bool] = {}
-        """Each with whether it shares its worker."""
+    """The record of which stages are running, and of what becomes of each: done, failed or to be tried again."""
+
+    def __init__(self, builder: Builder, watch: Watch) -> None:
+        self.builder, self._watch = builder, watch
+        self.running: dict[Work, Assignment] = {}
         self.to_retry: list[Work] = []
         self.traces: dict[str, str] = {}
-        """For the user at the end: the traceback of each unforeseen error, by its message, and any loss of workers."""
-        self._losses = 0
-        self._posted: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        """The traceback of each unforeseen error, by its message."""
+        self.workers_lost = 0
+        self._posted: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
 
-    def post(self, action: Callable[..., None], *arguments: Any) -> None:
-        """From any thread."""
+    def post(self, action: Callable[..., Any], *arguments: Any) -> None:
+        """Have `take_in` call this. Any thread may post."""
         self._posted.put(partial(action, *arguments))
-
-    def crash(self, error: BaseException) -> None:
-        """From any thread: end the sweep with this error."""
-
-        def stop() -> None:
-            raise error
-
-        self.post(stop)
 
     def take_in(self, timeout: float) -> None:
         with contextlib.suppress(queue.Empty):
@@ -44,19 +55,50 @@ class Events:
             while True:
                 self._posted.get_nowait()()
 
-    def started(self, works: Collection[Work]) -> None:
-        self.running |= dict.fromkeys(works, len(works) > 1)
+    def abort(self, error: BaseException) -> None:
+        """End the sweep with this error. Any thread may."""
 
-    def advanced(self, shares: dict[Ref, float]) -> None:
-        for ref, share in shares.items():
-            if (work := self.builder.missing[ref]) in self.running:
-                self.builder.advance(work, share)
+        def stop() -> None:
+            raise error
 
-    def ended(self, ref: Ref, failure: Failure | None) -> None:
-        work = self.builder.missing[ref]
-        if work not in self.running:  # Ray Data may repeat a shard
+        self.post(stop)
+
+    def assign(self, works: Collection[Work], is_here: bool = False) -> Assignment:
+        assignment = Assignment(set(works), len(works) > 1, None if is_here else time.monotonic())
+        self.running |= dict.fromkeys(works, assignment)
+        return assignment
+
+    def hear(self, assignment: Assignment, update: Update) -> None:
+        work = self.builder.missing[update.ref]
+        if work not in assignment.left:  # Ray repeats work whose worker it restarted
             return
-        had_company = self.running.pop(work)
+        assignment.waiting_since = None
+        self._watch(work, update)
+        if update.ended:
+            assignment.left.remove(work)
+            del self.running[work]
+            self._end(work, update.failure, assignment.is_shared)
+        else:
+            assignment.latest |= {work: update.point} if update.point else {}
+            self.builder.advance(work, update.share)
+
+    def lose(self, assignment: Assignment, cause: str | None) -> None:
+        """Try again what is left of an assignment whose worker is gone. With no `cause`, another was at fault."""
+        self.workers_lost += bool(assignment.left and cause is not None)
+        while assignment.left:
+            del self.running[work := assignment.left.pop()]
+            work.losses += cause is not None
+            work.alone |= work.losses > 1
+            if work.losses < _MOST_LOSSES:
+                self.to_retry.append(work)
+            elif "OutOfMemoryError" in str(cause):
+                self._end(work, Failure("memory", ""), had_company=False)
+            else:
+                reason = without_secrets(str(cause)).strip().splitlines()[-1:]
+                message = f"its worker was lost {work.losses} times at one place. {''.join(reason)}"
+                self._end(work, Failure("stage", message), had_company=False)
+
+    def _end(self, work: Work, failure: Failure | None, had_company: bool) -> None:
         if failure is None:
             self.builder.finish(work)
         elif failure.kind == "input":
@@ -64,22 +106,11 @@ class Events:
         elif failure.kind == "memory" and had_company:
             work.alone = True
             self.to_retry.append(work)
+        elif failure.kind == "memory" and isinstance(work.stage, LoopStage) and not work.stage.recomputes:
+            work.alone = work.stage.recomputes = True
+            self.to_retry.append(work)
         elif failure.kind == "memory":
             self.builder.finish(work, StageError(f"it ran out of memory. {work.stage.memory_advice}"))
         else:
             self.traces |= {failure.message: failure.trace} if failure.trace else {}
             self.builder.finish(work, (DamagedEntry if failure.kind == "damage" else StageError)(failure.message))
-
-    def lost(self, works: Collection[Work], cause: str = "") -> None:
-        if works:
-            self._losses += 1
-            self.traces["lost"] = f"Workers lost: {self._losses:,}. Their work went back to its last checkpoint."
-        for work in works:
-            del self.running[work]
-            work.losses += 1
-            work.alone |= work.losses > 1
-            if work.losses < _MOST_LOSSES:
-                self.to_retry.append(work)
-                continue
-            message = f"its worker died {work.losses} times at one place, which usually means that memory ran out."
-            self.builder.finish(work, StageError(f"{message} {work.stage.memory_advice} {cause}".strip()))

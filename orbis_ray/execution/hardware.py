@@ -1,31 +1,38 @@
 """Settling `device: auto` and `precision: auto` before planning, without importing torch."""
 
-import importlib.util
+import json
 import os
 import re
-import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 from orbis_ray.errors import InputError
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.spec.resolve import AUTO_FOR_LARGE_MODELS
+from orbis_ray.store import files
+from orbis_ray.store.hashing import value_digest
 
-_FIRST_WITH_BF16 = 8.0
-_NAMES_WITH_BF16 = re.compile(r"A10|A30|A40|L4|H100|H200|H20|B200|B300|RTX-PRO")
+_TRY_EACH_GPU = """
+import contextlib, json, torch
+found = {}
+for number in range(torch.cuda.device_count()):
+    with contextlib.suppress(RuntimeError, AssertionError), torch.cuda.device(number):
+        torch.ones(1, device="cuda").add(1).item()
+        found[f"GPU-{torch.cuda.get_device_properties(number).uuid}"] = torch.cuda.is_bf16_supported(False)
+print(json.dumps(found))
+"""
 
 
-def hardware_chooser(cluster_gpus: Callable[[], list[str]] | None = None) -> Callable[[str, str], Hardware]:
-    """`cluster_gpus` gives the type of GPU of each kind of node that has one. Without it, this machine is asked."""
+def hardware_chooser(cluster_gpus: Callable[[], list[bool]] | None = None) -> Callable[[str, str], Hardware]:
+    """The function that settles a cell's `device` and `precision`.
 
-    @cache
-    def has_bf16() -> list[bool]:
-        """One answer for each GPU."""
-        if cluster_gpus:
-            return [bool(_NAMES_WITH_BF16.search(name)) for name in cluster_gpus()]
-        return [capability >= _FIRST_WITH_BF16 for capability in local_gpus()]
+    `cluster_gpus` says of each kind of GPU in a cluster whether it has bf16. Without it, this machine is asked.
+    """
+    has_bf16 = cache(cluster_gpus or (lambda: list(local_gpus().values())))
 
     @cache
     def choose(device: str, precision: str) -> Hardware:
@@ -49,27 +56,41 @@ def _variable(name: str, accepted: tuple[str, ...]) -> str | None:
     return value if value in accepted else None
 
 
+@cache
 def local_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The CPUs that this process may use, within its affinity and its container's quota."""
+    import joblib
+
+    return joblib.cpu_count()
 
 
 @cache
-def local_gpus() -> list[float]:
-    """The compute capability of each GPU here, if the installed torch can use GPUs."""
-    if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not _torch_has_cuda():
-        return []
-    command = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
-    return [float(number) for number in re.findall(r"^\d+\.\d+", answer.stdout, re.M)] if not answer.returncode else []
+def local_gpus() -> dict[str, bool]:
+    """The NVIDIA GPUs here on which the installed torch really computes, by UUID, each with whether it has bf16.
+
+    Only torch can tell whether a card or a driver is too old for it. Asking takes seconds, so the answer is kept.
+    """
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        cards = [pynvml.nvmlDeviceGetHandleByIndex(number) for number in range(pynvml.nvmlDeviceGetCount())]
+        machine = [pynvml.nvmlSystemGetDriverVersion(), *map(pynvml.nvmlDeviceGetUUID, cards)]
+    except pynvml.NVMLError:
+        return {}
+    asked = [machine, sys.prefix, version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES")]
+    if files.stat(kept := f"{files.node_cache()}/gpus/{value_digest(asked)}"):
+        return json.loads(files.read(kept))
+    answer = subprocess.run([sys.executable, "-c", _TRY_EACH_GPU], capture_output=True, check=False).stdout
+    if found := json.loads(answer or "{}"):  # a card may fail only for now, as when its memory is full
+        files.write(kept, answer)
+    return found
 
 
 def _cpu_has_bf16() -> bool:
-    """With these instructions a ResNet trains in about 0.6 of the time; without them bf16 is many times slower."""
+    """With these instructions a ResNet trains in about 0.6 of the time; without them bf16 is many times slower.
+
+    torch knows too, but importing it would take the 2 s that a whole rerun may take.
+    """
     listing = Path("/proc/cpuinfo")
     return listing.exists() and bool(re.search(r"\b(avx512|amx)_bf16\b", listing.read_text()))
-
-
-def _torch_has_cuda() -> bool:
-    package = importlib.util.find_spec("torch")
-    assert package and package.origin
-    return not re.search(r"^cuda\b.*= None", Path(package.origin).with_name("version.py").read_text(), re.M)

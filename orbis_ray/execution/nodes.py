@@ -4,7 +4,11 @@ Ray's autoscalers, v1 and v2, do not tell a driver their limits. `ray up` leaves
 keeps them in Kubernetes, so there they are unknown unless `$ORBIS_NODES` states them.
 """
 
+import contextlib
 import os
+import re
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,11 +18,13 @@ from typing import Any
 import yaml
 
 from orbis_ray.errors import InputError
+from orbis_ray.execution.hardware import local_gpus
 from orbis_ray.execution.resources import NodeKind
 
 _LAUNCH_FILE = "~/ray_bootstrap_config.yaml"
 _SET_BY_KUBERAY = "RAY_USAGE_STATS_KUBERAY_IN_USE"
 _UNKNOWN_NODES_ASKED_FOR = 32
+_WITHOUT_BF16 = ("K80", "M60", "P4", "P100", "V100", "T4", "T4g")
 _EXAMPLE = "[{cpus: 8, gpus: 1, count: 16, accelerator: A10G}]"
 
 
@@ -33,6 +39,29 @@ def cluster_nodes(joined: bool, earlier: Sequence[NodeKind]) -> list[NodeKind]:
         one = replace(kind, count=1)
         counts[one] = max(kind.count, counts.get(one, 0))
     return [replace(kind, count=count) for kind, count in counts.items()]
+
+
+def cluster_gpus(nodes: Sequence[NodeKind]) -> list[bool]:
+    """Whether each kind of usable GPU has bf16. One that is up is asked as a local one is; others go by their name."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    up = {_kind(n["Resources"], 1): n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("GPU")}
+    sees_gpus = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
+    ask = ray.remote(num_cpus=0, runtime_env=sees_gpus)(lambda: list(local_gpus().values()))
+    answers = [ask.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n, False)).remote() for n in up.values()]
+    coming = [n.accelerator for n in nodes if n.gpus and (n.cpus, n.gpus) not in {(k.cpus, k.gpus) for k in up}]
+    return [has for answer in ray.get(answers) for has in answer] + [name not in _WITHOUT_BF16 for name in coming]
+
+
+def launch_failures(address: str) -> str:
+    """What the autoscaler says of the nodes that it could not start, such as a quota that is used up."""
+    command = [str(Path(sys.executable).with_name("ray")), "status", "--verbose", f"--address={address}"]
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        status = subprocess.run(command, capture_output=True, text=True, timeout=20, check=False).stdout
+        if failures := re.search(r"^Recent failures:\n (?!\(no failures)(.+)", status, re.M):
+            return failures[1]
+    return ""
 
 
 def with_coming(alive: Sequence[Mapping[str, float]]) -> list[NodeKind]:

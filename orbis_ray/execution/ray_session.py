@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from orbis_ray.errors import InputError, describe, without_secrets
 from orbis_ray.execution.hardware import local_cpus, local_gpus
@@ -25,28 +25,24 @@ _EVERY_SESSION = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives the session would start a stock Ray of its own
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would answer SIGTERM with a stack dump and an abort
-    "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # they would import torch here
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "100000000",  # a sweep resumes from the store, not from Tune's state
-    "TUNE_MAX_PENDING_TRIALS_PG": "100000",
 }
+_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+"""On Linux too, a 0 here keeps every listener on loopback. Ray reads it as it is imported."""
 _PRIVATE_SESSION = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this is what keeps every listener on loopback
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
 }
 _OBJECT_STORE_BYTES = 200 << 20
-_LONGEST_TEMPORARY_ROOT = 20
+_LONGEST_TEMPORARY_ROOT = 16
 """Ray puts sockets under it, and a socket's path has at most 107 bytes."""
 _PREFIX = "orbis-ray-"
 _NODES_FRESH_SECONDS = 5.0
 
 
 class RaySession:
-    """Nothing is imported or started until `start`."""
+    """A sweep's connection to Ray. Nothing is imported or started until `start`."""
 
     def __init__(self, address: str | None) -> None:
         self.address = None if address == "local" else address
@@ -56,20 +52,27 @@ class RaySession:
         self._lock: IO[str] | None = None
         self._nodes: tuple[float, list[NodeKind]] = (-_NODES_FRESH_SECONDS, [])
 
+    def prepare(self) -> None:
+        """Call this before any code of the user's, such as a plug-in or a callback, that may import Ray."""
+        os.environ.update(_EVERY_SESSION)
+        if not self.address and "ray" not in sys.modules:
+            os.environ[_LOOPBACK] = "0"
+
     def start(self) -> None:
         """On the main thread only: Ray's processes end with the thread that started them."""
         if self.started:
             return
+        self.prepare()
         self._make_scratch()
-        os.environ.update(_EVERY_SESSION)
         on_termination = signal.getsignal(signal.SIGTERM)
         self.started = True
-        if self.address:
-            self._join(self.address)
-        else:
-            self._start_private()
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_termination)
+        try:
+            self._join(self.address) if self.address else self._start_private()
+        except SystemExit:  # Ray's answer to SIGTERM, until the handler is put back
+            raise KeyboardInterrupt from None
+        finally:
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_termination)
 
     def nodes(self) -> list[NodeKind]:
         """For a private session, this needs no Ray."""
@@ -79,9 +82,6 @@ class RaySession:
         if time.monotonic() - self._nodes[0] >= _NODES_FRESH_SECONDS:
             self._nodes = (time.monotonic(), cluster_nodes(bool(self.address), self._nodes[1]))
         return self._nodes[1]
-
-    def gpu_types(self) -> list[str]:
-        return [node.accelerator for node in self.nodes() if node.gpus]
 
     def stop(self) -> None:
         was_started, self.started = self.started, False
@@ -98,28 +98,37 @@ class RaySession:
         import ray
 
         try:
-            _init(address=address)
+            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
         except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise InputError(f"--address: cannot join Ray at {without_secrets(address)}: {describe(error)}") from None
 
     def _start_private(self) -> None:
+        if os.environ.get(_LOOPBACK) != "0":
+            raise InputError(f"Ray is imported already, so it would listen on the network. Set {_LOOPBACK}=0 first.")
         home = os.path.expanduser("~")
         source_root = str(Path(__file__).parents[2])
         os.environ.update(_PRIVATE_SESSION, RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONUSERBASE=site.getuserbase())
         os.environ[REAL_HOME] = home
         if source_root not in site.getsitepackages():
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [source_root, os.environ.get("PYTHONPATH")]))
-        import ray  # noqa: F401 (under the user's own home, before that is swapped)
+        if local_gpus() and "MIG" not in os.environ.get(
+            "CUDA_VISIBLE_DEVICES", ""
+        ):  # Ray would also count cards that torch cannot use
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(local_gpus())
+        import ray  # under the user's own home, before that is swapped
 
         # Ray asks cloud metadata addresses what it runs on, unless this file is in the home folder.
         Path(self.scratch, "ray_bootstrap_config.yaml").write_text("{}")
-        os.environ["HOME"] = self.scratch
+        os.environ.update(HOME=self.scratch, RAY_TMPDIR=self.scratch)
         try:
-            _init(
-                address="local",
-                include_dashboard=False,
+            ray.init(
+                "local",
+                num_cpus=local_cpus(),
+                num_gpus=len(local_gpus()),
                 object_store_memory=_OBJECT_STORE_BYTES,
-                _temp_dir=self.scratch,
+                include_dashboard=False,
+                logging_level=logging.CRITICAL,
+                log_to_driver=False,
             )
         finally:
             os.environ["HOME"] = home
@@ -134,16 +143,3 @@ class RaySession:
         self._lock = Path(self.scratch, "new").open("w")  # noqa: SIM115 (held until `stop`)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         Path(self.scratch, "new").rename(Path(self.scratch, "held"))
-
-
-def _init(**options: Any) -> None:
-    """Lost workers, failed stages and interruptions are dealt with by the sweep itself, in its own words."""
-    import ray
-
-    ray._private.worker._worker_logs_enabled = False  # no option stops a page of debugging state for each lost node
-    set_handler = ray._private.utils.set_sigterm_handler
-    ray._private.utils.set_sigterm_handler = lambda sigterm_handler: None  # it would drain the node, slowly, and exit
-    try:
-        ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
-    finally:
-        ray._private.utils.set_sigterm_handler = set_handler

@@ -1,7 +1,7 @@
 """One stage on several devices, through Ray Train.
 
 Ray Train places the workers, watches them, and ends them all when one dies. Checkpoints and the output go to the store
-like those of any stage, so a lost team is simply started again.
+like those of any stage, so a stage that loses a worker is simply started again.
 """
 
 import ipaddress
@@ -9,27 +9,27 @@ import logging
 import os
 import socket
 import threading
-import time
 import uuid
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
+import psutil
 import ray
 import ray.train
+import torch.distributed as dist
+from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orbis_ray.errors import describe
-from orbis_ray.execution.jobs import Ended, Job, perform
+from orbis_ray.execution.failures import WorkerLost
+from orbis_ray.execution.jobs import Job, Update, perform_and_tell
 from orbis_ray.execution.resources import Request
-from orbis_ray.graph.stage import Stage
 from orbis_ray.openset.process_group import ProcessGroupBroken
-from orbis_ray.store.entries import Output, Ref, Store
+from orbis_ray.store.entries import Store
 
-_REPORT_SECONDS = 0.5
 _LOST_PEER = ("DistBackendError", "DistNetworkError")
 """What torch raises when BatchNorm's own exchange finds a worker gone."""
 _TRAIN_SETTINGS = {
@@ -39,19 +39,38 @@ _TRAIN_SETTINGS = {
 }
 
 
-class ProcessGroupLost(Exception):
-    """A worker died, or the workers lost touch."""
+class _OwnRendezvous(TorchConfig):
+    """Leaves the process group to `_join`, since torch's usual meeting point listens on every interface."""
+
+    @property
+    def backend_cls(self) -> Any:
+        return Backend
 
 
-def run_on_team(job: Job, request: Request, workers: int, scratch: str, progress: Callable[[float], None]) -> Ended:
-    """Run the job's one stage. `progress` is first called once the workers are placed."""
+class _Unwritten(Store):
+    """The store as all workers but the first see it, since they all end with the same weights."""
+
+    def put(self, *entry: Any, **options: Any) -> None:
+        pass
+
+
+def run_on_workers(job: Job, request: Request, workers: int, scratch: str) -> Iterator[Update | None]:
+    """The updates of the job's one stage, with a None whenever none has come for a moment."""
+
+    def fit() -> None:
+        try:
+            trainer.fit()
+        except Exception as error:
+            errors.append(error)
+
     os.environ.update(_TRAIN_SETTINGS)
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    news = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+    updates = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
     # The job holds credentials, and Ray Train would show a `train_loop_config` on its dashboard.
-    trainer = DataParallelTrainer(
-        lambda: _work(job, request, news),
+    trainer = TorchTrainer(
+        lambda: _work(job, request, updates, scratch),
+        torch_config=_OwnRendezvous(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers,
             use_gpu=bool(request.gpus),
@@ -60,91 +79,50 @@ def run_on_team(job: Job, request: Request, workers: int, scratch: str, progress
         run_config=ray.train.RunConfig(name=uuid.uuid4().hex[:8], storage_path=f"{scratch}/train"),
     )
     errors: list[Exception] = []
-    fit = threading.Thread(target=_fit, args=(trainer, errors), daemon=True)
-    fit.start()
-    ended, is_over = None, False
+    thread, is_over = threading.Thread(target=fit, daemon=True), False
+    thread.start()
     while not is_over:
-        fit.join(_REPORT_SECONDS)
-        is_over = not fit.is_alive()
-        for item in news.get_nowait_batch(news.size()):
-            if isinstance(item, float):
-                progress(item)
-            else:
-                ended = ended or item
-    news.shutdown(force=True)
-    if ended:
-        return ended
-    if errors and not isinstance(errors[0], ray.train.TrainingFailedError):
-        raise errors[0]
-    cause = describe(errors[0]).strip().splitlines()[-1] if errors else "nothing"
-    raise ProcessGroupLost(f"Ray Train reported: {cause}")
+        thread.join(0.2)
+        is_over = not thread.is_alive()
+        yield from updates.get_nowait_batch(updates.size()) or [None]
+    updates.shutdown(force=True)
+    for error in errors:
+        raise WorkerLost(describe(error)) if isinstance(error, ray.train.TrainingFailedError) else error
 
 
-def _fit(trainer: DataParallelTrainer, errors: list[Exception]) -> None:
-    try:
-        trainer.fit()
-    except Exception as error:
-        errors.append(error)
-
-
-class _Unwritten(Store):
-    """The store as all workers but the first see it, since they all end with the same weights."""
-
-    def put(self, ref: Ref, recipe: dict[str, Any], output: Output) -> None:
-        pass
-
-
-def _work(job: Job, request: Request, news: Queue) -> None:
-    context, reported = ray.train.get_context(), 0.0
+def _work(job: Job, request: Request, updates: Queue, scratch: str) -> None:
+    context = ray.train.get_context()
     leads = context.get_world_rank() == 0
 
-    def progress(stage: Stage | None, share: float) -> None:
-        nonlocal reported
-        if leads and time.monotonic() - reported >= _REPORT_SECONDS:
-            reported = time.monotonic()
-            news.put_nowait(float(share))
+    def tell(update: Update) -> None:
+        if (update.failure and not update.failure.message.startswith(_LOST_PEER)) or (leads and not update.failure):
+            updates.put(update)
+        if update.failure:
+            raise ProcessGroupBroken(update.failure.message)  # so that Ray Train ends the others
 
-    progress(None, 0)
+    tell(Update(job.refs[0]))
     store, groups = job.open()
-    _join(context.get_world_rank(), context.get_world_size(), "nccl" if request.gpus else "gloo")
+    _join(context.get_world_rank(), context.get_world_size(), "nccl" if request.gpus else "gloo", scratch)
     try:
-        [(ref, failure)] = perform(store if leads else _Unwritten(store.out), groups, job.threads, progress)
+        perform_and_tell(store if leads else _Unwritten(store.out), groups, job.threads, tell)
     except ProcessGroupBroken as error:
         raise RuntimeError(str(error)) from None
-    if failure and failure.message.startswith(_LOST_PEER):
-        raise RuntimeError(failure.message)
-    if leads or failure:
-        news.put((ref, failure))
-    if failure:
-        raise RuntimeError(failure.message)  # so that Ray Train ends the others
 
 
-def _join(rank: int, size: int, backend: str) -> None:
-    """torch's usual meeting point listens on every interface. Here it is a file, or listens where Ray does."""
-    import psutil  # Ray ships it
-    import torch.distributed as dist
-
+def _join(rank: int, size: int, backend: str, scratch: str) -> None:
+    """Join the process group. The workers meet in a file on one machine, and otherwise where Ray listens."""
     address = ray.util.get_node_ip_address()
     for interface, found in psutil.net_if_addrs().items():
         if any(each.address == address for each in found):
             os.environ.setdefault(f"{backend.upper()}_SOCKET_IFNAME", interface)
-    meet = _meet_in_file if ipaddress.ip_address(address).is_loopback else partial(_meet_at, address)
-    dist.init_process_group(backend, store=meet(rank, size), rank=rank, world_size=size)
-
-
-def _meet_in_file(rank: int, size: int) -> Any:
-    from torch.distributed import FileStore
-
-    folder = ray._private.worker.global_worker.node.get_session_dir_path()
-    return FileStore(broadcast_from_rank_zero(f"{folder}/team-{uuid.uuid4().hex}"), size)
-
-
-def _meet_at(address: str, rank: int, size: int) -> Any:
-    from torch.distributed import TCPStore
-
-    if rank:
+    store: dist.Store
+    if ipaddress.ip_address(address).is_loopback:
+        store = dist.FileStore(broadcast_from_rank_zero(f"{scratch}/meeting-{uuid.uuid4().hex}"), size)
+    elif rank:
         host, port = broadcast_from_rank_zero(("", 0))
-        return TCPStore(host, port, size)
-    listener = socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
-    host, port = broadcast_from_rank_zero(listener.getsockname()[:2])
-    return TCPStore(host, port, size, is_master=True, master_listen_fd=listener.detach())
+        store = dist.TCPStore(host, port, size)
+    else:
+        listener = socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+        host, port = broadcast_from_rank_zero(listener.getsockname()[:2])
+        store = dist.TCPStore(host, port, size, is_master=True, master_listen_fd=listener.detach())
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)

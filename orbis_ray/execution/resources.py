@@ -8,6 +8,7 @@ from typing import NamedTuple
 from orbis_ray.errors import InputError
 from orbis_ray.graph.builder import Work
 from orbis_ray.graph.resources import ResourceSettings
+from orbis_ray.planning.features import uses_stored_features
 from orbis_ray.spec.setup import Setup
 from orbis_ray.training.loop import LoopStage
 
@@ -18,11 +19,10 @@ _LOCKSTEP = {False: 32, True: 8}
 
 
 class Request(NamedTuple):
+    """The CPUs and GPUs that one worker asks of a node."""
+
     cpus: int
     gpus: float
-
-    def covers(self, other: "Request") -> bool:
-        return self.cpus >= other.cpus and self.gpus >= other.gpus
 
     def __str__(self) -> str:
         return _counted(self.cpus, "CPU") + (f" and {_counted(self.gpus, 'GPU')}" if self.gpus else "")
@@ -30,6 +30,8 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class NodeKind:
+    """A number of nodes of one size."""
+
     cpus: float
     gpus: float
     count: int
@@ -52,11 +54,12 @@ class NodeKind:
 
 
 def slots(nodes: Sequence[NodeKind], request: Request) -> int:
+    """How many workers with this request the nodes hold at once."""
     return sum(node.count * node.holds(request) for node in nodes)
 
 
 def request_for(work: Work, nodes: Sequence[NodeKind]) -> Request:
-    """For each of the stage's workers."""
+    """What each of the stage's workers asks for."""
     stage, given = work.stage, work.resources
     if isinstance(stage, LoopStage):
         if stage.workers > 1 and stage.device == "cuda":  # NCCL takes one GPU for each worker, and shares none
@@ -86,14 +89,21 @@ def _as_threads(cpus: float) -> int:
     return int(min(max(cpus, 1), _MOST_DEFAULT_THREADS))
 
 
+def trial_request(setup: Setup, nodes: Sequence[NodeKind]) -> Request:
+    """What a trial will ask for, before its stage is planned."""
+    is_large = setup.spec.backbone.is_large(setup.data.settings.size) and not uses_stored_features(setup)
+    return _training_request(setup.resources, setup.spec.hardware.device == "cuda", is_large, nodes)
+
+
 def most_in_lockstep(work: Work) -> int:
+    """The size of the largest group in which this stage may run."""
     if work.alone or not isinstance(work.stage, LoopStage):
         return 1
     return work.resources.lockstep or _LOCKSTEP[work.stage.is_large]
 
 
 def check_works(works: Iterable[Work], nodes: Sequence[NodeKind]) -> None:
-    """Ray would wait for ever for a node that cannot come."""
+    """Refuse stages that no node can hold, for which Ray would wait for ever."""
     for request, is_shard, workers in sorted(
         {(request_for(w, nodes), w.stage.is_shard, w.stage.workers) for w in works if w.stage.device}
     ):
@@ -103,10 +113,9 @@ def check_works(works: Iterable[Work], nodes: Sequence[NodeKind]) -> None:
 
 
 def check_trials(setups: Iterable[Setup], nodes: Sequence[NodeKind]) -> None:
-    """For trials whose stages may be days away."""
+    """Refuse trials that no node can hold, though their stages may be days away."""
     for setup in setups:
-        is_large = setup.spec.backbone.is_large(setup.data.settings.size)
-        _check(_training_request(setup.resources, setup.spec.hardware.device == "cuda", is_large, nodes), nodes, "")
+        _check(trial_request(setup, nodes), nodes, "")
 
 
 def _check(request: Request, nodes: Sequence[NodeKind], prefix: str) -> None:

@@ -1,224 +1,201 @@
 """Sending each stage that can run to the right place, until none is left.
 
-this process    short work without torch, which is not worth Ray's start
-Ray Data        a long pass over images
+Ray Tune        trials
 Ray Train       a stage on several devices
-Ray Tune        everything else
+Ray Data        a long pass over images
+this process    short work without torch, which is not worth Ray's start
+Ray tasks       everything else
 """
 
 import itertools
-import queue
+import pickle
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
-from orbis_ray.data.pack import PackStage
-from orbis_ray.execution.events import Events
-from orbis_ray.execution.jobs import Ended, Job, perform
+from orbis_ray.execution.events import Assignment, Events
+from orbis_ray.execution.failures import WorkerLost
+from orbis_ray.execution.jobs import Groups, Job, Update, perform_and_tell
 from orbis_ray.execution.ray_session import RaySession
 from orbis_ray.execution.resources import Request, check_works, request_for, slots
 from orbis_ray.execution.waiting import Waiting
-from orbis_ray.graph.builder import Builder, Work
+from orbis_ray.graph.builder import Work
 from orbis_ray.graph.plugin_code import PluginCode
 from orbis_ray.training.loop import LoopStage
+from orbis_ray.training.stage import TrainStage
 
-if TYPE_CHECKING:
-    from orbis_ray.execution.workers import Workers
-
+# All in seconds.
 _LONGEST_PASS_HERE = 8.0
 _SHORTEST_PASS_FOR_A_POOL = 45.0
-"""In seconds on one core. A pool costs two starts: its own, and that of the Tune workers that it displaces."""
-_WORTH_AN_ACTOR = 5.0
-_THREADS_HERE = 2
-_TICK_SECONDS = 0.2
+_START_OF_A_WORKER = 5.0
+_TICK = 0.2
 
 
 class Scheduler:
-    def __init__(self, builder: Builder, session: RaySession, plugins: PluginCode) -> None:
-        self.builder, self._session, self._plugins = builder, session, plugins
-        self.events = Events(builder)
-        self._open: set[Work] = set()
-        self._for_ray: list[Work] = []
-        self._here: queue.SimpleQueue[Work | None] = queue.SimpleQueue()
-        self._preparing: set[Work] = set()
-        """Short work after which more trials can run. Trials wait for it, so that their groups are whole."""
-        self._checked = 0
-        self._claims: set[Work] = set()
-        """Passes that are running and teams that are being placed. Tune's workers make way for both."""
-        self._teams: set[Work] = set()
-        self._teams_waiting: list[Work] = []
-        self._workers: Workers | None = None
+    """The driver's loop. It takes the stages that the planner has made ready, and has them run.
 
-    def run(self, tick: Callable[[], None], seconds_to_come: Callable[[], float]) -> None:
+    `tick` is called several times a second, and `settings_of` gives a trial's settings for its Tune config.
+    """
+
+    def __init__(
+        self,
+        events: Events,
+        session: RaySession,
+        plugins: PluginCode,
+        tick: Callable[[], None],
+        settings_of: Callable[[Work], dict[str, Any]],
+    ) -> None:
+        self.events, self.session, self.settings_of = events, session, settings_of
+        self._builder, self._plugins, self._tick = events.builder, plugins, tick
+        self.trials: dict[Request, Waiting] = defaultdict(lambda: Waiting(self._builder.needed))
+        """Those that are ready for Tune, by what they ask of a node."""
+        self.preparing: set[Work] = set()
+        """Short work after which more trials can run. Trials wait for it, so that their groups are whole."""
+        self._here = ThreadPoolExecutor(2)
+        self._outside: dict[Assignment, threading.Thread] = {}
+        """What Ray runs outside Tune, each with the thread that listens to it."""
+        self._checked = 0
+        self._is_closed = False
+
+    def run(self, callbacks: Sequence[Any]) -> None:
+        """Run all the stages on Ray, with the user's Tune callbacks."""
         from threadpoolctl import threadpool_limits
 
         # Ray starts its processes by forking, and OpenBLAS hangs for good if that happens in a threaded product.
         threadpool_limits(1, "blas")
-        for _ in range(_THREADS_HERE):
-            threading.Thread(target=self._work_here, daemon=True).start()
         try:
-            while True:
-                retried, self.events.to_retry = self.events.to_retry, []
-                self._route(self.builder.take_ready() + retried)
-                tick()
-                if not self._open:
-                    return
-                if self._for_ray and (self._workers or not self._is_packing_here()):
-                    self._send_to_ray()
-                self._start_teams()
-                if self._workers and self._claims:
-                    self._workers.stand_aside()
-                elif self._workers:
-                    self._workers.dispatch(not self._preparing, seconds_to_come())
-                self.events.take_in(_TICK_SECONDS)
-                ended = {work for work in self._open if work.outcome.done}
-                self._open -= ended
-                self._preparing -= ended
+            self._tick()  # the plan is saved, and MLflow's writer started, before Ray is
+            self.turn(timeout=0)
+            while self.is_busy():
+                if any(w.has_ready(bool(self.preparing)) for w in self.trials.values()) and not self.must_make_way():
+                    from orbis_ray.execution.ray_tune import Fit
+
+                    Fit(self).run(callbacks)
+                self.turn(_TICK if self.events.running else 0)
         finally:
-            for _ in range(_THREADS_HERE):
-                self._here.put(None)
+            self._is_closed = True
+            self._here.shutdown(wait=False, cancel_futures=True)
+            for thread in self._outside.values():  # Ray ends the process if it is used as it stops
+                thread.join(2 * _TICK)
 
-    def close(self, wait: float) -> None:
-        if self._workers:
-            self._workers.close(wait)
+    def run_in_process(self, raises: bool) -> None:
+        """Run all the stages on this thread, with no Ray."""
 
-    def run_in_process(self, tick: Callable[[], None], raises: bool) -> None:
-        """Every stage on this thread, with no Ray."""
-        waiting = Waiting(self.builder.needed)
+        def tell(assignment: Assignment, update: Update) -> None:
+            self.events.hear(assignment, update)
+            self._tick()
 
-        def progress(stage: object, share: float) -> None:
-            self.events.advanced({stage.ref: share})  # type: ignore[attr-defined]
-            tick()
-
+        waiting = Waiting(self._builder.needed)
         while True:
-            retried, self.events.to_retry = self.events.to_retry, []
-            for work in self.builder.take_ready() + retried:
+            for work in self._take_ready():
                 waiting.add(work)
-            if not (groups := waiting.take(float("inf"), grouped=True)):
+            if not (groups := waiting.take(float("inf"))):
                 return
             for group in groups:
-                self.events.started(group)
-                threads = request_for(group[0], self._session.nodes()).cpus
-                for ended in perform(self.builder.store, _stages([group]), threads, progress, raises):
-                    self.events.ended(*ended)
+                threads = request_for(group[0], self.session.nodes()).cpus
+                listener = partial(tell, self.events.assign(group, is_here=True))
+                perform_and_tell(self._builder.store, _stages([group]), threads, listener, raises)
 
-    def _is_packing_here(self) -> bool:
-        """That is where an unreadable labelled image shows, and bad input should not have to wait for Ray."""
-        return any(isinstance(work.stage, PackStage) for work in self.events.running)
+    def turn(self, timeout: float) -> None:
+        """Take in what has happened, plan on from there, and start whatever that makes ready."""
+        self.events.take_in(timeout)
+        self.preparing = {work for work in self.preparing if not work.outcome.done}
+        if works := self._take_ready():
+            self._route(works)
+        self._tick()
+
+    def is_busy(self) -> bool:
+        return bool(self.events.running) or any(waiting.count for waiting in self.trials.values())
+
+    def must_make_way(self) -> bool:
+        """Whether other work has waited for Tune's resources for as long as it takes to replace an actor."""
+        overdue = time.monotonic() - _START_OF_A_WORKER
+        return any(each.waiting_since and each.waiting_since < overdue for each in self._outside)
+
+    def job(self, groups: list[list[Work]], request: Request) -> Job:
+        refs = [work.stage.ref for group in groups for work in group]
+        pickled = pickle.dumps(_stages(groups))
+        return Job(self._builder.store.out, request.cpus, refs, self._plugins, pickled, groups[0][0].losses > 1)
+
+    def _take_ready(self) -> list[Work]:
+        retried, self.events.to_retry = self.events.to_retry, []
+        return self._builder.take_ready() + retried
 
     def _route(self, works: list[Work]) -> None:
-        self._open.update(works)
         light_pass = sum(work.stage.seconds for work in works if work.stage.is_shard and not work.stage.device)
+        for_ray = []
         for work in works:
             stage = work.stage
             stays = light_pass <= _LONGEST_PASS_HERE and work.resources.actor_pool != "always"
             if stage.device is None and (stays or not stage.is_shard):
-                self.events.started([work])
-                self._here.put(work)
+                tell = partial(self.events.post, self.events.hear, self.events.assign([work], is_here=True))
+                outcome = self._here.submit(perform_and_tell, self._builder.store, [[stage]], 1, tell)
+                outcome.add_done_callback(partial(self.events.post, Future.result))
             else:
-                self._for_ray.append(work)
+                for_ray.append(work)
             if stage.is_shard or (stage.device is None and not stage.is_for_reports):
-                self._preparing.add(work)
+                self.preparing.add(work)
+        if light_pass > 1:  # new images are about to be trained on, so Ray starts while they are read
+            self.session.start()
+        if for_ray:
+            self._send_to_ray(for_ray)
 
-    def _work_here(self) -> None:
-        while work := self._here.get():
-            self._report(perform(self.builder.store, [[work.stage]], 1, lambda stage, share: None))
+    def _send_to_ray(self, works: list[Work]) -> None:
+        self.session.start()
+        from orbis_ray.execution.ray_tasks import run_as_task, run_on_pool
 
-    def _report(self, outcomes: Iterable[Ended]) -> None:
-        try:
-            for ended in outcomes:
-                self.events.post(self.events.ended, *ended)
-        except BaseException as error:
-            self.events.crash(error)
+        nodes, passes = self.session.nodes(), defaultdict(list)
+        check_works(itertools.islice(self._builder.missing.values(), self._checked, None), nodes)
+        self._checked = len(self._builder.missing)
+        for work in works:
+            request = request_for(work, nodes)
+            if isinstance(work.stage, TrainStage):
+                self.trials[request].add(work)
+            elif work.stage.workers > 1:
+                from orbis_ray.execution.ray_train import run_on_workers
 
-    def _send_to_ray(self) -> None:
-        self._session.start()
-        from orbis_ray.execution.workers import Workers
-
-        self._workers = self._workers or Workers(self._session, self.events, self._job)
-        nodes, passes = self._session.nodes(), defaultdict(list)
-        works, self._for_ray = self._for_ray, []
-        check_works(itertools.islice(self.builder.missing.values(), self._checked, None), nodes)
-        self._checked = len(self.builder.missing)
-        # Workers are asked for in this order, and what others wait for should get the first.
-        for work in sorted(works, key=lambda work: work.stage.group is not None):
-            if work.stage.workers > 1:
-                self._teams_waiting.append(work)
-            elif work.stage.is_shard and not work.losses:  # only a Tune worker's death tells which shard caused it
-                passes[request_for(work, nodes)].append(work)
+                job = self.job([[work]], request)
+                self._listen([work], run_on_workers(job, request, work.stage.workers, self.session.scratch))
+            elif work.stage.is_shard and not work.alone:
+                passes[request].append(work)
             else:
-                self._workers.add(work, request_for(work, nodes))
+                self._listen([work], run_as_task(self.job([[work]], request), request))
         for request, shards in passes.items():
             wish, seconds = shards[0].resources.actor_pool, sum(work.stage.seconds for work in shards)
-            if wish == "always" or (wish == "auto" and seconds >= _SHORTEST_PASS_FOR_A_POOL):
-                useful = min(len(shards), max(2, int(seconds / _WORTH_AN_ACTOR)))
-                self._start_pass(shards, request, min(useful, max(1, slots(nodes, request))))
-            else:
-                for work in shards:
-                    self._workers.add(work, request)
+            count = min(len(shards), 1 + int(seconds / _START_OF_A_WORKER), max(1, slots(nodes, request)))
+            wants_pool = wish == "always" or (wish == "auto" and seconds >= _SHORTEST_PASS_FOR_A_POOL)
+            if wants_pool and not any(work.losses for work in shards):
+                self._listen(shards, run_on_pool([self.job([[work]], request) for work in shards], request, count))
+                continue
+            for part in (shards[first::count] for first in range(count)):
+                self._listen(part, run_as_task(self.job([[work] for work in part], request), request))
 
-    def _start_pass(self, shards: list[Work], request: Request, actors: int) -> None:
-        from orbis_ray.execution.actor_pool import run_on_pool
+    def _listen(self, works: list[Work], updates: Iterator[Update | None]) -> None:
+        """Pass on the updates of work that runs outside Tune. What they leave unfinished has lost its worker."""
 
-        def end() -> None:
-            self._claims.remove(shards[0])
-            self.events.lost([work for work in shards if work in self.events.running])
-
-        def run() -> None:
-            self._report(run_on_pool(jobs, request, actors))
-            self.events.post(end)
-
-        jobs = [self._job([[work]], request.cpus) for work in shards]
-        for work in shards:
-            self.events.started([work])
-        self._claims.add(shards[0])
-        threading.Thread(target=run, daemon=True).start()
-
-    def _start_teams(self) -> None:
-        """A team that the others leave no room for is not asked for yet, as it would keep Tune's workers away."""
-        for work in list(self._teams_waiting):
-            nodes = self._session.nodes()
-            request = request_for(work, nodes)
-            if not self._teams or sum(w.stage.workers for w in (*self._teams, work)) <= slots(nodes, request):
-                self._teams_waiting.remove(work)
-                self._start_team(work, request)
-
-    def _start_team(self, work: Work, request: Request) -> None:
-        from orbis_ray.execution.ray_train import ProcessGroupLost, run_on_team
-
-        def advanced(share: float) -> None:
-            self._claims.discard(work)
-            self.events.advanced({work.stage.ref: share})
-
-        def end(report: Callable[..., None], *arguments: object) -> None:
-            self._claims.discard(work)
-            self._teams.remove(work)
-            report(*arguments)
-
-        def run() -> None:
-            post = self.events.post
+        def relay() -> None:
+            cause = ""
             try:
-                ended = run_on_team(job, request, work.stage.workers, self._session.scratch, partial(post, advanced))
-            except ProcessGroupLost as lost:
-                post(end, self.events.lost, [work], str(lost))
+                for update in itertools.takewhile(lambda _: not self._is_closed, updates):
+                    if update:
+                        post(self.events.hear, assignment, update)
+            except WorkerLost as lost:
+                cause = str(lost)
             except BaseException as error:
-                self.events.crash(error)
-            else:
-                post(end, self.events.ended, *ended)
+                self.events.abort(error)
+            post(self.events.lose, assignment, cause)
+            post(self._outside.pop, assignment)
 
-        job = self._job([[work]], request.cpus)
-        self.events.started([work])
-        self._claims.add(work)
-        self._teams.add(work)
-        threading.Thread(target=run, daemon=True).start()
-
-    def _job(self, groups: list[list[Work]], threads: int) -> Job:
-        return Job.of(self.builder.store, _stages(groups), threads, self._plugins)
+        post, assignment = self.events.post, self.events.assign(works)
+        self._outside[assignment] = threading.Thread(target=relay, daemon=True)
+        self._outside[assignment].start()
 
 
-def _stages(groups: list[list[Work]]) -> list[list]:
+def _stages(groups: list[list[Work]]) -> Groups:
     for work in (work for group in groups for work in group):
         if isinstance(work.stage, LoopStage):
             work.stage.checkpoint_seconds = work.resources.checkpoint_seconds

@@ -9,11 +9,11 @@ from orbis_ray.graph.builder import Work
 from orbis_ray.store.entries import Ref
 
 _WORTH_A_JOB = 1.0
-"""In seconds. Handing over a job costs some hundredths of one, so shorter groups are bundled."""
+"""In seconds. Tune takes some hundredths of one to start a trial, so shorter groups are bundled."""
 
 
 class Waiting:
-    """Of one resource request."""
+    """A queue of stages, sorted into lockstep groups. `needed` holds those that other stages wait for."""
 
     def __init__(self, needed: Collection[Ref]) -> None:
         self._needed = needed
@@ -31,17 +31,18 @@ class Waiting:
         self.count += 1
         self.seconds += stage.seconds
 
-    def take(self, fair_share: float, grouped: bool) -> list[list[Work]]:
-        """Groups of about `fair_share` seconds at most. Without `grouped`, only stages that never run in lockstep."""
+    def has_ready(self, only_needed: bool) -> bool:
+        self._sort()
+        return bool(self._order) and (not only_needed or self._groups[self._order[-1]][0].stage.ref in self._needed)
+
+    def take(self, fair_share: float, only_needed: bool = False) -> list[list[Work]]:
+        """The most urgent groups, of about `fair_share` seconds at most."""
         taken: list[list[Work]] = []
         seconds = 0.0
-        self._sort()
-        while self._order and (not taken or seconds < min(fair_share, _WORTH_A_JOB)):
+        while self.has_ready(only_needed) and (not taken or seconds < min(fair_share, _WORTH_A_JOB)):
             members = self._groups[self._order[-1]]
             first = members[0]
-            if (first.stage.group and not grouped) or (taken and (first.alone or taken[0][0].alone)):
-                break
-            if taken and seconds + first.stage.seconds > _WORTH_A_JOB:
+            if taken and (first.alone or taken[0][0].alone or seconds + first.stage.seconds > _WORTH_A_JOB):
                 break
             taken.append(_cut(members, fair_share - seconds))
             seconds += sum(work.stage.seconds for work in taken[-1])

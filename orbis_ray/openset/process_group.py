@@ -1,4 +1,4 @@
-"""The workers that train one network together, each on its part of every batch. A team of one needs no network.
+"""The workers that train one network together, each on its part of every batch.
 
 Every worker computes the whole batch's loss, but differentiates it only through its own part, so the sum of their
 gradients is the gradient that one device would find.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,19 @@ from orbis_ray.training.checkpoints import Checkpoints
 
 
 class ProcessGroupBroken(BaseException):
-    """Another worker has gone. Not an Exception, as it is no fault of the stage, which goes on with a new team."""
+    """Another worker has gone. Not an Exception, as it is no fault of the stage, which starts again."""
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """This worker's place among those that train one network. A group of one exchanges nothing."""
+
     rank: int = 0
     size: int = 1
 
     @classmethod
     def of(cls, size: int) -> ProcessGroup:
-        """The team that this process has joined."""
+        """The group that this process has joined."""
         if size == 1:
             return cls()
         if not torch.distributed.is_initialized():
@@ -50,13 +53,20 @@ class ProcessGroup:
         parts[self.rank] = own
         return torch.stack([part.unflatten(0, (2, -1)) for part in parts], dim=1).flatten(0, 2)
 
-    def sum(self, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    def replicate(self, network: torch.nn.Module) -> torch.nn.Module:
+        """The network to call, so that `gradients` covers all the workers."""
         if self.size == 1:
-            return tensors
-        flat = torch.cat([tensor.flatten() for tensor in tensors])
-        _together(torch.distributed.all_reduce, flat)
-        pieces = flat.split([tensor.numel() for tensor in tensors])
-        return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
+            return network
+        # Looking for unused parameters also keeps the order of summation the same after a restart.
+        replica = partial(torch.nn.parallel.DistributedDataParallel, broadcast_buffers=False)
+        return _together(partial(replica, find_unused_parameters=True), network)
+
+    def gradients(self, loss: torch.Tensor, parameters: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+        """The gradients of the whole batch's loss, which came from the network that `replicate` gave."""
+        if self.size == 1:
+            return torch.autograd.grad(loss, parameters, materialize_grads=True)
+        _together((loss * self.size).backward)  # DistributedDataParallel takes the workers' mean
+        return [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
 
     def from_leader(self, array: np.ndarray, device: str) -> np.ndarray:
         """The first worker's array, given one of its shape by each."""
@@ -65,34 +75,34 @@ class ProcessGroup:
         return tensor.cpu().numpy()
 
 
-class TeamCheckpoints(Checkpoints):
-    """The first worker keeps them. It hands the latest to the others, who might find another one a moment later."""
+class GroupCheckpoints(Checkpoints):
+    """Checkpoints that the first worker writes and hands to the others, so that all resume from the same one."""
 
-    def __init__(self, store: Store, key: str, team: ProcessGroup, device: str) -> None:
+    def __init__(self, store: Store, key: str, group: ProcessGroup, device: str) -> None:
         super().__init__(store, key)
-        self._team, self._device = team, device
+        self._group, self._device = group, device
 
     def save(self, step: int, state: Any) -> None:
-        if self._team.rank == 0:
+        if self._group.rank == 0:
             super().save(step, state)
 
     def latest(self) -> tuple[int, bytes] | None:
-        leads = self._team.rank == 0
+        leads = self._group.rank == 0
         step, content = (super().latest() if leads else None) or (0, b"")
-        step, length = self._team.from_leader(np.array([step, len(content)]), self._device).tolist()
+        step, length = self._group.from_leader(np.array([step, len(content)]), self._device).tolist()
         if not length:
             return None
         own = np.frombuffer(content, np.uint8) if leads else np.zeros(length, np.uint8)
-        return step, self._team.from_leader(own, self._device).tobytes()
+        return step, self._group.from_leader(own, self._device).tobytes()
 
     def clear(self) -> None:
-        if self._team.rank == 0:
+        if self._group.rank == 0:
             super().clear()
 
 
-def _together(collective: Callable[..., Any], *arguments: Any) -> None:
+def _together(collective: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        collective(*arguments)
+        return collective(*arguments)
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:

@@ -19,15 +19,17 @@ from orbis_ray.errors import StageError
 from orbis_ray.lazy import torch
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.hardware import Hardware, environment, torch_seeded
+from orbis_ray.models.shape import InputShape
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.models.weights import WeightsStage, backbone_output
-from orbis_ray.openset.process_group import ProcessGroup, TeamCheckpoints
+from orbis_ray.openset.process_group import GroupCheckpoints, ProcessGroup
 from orbis_ray.openset.settings import SimclrSettings
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.streams import stream_rng, stream_seed
 from orbis_ray.training.checkpoints import Checkpoints
 from orbis_ray.training.contrastive import nt_xent
 from orbis_ray.training.loop import LoopStage, Run
+from orbis_ray.training.memory import Memory, recomputing
 from orbis_ray.training.sampling import Sampler
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.state import Stateful
@@ -36,6 +38,8 @@ _CHECK_EVERY = 50
 
 
 class SimclrStage(WeightsStage, LoopStage):
+    """The stage that trains an encoder on the open set."""
+
     kind = "simclr"
     memory_advice = "Lower encoder.batch_size or encoder.size, or raise encoder.workers or resources.gpus."
 
@@ -48,6 +52,9 @@ class SimclrStage(WeightsStage, LoopStage):
         self.is_large = backbone.is_large(self.size)
         self.steps = settings.steps or math.ceil((settings.epochs or 0) * max(1, images.count // settings.batch_size))
         self.seconds = self.steps * 2 * settings.batch_size * 3 * backbone.seconds(self.size) / hardware.speed
+        self.memory = Memory.of(
+            backbone, InputShape.of(self.size), hardware.precision, 2 * settings.batch_size / self.workers
+        )
 
     def inputs(self) -> dict[str, Any]:
         settings = self.settings.model_dump(mode="json")
@@ -56,7 +63,7 @@ class SimclrStage(WeightsStage, LoopStage):
     def checkpoints(self, store: Store) -> Checkpoints:
         if self.workers == 1:
             return super().checkpoints(store)
-        return TeamCheckpoints(store, self.ref.key, ProcessGroup.of(self.workers), self.hardware.device)
+        return GroupCheckpoints(store, self.ref.key, ProcessGroup.of(self.workers), self.hardware.device)
 
     def start(self, store: Store, shared: Shared) -> Run:
         if self.images.count < self.workers:
@@ -65,23 +72,32 @@ class SimclrStage(WeightsStage, LoopStage):
 
 
 class SimclrRun(Stateful):
-    def __init__(self, stage: SimclrStage, store: Store, team: ProcessGroup) -> None:
-        from orbis_ray.data.pixels import open_pixels
+    """One worker's share of a SimCLR training in progress."""
+
+    not_state = ("group", "pixels", "_replica", "_tight")
+    curve = ()
+
+    def __init__(self, stage: SimclrStage, store: Store, group: ProcessGroup) -> None:
+        from orbis_ray.data.tensors import open_source
         from orbis_ray.models.networks import FeatureExtractor, projection_head
         from orbis_ray.training.optimizer import Optimizer
 
         self.settings = settings = stage.settings
-        self.team, self.device = team, stage.hardware.claim()
-        self.pixels = open_pixels(stage.images, store, self.device)
+        self.group, self.device = group, stage.hardware.claim()
+        self.pixels = open_source(stage.images, store, self.device)
         self.sampler = Sampler(np.arange(len(self.pixels)), settings.batch_size, settings.seed, "simclr/batches")
         with torch_seeded(stream_seed(settings.seed, "simclr/init"), self.device):
             body = stage.backbone.build(stage.size)
             backbone = FeatureExtractor(body, stage.size, STATISTICS["imagenet"], stage.hardware.precision)
             self.network: Any = torch.nn.Sequential(backbone, projection_head(backbone.width)).to(self.device)
-        if team.size > 1 and self.device.type == "cuda":
+        if group.size > 1 and self.device.type == "cuda":
             from timm.layers import convert_sync_batchnorm
 
             self.network = convert_sync_batchnorm(self.network)
+        self._replica = group.replicate(self.network)
+        self._tight = stage.recomputes or stage.memory.is_tight(self.device)
+        if group.size > 1:  # a block that runs again shares its statistics again, so all must or none
+            self._tight = bool(group.from_leader(np.array([int(self._tight)]), self.device.type)[0])
         self.optimizer = Optimizer(simclr_optimizer(self.network, settings), self.learning_rate)
         self.step, self.stop, self.seconds = 0, stage.steps, 0.0
         self.losses: list[float] = []
@@ -94,12 +110,14 @@ class SimclrRun(Stateful):
 
     def loss_and_gradients(self, views: torch.Tensor) -> tuple[torch.Tensor, Sequence[torch.Tensor]]:
         """Of the whole batch, from this worker's [2b, 3, size, size] first and then second views."""
-        loss = nt_xent(self.team.gather_views(self.network(views)), self.settings.kappa)
-        return loss, self.team.sum(torch.autograd.grad(loss, self.optimizer.parameters, materialize_grads=True))
+        with recomputing([self.network] if self._tight else []):
+            loss = nt_xent(self.group.gather_views(self._replica(views)), self.settings.kappa)
+            return loss, self.group.gradients(loss, self.optimizer.parameters)
 
     def advance(self) -> None:
-        seed, worker = self.settings.seed, f"/{self.team.rank}" if self.team.rank else ""
-        pixels = self.pixels.gather(self.team.part(self.sampler(self.step))).repeat(2, 1, 1, 1)
+        seed, worker = self.settings.seed, f"/{self.group.rank}" if self.group.rank else ""
+        pixels = self.pixels.gather(self.group.part(self.sampler(self.step))).repeat(2, 1, 1, 1)
+        self.pixels.prefetch(self.group.part(self.sampler(self.step + 1)))
         views = random_views(pixels, self.settings, stream_rng(seed, f"simclr/views{worker}", self.step))
         with torch_seeded(stream_seed(seed, f"simclr/dropout{worker}", self.step), self.device):
             loss, gradients = self.loss_and_gradients(views)

@@ -1,10 +1,12 @@
 """The one training loop. It steps any number of runs side by side, and checkpoints them."""
 
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
+from orbis_ray.errors import StageError
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.training.checkpoints import Checkpoints, decode
@@ -12,11 +14,17 @@ from orbis_ray.training.shared import Shared
 
 
 class Run(Protocol):
+    """A training in progress, which the loop steps, saves and restores."""
+
     step: int
     """The updates made so far."""
     stop: int
     """The step at which this run gives its output."""
     seconds: float
+
+    @property
+    def curve(self) -> Sequence[dict[str, float]]:
+        """The step, losses and metrics of each evaluation so far."""
 
     def advance(self) -> None: ...
     def output(self) -> Output: ...
@@ -32,6 +40,10 @@ class LoopStage(Stage):
     """Whether the model is one that fills a GPU, or gains from several threads."""
     pauses = False
     """Whether the run stops short of its schedule, leaving a checkpoint for a later stage to continue from."""
+    recomputes = False
+    """Set to run it again after it ran out of memory: activations are then recomputed, which changes no result."""
+    curve: Sequence[dict[str, float]] = ()
+    """The evaluations so far, for whoever is told of its progress."""
 
     def start(self, store: Store, shared: Shared) -> Run:
         raise NotImplementedError
@@ -74,24 +86,31 @@ def _in_lockstep(saved: dict[S, bytes], store: Store, progress: Progress) -> Ite
         run, began = runs[stage], time.perf_counter()
         run.advance()
         run.seconds += time.perf_counter() - began
+        stage.curve = run.curve
         progress(stage, run.step / run.stop)
 
     def save(stage: S) -> None:
-        stage.checkpoints(store).save(runs[stage].step, runs[stage].state_dict())
+        with contextlib.suppress(OSError):  # the run is sound without it, and the next checkpoint may be written
+            stage.checkpoints(store).save(runs[stage].step, runs[stage].state_dict())
 
     def finish(stage: S) -> Output:
         if stage.pauses:
             save(stage)
-        return runs.pop(stage).output()
+        run = runs.pop(stage)
+        evaluations, output = len(run.curve), run.output()
+        if len(run.curve) > evaluations:
+            stage.curve = run.curve
+            progress(stage, 1.0)
+        return output
 
     def each(action: Callable[[S], Output | None], stages: list[S]) -> Iterator[tuple[S, Output | Exception]]:
         """An error ends only the run that raised it."""
         for stage in stages:
             try:
                 result: Output | Exception | None = action(stage)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 runs.pop(stage, None)
-                result = error
+                result = error if isinstance(error, Exception) else StageError(f"it called sys.exit({error.code!r})")
             if result is not None:
                 yield stage, result
 

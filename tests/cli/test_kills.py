@@ -40,7 +40,9 @@ FAULTS = ["driver", "worker", "Ctrl-C", "group", "Ctrl-C twice", "SIGTERM"]
 def strike(fault, driver, folder):
     """Returns the exit statuses that may follow, or None if there was nothing to strike."""
     if fault == "worker":
-        workers = [pid for pid, line in processes_in(folder).items() if line.startswith("ray::Worker")]
+        workers = [
+            pid for pid, line in processes_in(folder).items() if line.startswith(("ray::Trials", "ray::_perform"))
+        ]
         for pid in workers[:1]:
             os.kill(pid, signal.SIGKILL)
         return {0} if workers else None

@@ -10,12 +10,26 @@ import sys
 import pytest
 
 import orbis_ray
+from orbis_ray.planning.counts import count
+from orbis_ray.planning.planner import Planner
+from orbis_ray.runner import Invocation, Options
 from orbis_ray.store.entries import Store
 from tests.mirrors import client_of, runs_of
-from tests.sweeps import ENVIRONMENT, brief, command, results_csv, run, summary, write_sweep
+from tests.sweeps import ENVIRONMENT, brief, command, invoke, results_csv, run, summary, write_sweep
 
 SWEEP = brief(grid={"method": ["vanilla", "lff+orbis"]}, seeds=2)
 HAS_STRACE = bool(shutil.which("strace"))
+CALLBACK = """
+import json
+from ray import tune
+
+class Note(tune.Callback):
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        for key, point in result["trials"].items():
+            settings = trial.config | trial.config["trials"][key]
+            with open("seen", "a") as out:
+                print(json.dumps([key, settings["method"], settings["seed"], settings["train.steps"], point]), file=out)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +50,8 @@ def first(tmp_path_factory):
         "-yy",
     ]
     options = {"cwd": folder, "env": kept | {"HOME": str(folder / "home")}, "before": trace * HAS_STRACE}
-    return folder, summary(write_sweep(folder / "sweep.yaml", SWEEP), **options)
+    (folder / "note.py").write_text(CALLBACK)
+    return folder, summary(write_sweep(folder / "sweep.yaml", SWEEP), "--callback", "note.py:Note", **options)
 
 
 def test_every_row_is_trained_and_mirrored(first):
@@ -53,8 +68,21 @@ def test_every_row_is_trained_and_mirrored(first):
     assert sorted((r.data.tags["orbis.key"], r.info.status) for r in runs) == sorted(
         (r["key"], "FINISHED") for r in rows
     )
-    assert sorted(set(os.listdir(folder)) - {"calls"}) == ["home", "runs", "sweep.yaml"]
+    assert sorted(set(os.listdir(folder)) - {"calls", "note.py", "seen", "__pycache__"}) == [
+        "home",
+        "runs",
+        "sweep.yaml",
+    ]
     assert not {".ray", "ray_results", "ray_bootstrap_config.yaml"} & set(os.listdir(folder / "home"))
+
+
+def test_a_tune_callback_sees_each_trials_settings_and_validation_curve(first):
+    seen = [json.loads(line) for line in (first[0] / "seen").read_text().splitlines()]
+    for row in results_csv(first[0] / "runs/sweep"):
+        points = [each[4] for each in seen if each[:4] == [row["key"], row["method"], int(row["seed"]), 20]]
+        assert [point["step"] for point in points] == [10, 20]
+        assert pytest.approx(float(row["val_overall"])) in [point["val_overall"] for point in points]
+        assert [name for point in points for name in point if "test" in name] == []
 
 
 @pytest.mark.skipif(not HAS_STRACE, reason="needs strace")
@@ -106,6 +134,27 @@ def test_run_repeats_a_stored_trial_in_one_process(first):
         row for row in results_csv(first[0] / "runs/sweep") if (row["method"], row["seed"]) == ("lff+orbis", "1")
     )
     assert re.search(rf" test_overall +{float(stored['test_overall']):.4f}", ended.stdout)
+
+
+def test_run_trains_the_winner_of_a_search(tmp_path):
+    sweep = brief(search={"space": {"train.lr": {"choice": [0.02, 0.03]}}, "trials": 2}, seeds=1)
+    [row] = run(sweep, tmp_path).results.rows()
+    printed = invoke("run", write_sweep(tmp_path / "sweep.yaml", sweep), "--out", tmp_path)
+    assert re.search(rf" val_overall +{row['val_overall']:.4f}", printed)
+
+
+def test_run_shows_the_error_of_an_earlier_stage(tmp_path):
+    (tmp_path / "encoder.pth").write_text("<html></html>")
+    sweep = brief({"method": "vanilla+orbis", "encoder.name": "encoder.pth"})
+    with pytest.raises(orbis_ray.InputError, match=r"encoder\.pth"):
+        invoke("run", write_sweep(tmp_path / "sweep.yaml", sweep), "--out", tmp_path)
+
+
+def test_rerun_trains_stored_rows_again(tmp_path):
+    options = Options(str(tmp_path), tracks=False, in_process=True, rerun=True)
+    assert run(brief(seeds=1), tmp_path).counts.trained == 1
+    with Invocation.open(brief(seeds=1), (), options) as invocation:
+        assert count(invocation.complete(Planner.start)).trained == 1
 
 
 def test_bad_input_gives_one_message_and_status_2(tmp_path):

@@ -1,6 +1,7 @@
 """A plug-in whose network counts its forward passes, and stops dead at the one that a test names."""
 
 import contextlib
+import ctypes
 import os
 import time
 from pathlib import Path
@@ -52,6 +53,20 @@ class Buggy(Vanilla):
     def losses(self, batch):
         _pass_gate("bug")
         return {"classification": batch.no_such_field}
+
+
+class Crashing(Vanilla):
+    name = "crashing"
+
+    def losses(self, batch):
+        ctypes.string_at(0)
+
+
+class Poisoning(Vanilla):
+    name = "poisoning"
+
+    def losses(self, batch):
+        raise torch.AcceleratorError("CUDA error: device-side assert triggered")
 
 
 class Greedy(Vanilla):

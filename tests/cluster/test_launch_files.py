@@ -4,14 +4,21 @@ import copy
 import json
 import re
 import tomllib
+from unittest import mock
 
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from ray.autoscaler._private.node_provider_availability_tracker import NodeAvailabilitySummary
+from ray.autoscaler._private.resource_demand_scheduler import ResourceDemandScheduler as SchedulerV1
 from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
+from ray.autoscaler.v2.scheduler import ResourceDemandScheduler as SchedulerV2
+from ray.autoscaler.v2.scheduler import SchedulingRequest
+from ray.autoscaler.v2.utils import ResourceRequestUtil
 
 from orbis_ray.errors import InputError
-from orbis_ray.execution.nodes import with_coming
+from orbis_ray.execution.nodes import launch_failures, with_coming
 from orbis_ray.execution.resources import NodeKind, Request, slots
 from tests.clusters import ROOT
 
@@ -41,6 +48,40 @@ def test_ray_accepts_it_and_none_of_its_unsafe_defaults_is_left(name):
     assert "--autoscaling-config=~/ray_bootstrap_config.yaml" in commands
     assert {"ORBIS_OUT", "ORBIS_DEVICE", "ORBIS_PRECISION", "RAY_ADDRESS"} <= set(re.findall(r"(\w+)=", commands))
     assert [source for source in config["file_mounts"].values() if not (ROOT / source).exists()] == []
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_rays_scheduler_starts_every_machine_of_ones_own(workers):
+    written = yaml.safe_load((ROOT / ON_PREMISES).read_bytes())
+    written["provider"]["worker_ips"] = written["provider"]["worker_ips"][:workers]
+    config = prepare_config(written)
+    assert "RAY_enable_autoscaler_v2=0 ray start --head" in config["head_start_ray_commands"][-1]
+    kind, provider = config["head_node_type"], mock.Mock()
+    provider.node_tags.return_value = {"ray-node-type": "head", "ray-user-node-type": kind}
+    scheduler = SchedulerV1(provider, config["available_node_types"], config["max_workers"], kind, 1.0)
+    launched, _ = scheduler.get_nodes_to_launch(["head"], {}, [], {}, [], {}, [], NodeAvailabilitySummary({}))
+    assert launched == {kind: workers}
+
+
+@pytest.mark.parametrize(("trials", "needs", "nodes"), [(3, (8, 1), 3), (5, (2, 0.25), 2), (40, (8, 1), 16)])
+def test_rays_scheduler_starts_as_many_spot_workers_as_the_trials_fill(trials, needs, nodes):
+    config = AutoscalingConfig(yaml.safe_load((ROOT / AWS).read_bytes()), skip_content_hash=True)
+    wanted = [ResourceRequestUtil.make({"CPU": needs[0], "GPU": needs[1]})] * trials
+    request = SchedulingRequest(
+        disable_launch_config_check=True,
+        node_type_configs=config.get_node_type_configs(),
+        max_num_nodes=config.get_max_num_nodes(),
+        resource_requests=ResourceRequestUtil.group_by_count(wanted),
+    )
+    launches = SchedulerV2().schedule(request).to_launch
+    assert [(each.instance_type, each.count) for each in launches] == [("spot_gpu", nodes)]
+
+
+@pytest.mark.parametrize("failure", ["", "spot_gpu: LaunchFailed (latest_attempt: 12:00:00) - MaxSpotInstanceCount"])
+def test_a_waiting_sweep_shows_why_a_node_did_not_start(monkeypatch, failure):
+    status = f"Pending:\n (no pending nodes)\nRecent failures:\n {failure or '(no failures)'}\n\nResources\n"
+    monkeypatch.setattr("subprocess.run", mock.Mock(return_value=mock.Mock(stdout=status)))
+    assert launch_failures("auto") == failure
 
 
 def test_only_workers_are_spot_instances():

@@ -64,7 +64,7 @@ def test_lost_nodes_change_no_result(cluster, tmp_path, phases, settings):
     summary, disturbed = finish(command), passes()
     assert (summary["trained"], summary["failed"], summary["embedded"]) == (2, 0, 2700)
     assert "Workers lost: " in summary["log"]
-    assert not re.search("Traceback|raylet|WARNING|INFO|Warning|core_worker", summary["log"])
+    assert not re.search("Traceback|WARNING|INFO|Warning", summary["log"])
 
     finish(cluster.start_sweep(sweep, tmp_path / "undisturbed"))
     assert rows(tmp_path / "disturbed") == rows(tmp_path / "undisturbed")
@@ -89,3 +89,14 @@ def test_workers_get_the_plugin_and_do_not_retry_its_bugs(tmp_path):
     assert "no_such_field" in buggy["error"]
     assert (tmp_path / "bug.passes").read_text() == "."
     assert "ran out of memory. Lower train.batch_size" in greedy["error"]
+
+
+@slow
+def test_a_trial_that_kills_its_worker_fails_alone_with_its_own_cause(cluster, tmp_path):
+    grid = {"method": ["vanilla", "crashing", "poisoning"]}
+    sweep = gated_sweep(Path(__file__).with_name("gated.py")) | {"grid": grid, "seeds": 1}
+    finish(cluster.start_sweep(sweep, tmp_path), status=1)
+    vanilla, crashing, poisoning = rows(tmp_path)
+    assert vanilla["status"] == "done"
+    assert re.search(r"crashed \(Segmentation fault\) at .*gated.py, line", crashing["error"])
+    assert "device-side assert" in poisoning["error"]

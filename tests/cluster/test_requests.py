@@ -29,7 +29,7 @@ def planned(tmp_path_factory):
 
     def plan(*overrides):
         file = load_sweep_file({"base": common, "seeds": [1]}, overrides)
-        planner = Planner(Sweep(file, hardware_chooser(lambda: ["A10G"])), Store(str(folder)), writes=False)
+        planner = Planner(Sweep(file, hardware_chooser(lambda: [True])), Store(str(folder)), writes=False)
         planner.start()
         planner.builder.take_ready()
         return planner

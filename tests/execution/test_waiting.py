@@ -21,7 +21,7 @@ def waiting_for(*stages, needed=(), lockstep=4):
 
 
 def take(waiting, share):
-    return [[int(work.stage.ref.key) for work in group] for group in waiting.take(share, grouped=True)]
+    return [[int(work.stage.ref.key) for work in group] for group in waiting.take(share)]
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

@@ -34,7 +34,7 @@ def loss_and_gradient(store, workers):
     """The MLP has no BatchNorm."""
     trainer = simclr(store, "mlp", workers).start(store, Shared())
     views = torch.rand(2, BATCH, 3, 12, 12, generator=torch.Generator().manual_seed(0))
-    loss, gradients = trainer.loss_and_gradients(views[:, trainer.team.part(np.arange(BATCH))].flatten(0, 1))
+    loss, gradients = trainer.loss_and_gradients(views[:, trainer.group.part(np.arange(BATCH))].flatten(0, 1))
     return loss.item(), torch.cat([gradient.flatten() for gradient in gradients]).numpy()
 
 

@@ -1,0 +1,69 @@
+"""Stages that are no trials, as Ray tasks or, for a long pass over images, on a Ray Data actor pool."""
+
+import logging
+import pickle
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import ray
+
+from orbis_ray.execution.failures import WorkerLost
+from orbis_ray.execution.jobs import Job, Update, in_background
+from orbis_ray.execution.resources import Request
+
+_MOST_REPEATS = 3
+"""Ray Data would repeat a shard that kills its actor for ever."""
+
+
+def _perform(job: Job) -> Iterator[Update]:
+    yield from in_background(job.perform)
+
+
+def run_as_task(job: Job, request: Request) -> Iterator[Update | None]:
+    """The job's updates, with a None whenever none has come for a moment, so that the caller can stop listening."""
+    task = ray.remote(num_cpus=request.cpus, num_gpus=request.gpus, max_retries=0)(_perform)
+    updates: Any = task.remote(job)
+    try:
+        while True:
+            yield ray.get(next(updates)) if ray.wait([updates], timeout=0.1)[0] else None
+    except StopIteration:
+        return
+    except ray.exceptions.RayError as error:
+        raise WorkerLost(f"{type(error).__name__}: {error}") from None
+
+
+class _ShardRunner:
+    def __call__(self, batch: Any) -> dict[str, list[bytes]]:
+        updates: list[Update] = []
+        for row in batch["job"].to_pylist():
+            pickle.loads(row).perform(updates.append)
+        return {"ended": [pickle.dumps(update) for update in updates if update.ended]}
+
+
+def run_on_pool(jobs: Sequence[Job], request: Request, actors: int) -> Iterator[Update]:
+    """Each row is one shard, which an actor reads, runs and stores, so that only its outcome comes back.
+
+    Ray Data restarts a lost actor and repeats its rows, which is safe since a stored shard is skipped.
+    """
+    import ray.data
+
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # `max_task_retries` has no other way in
+    rows = ray.data.from_items([{"job": pickle.dumps(job)} for job in jobs], override_num_blocks=len(jobs))
+    # From one actor upwards, so that the pass starts on whatever is free, and the autoscaler sees the rest.
+    pool = ray.data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors, max_tasks_in_flight_per_actor=2)
+    outcomes: Any = rows.map_batches(
+        _ShardRunner,
+        batch_size=1,
+        batch_format="pyarrow",
+        compute=pool,
+        num_cpus=request.cpus,
+        num_gpus=request.gpus,
+        max_task_retries=_MOST_REPEATS,
+    )
+    try:
+        for batch in outcomes.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            yield from map(pickle.loads, batch["ended"].to_pylist())
+    except ray.exceptions.RayError as error:
+        raise WorkerLost(f"{type(error).__name__}: {error}") from None
