@@ -9,6 +9,9 @@ import typer
 from orbis_ray.cli.options import Out, TrackingUri
 from orbis_ray.errors import InputError
 
+_SECONDS_FOR_AN_ANSWER = 120
+"""A server that has begun to listen may still be starting."""
+
 
 def ui(
     out: Out = None,
@@ -21,9 +24,11 @@ def ui(
     from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
     from orbis_ray.store.plans import invocations, load_plan, sweep_names
+    from orbis_ray.tracking.claims import claims
+    from orbis_ray.tracking.contents import ask_server
     from orbis_ray.tracking.destination import find_destination
     from orbis_ray.tracking.mirror import Mirror
-    from orbis_ray.tracking.saved_views import table_page
+    from orbis_ray.tracking.saved_views import view_page
     from orbis_ray.tracking.server import serving
 
     store = Store(default_out(out))
@@ -35,15 +40,26 @@ def ui(
     names = [name for name in sweep_names(store) if invocations(store, name)]
     if not names:
         raise InputError(f"--out: {store.out} holds no sweep")
-    for name in names if destination.is_default else ():
-        mirror, plan = Mirror(store), load_plan(store, name, invocations(store, name)[-1])
+
+    def catch_up(name: str) -> None:
+        if any(claim.is_alive and claim.sweep == name for claim in claims(destination)):
+            return  # the sweep is running, and mirrors itself
+        mirror, plan = Mirror(store, tracking_uri), load_plan(store, name, invocations(store, name)[-1])
         if not mirror.holds(plan):
             print(f"Mirroring {name} from the store.", file=sys.stderr)
             if warning := mirror.close(plan):
                 print(warning, file=sys.stderr)
+
+    for name in names if destination.is_default else ():
+        catch_up(name)
     with contextlib.suppress(KeyboardInterrupt), serving(destination, port) as (address, wait):
         for name in names:
-            if seen := destination.look(name):
-                print(f"{name}: {address}{table_page(seen.experiment_id)}")
+            # Another database gets no sweep that was not sent to it, but one that it has is mended.
+            if not destination.is_default and (found := ask_server(address, name, _SECONDS_FOR_AN_ANSWER)):
+                is_abandoned = any(claim.sweep == name for claim in claims(destination))
+                if is_abandoned or not found.views:
+                    catch_up(name)
+            if (found := ask_server(address, name, _SECONDS_FOR_AN_ANSWER)) and found.views:
+                print(f"{name}: {address}{view_page(found.experiment_id, found.views[0])}")
         print(f"MLflow is at {address}. Ctrl-C stops it.", flush=True)
         wait()

@@ -1,24 +1,30 @@
-"""An MLflow client for a destination. Call these functions with `destination.lock` held."""
+"""An MLflow client for a destination, and the lock under which this machine's writers take turns."""
 
 import contextlib
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
 
 import sqlalchemy
 from mlflow import MlflowClient
+from mlflow.store.entities import PagedList
 
 from orbis_ray.store import files
-from orbis_ray.tracking.destination import ARTIFACTS_FOLDER, Destination, sqlite_uri
+from orbis_ray.tracking.contents import Contents, save_receipt, stamp
+from orbis_ray.tracking.destination import Destination, sqlite_uri
+
+Item = TypeVar("Item")
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_PAGE_SIZE = 250
 
 
 @contextlib.contextmanager
 def locked(destination: Destination) -> Iterator[None]:
+    """Keeps this machine's other writers out."""
     os.makedirs(files.parent(destination.lock), exist_ok=True)
     with open(destination.lock, "a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -26,12 +32,31 @@ def locked(destination: Destination) -> Iterator[None]:
 
 
 def connect(destination: Destination) -> MlflowClient:
+    """A client, with the SQLite file made if it is missing. Call with the lock held."""
     if destination.database:
         _prepare_database(destination)
     elif not destination.is_server:
         sqlalchemy.create_engine(destination.uri).connect().close()  # MLflow would retry a refusal for minutes
     uri = destination.full_uri()
     return MlflowClient(uri, registry_uri=uri)
+
+
+def every_page(search: Callable[..., PagedList[Item]]) -> Iterator[Item]:
+    """All that one of the client's searches finds."""
+    token = None
+    while True:
+        page = search(max_results=_PAGE_SIZE, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def leave_receipt(client: MlflowClient, destination: Destination) -> None:
+    """Spare the next command the import of MLflow, if the SQLite file stays as it is now."""
+    if destination.database:
+        stamped = stamp(destination)
+        ours = every_page(partial(client.search_experiments, filter_string="tags.`orbis.holds` != ''"))
+        save_receipt(destination, stamped, {each.name: Contents.of(each.experiment_id, each.tags) for each in ours})
 
 
 def _prepare_database(destination: Destination) -> None:
@@ -42,17 +67,13 @@ def _prepare_database(destination: Destination) -> None:
             os.replace(path, f"{path}.damaged")
     if not (os.path.exists(path) and os.path.getsize(path)):
         # MLflow makes its tables one by one, and cannot open a file that a kill left with only some of them.
-        partial = f"{files.parent(path)}/.{os.path.basename(path)}.partial"
-        for stale in (partial, f"{partial}-journal", f"{path}-journal"):
+        unfinished = f"{files.parent(path)}/.{os.path.basename(path)}.partial"
+        for stale in (unfinished, f"{unfinished}-journal", f"{path}-journal"):
             files.delete(stale)
-        MlflowClient(sqlite_uri(partial), registry_uri=sqlite_uri(partial))
-        # The experiment that MLflow makes by itself would keep its artifacts under the working directory.
-        with contextlib.closing(sqlite3.connect(partial)) as connection, connection:
-            location = (Path(destination.artifacts) / "Default").as_uri()
-            connection.execute("UPDATE experiments SET artifact_location = ? WHERE name = 'Default'", (location,))
-        os.replace(partial, path)
-    elif destination.is_default:
-        _follow_move(destination)
+        os.makedirs(destination.artifacts, exist_ok=True)
+        with contextlib.chdir(destination.artifacts):  # where MLflow's own experiment, Default, will keep its files
+            MlflowClient(sqlite_uri(unfinished), registry_uri=sqlite_uri(unfinished))
+        os.replace(unfinished, path)
 
 
 def _skip_syncing(connection: sqlite3.Connection, _record: Any) -> None:
@@ -70,15 +91,3 @@ def _is_damaged(path: str) -> bool:
             if error.sqlite_errorcode in _DAMAGED:
                 return True
             raise
-
-
-def _follow_move(destination: Destination) -> None:
-    """MLflow cannot change its absolute artifact paths, so a copied output folder would write to the original."""
-    with contextlib.closing(sqlite3.connect(destination.database, timeout=20)) as connection, connection:
-        experiments = connection.execute("SELECT experiment_id, name, artifact_location FROM experiments").fetchall()
-        for number, name, old in experiments:
-            here = Path(destination.artifacts) / name
-            if old != here.as_uri() and old.split("/")[-2:-1] == [ARTIFACTS_FOLDER] and here.is_dir():
-                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                    query = f"UPDATE {table} SET {column} = replace({column}, ?, ?) WHERE experiment_id = ?"
-                    connection.execute(query, (old, here.as_uri(), number))

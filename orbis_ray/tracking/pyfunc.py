@@ -30,6 +30,6 @@ def save_mlflow_model(folder: Path, further_packages: list[str], columns: dict[s
         mlflow.pyfunc.save_model(
             str(folder),
             python_model=str(code),
-            signature=ModelSignature(Schema(inputs)) if inputs else False,
+            signature=ModelSignature(Schema([*inputs])) if inputs else False,
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in (*_PACKAGES, *further_packages)],
         )

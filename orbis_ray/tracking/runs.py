@@ -4,28 +4,34 @@ import json
 import re
 import textwrap
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from orbis_ray.evaluation.verdicts import Difference, judge, t_quantile
 from orbis_ray.report import words
 from orbis_ray.report.results import Results
-from orbis_ray.report.statistics import Estimate, estimate, paired_difference
-from orbis_ray.store.hashing import content_digest, value_digest
-from orbis_ray.store.plans import Plan, PlannedRow
-from orbis_ray.tracking.destination import Destination
+from orbis_ray.report.statistics import Estimate, estimate
+from orbis_ray.report.summary import Summary
+from orbis_ray.store.hashing import value_digest
+from orbis_ray.store.plans import PlannedRow
+
+Curves = dict[tuple[str, int], float]
+"""Values by name and step. MLflow sums a metric up by its last step, so curves have names of their own."""
 
 KIND_TAG, STATE_TAG, KEY_TAG, ERROR_TAG = "orbis.kind", "orbis.state", "orbis.key", "orbis.error"
-NOTE_TAG = "mlflow.note.content"
+NOTE_TAG, _SUMMARY_TAG = "mlflow.note.content", "orbis.summary"
 REPORT = "report"
 CURVE_PREFIX = "curve/"
 
 _LONGEST_NAME, _LONGEST_TEXT = 230, 5000
 _COUNT_COLUMNS = ("step", "open_selected", "open_skipped", "open_leaked")
-_OF_ONE_INVOCATION = {"invocation", "source", "overrides", "entries", "plugins", "finished", "wall_seconds"}
 
 
 @dataclass
 class Run:
+    """What one MLflow run should hold."""
+
     identity: str
     """Within a sweep: `report`, `<cell>` or `<cell>/<seed>/<key>`."""
     name: str
@@ -35,90 +41,116 @@ class Run:
     params: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
-    curves: list[tuple[str, int, float]] = field(default_factory=list)
-    """Name, step and value. MLflow sums a metric up by its last step, so these have names of their own."""
+    curves: Curves = field(default_factory=dict)
     seconds: float = 0.0
 
 
-def plan_digest(plan: Plan, destination: Destination) -> str:
-    """Equal for two invocations that give the same runs."""
-    left_out: dict[str, Any] = dict.fromkeys(_OF_ONE_INVOCATION, True) | {"rows": {"__all__": {"reused"}}}
-    return content_digest((plan.model_dump_json(exclude=left_out) + destination.artifacts).encode()).hex()
+def report_run(tables: str) -> Run:
+    """The run whose description is the sweep's leading tables, given as Markdown."""
 
+    def spaced(line: re.Match[str]) -> str:
+        """MLflow draws a table's cells with no space between them."""
+        return re.sub(" +", " ", line[0]).replace(" | ", " | &emsp;")
 
-def report_run(table: str) -> Run:
-    """`table` is Markdown."""
-    note = table if len(table) <= _LONGEST_TEXT else "The table and the report are under Artifacts."
+    note = re.sub(r"^\| (?![:-]{3}).*", spaced, tables, flags=re.MULTILINE)
+    note = note if len(note) <= _LONGEST_TEXT else "The tables and the report are under Artifacts."
     return Run(REPORT, REPORT, "FINISHED", tags=_tags(REPORT) | {NOTE_TAG: note})
 
 
+def curves_of(points: Iterable[Mapping[str, float]]) -> Curves:
+    """A trial's evaluations, under the names that its run gives them."""
+    return {
+        (CURVE_PREFIX + name, int(point["step"])): value
+        for point in points
+        for name, value in _metrics(point).items()
+        if name != "step"
+    }
+
+
 class Runs:
-    def __init__(self, results: Results) -> None:
+    """Makes the runs of rows and cells. `rows` are all of the plan's, of which `results` may have only some."""
+
+    def __init__(self, results: Results, rows: list[PlannedRow]) -> None:
         self._results, self._plan = results, results.plan
         self.rows_of: dict[int, list[PlannedRow]] = defaultdict(list)
         for row in self._plan.rows:
             self.rows_of[row.cell].append(row)
-        self._most_seeds = max(map(len, self.rows_of.values()), default=0)
+        self._seeds = {seed: place for place, seed in enumerate(dict.fromkeys(row.seed for row in rows))}
         self._has_several_data_sets = len({data.dataset for data in self._plan.data}) > 1
         self._methods_of: dict[str, set[str]] = defaultdict(set)
         for cell in self._plan.cells:
             self._methods_of[cell.variant].add(cell.method)
 
-    def is_settled(self, position: int) -> bool:
-        """Whether the cell's mean and its difference from the baseline are final."""
-        baseline = self._plan.cells[position].baseline
-        rows = self.rows_of[position] + (self.rows_of[baseline] if baseline is not None else [])
-        return all(self._results.status(row) != "pending" for row in rows)
-
     def row(self, row: PlannedRow) -> Run:
+        """With the row's figures and curves if it is done, and its error if it failed."""
         values, record = self._results.row(row), self._results.record(row)
         run = Run(
             identity=f"{self._identity(row.cell)}/{row.seed}/{row.key or ''}",
             name=f"{self._name(row.cell)}, seed {row.seed}",
-            status="FINISHED" if record else "FAILED",
-            place=self._place(row.cell) + 1 + self.rows_of[row.cell].index(row),
+            status={"done": "FINISHED", "failed": "FAILED", "pending": "RUNNING"}[values["status"]],
+            place=self._place(row.cell) + 1 + self._seeds[row.seed],
             params=self._params(row.cell, row.searched | {"seed": row.seed}),
             metrics=_metrics({name: values[name] for name in (*_COUNT_COLUMNS, *self._results.metric_columns)}),
             tags=_tags("row") | {KEY_TAG: row.key or ""},
         )
         if record:
-            run.seconds = record.seconds
-            run.curves = [
-                (CURVE_PREFIX + name, int(point["step"]), value)
-                for point in record.curve
-                for name, value in _metrics(point).items()
-                if name != "step"
-            ]
-        else:
+            run.seconds, run.curves = record.seconds, curves_of(record.curve)
+        elif error := values["error"]:
             # Indented, Markdown shows it as it is.
-            run.tags |= {ERROR_TAG: _text(values["error"]), NOTE_TAG: _text(textwrap.indent(values["error"], "    "))}
+            run.tags |= {ERROR_TAG: _text(error), NOTE_TAG: _text(textwrap.indent(error, "    "))}
         return run
 
+    def running_cell(self, position: int) -> Run:
+        """A parent for the cell's rows, with no figures yet."""
+        searched = {name: value for row in self.rows_of[position] for name, value in row.searched.items()}
+        params, name = self._params(position, searched), self._name(position)
+        return Run(self._identity(position), name, "RUNNING", self._place(position), params, tags=_tags("cell"))
+
     def cell(self, position: int) -> Run:
-        """With the mean of the rows that are done."""
-        cell, rows = self._plan.cells[position], self.rows_of[position]
-        data, by_metric = self._plan.data[cell.data], self._by_metric(position)
-        baseline = self._by_metric(cell.baseline) if cell.baseline is not None else {}
-        records = [record for row in rows if (record := self._results.record(row))]
+        """With the means of the rows that are done."""
+        records = [record for row in self.rows_of[position] if (record := self._results.record(row))]
+        run, shown = self.running_cell(position), self._shown(position)
         metrics: dict[str, float | None] = {"n": len(records)}
-        for name, by_seed in by_metric.items():
-            mean = estimate(by_seed.values())
-            metrics[name] = mean.mean if mean else None
-            if name in (f"test_{shown}" for shown in (data.headline, *data.also_shown)):
-                metrics |= _spread(name, mean)
-                difference = paired_difference(by_seed, baseline.get(name, {}))
-                metrics |= {f"{name}/diff": difference.mean if difference else None}
-                metrics |= _spread(f"{name}/diff", difference, separator="_")
-        return Run(
-            identity=self._identity(position),
-            name=self._name(position),
-            status="FINISHED" if records else "FAILED",
-            place=self._place(position),
-            params=self._params(position, {name: value for row in rows for name, value in row.searched.items()}),
-            metrics=_metrics(metrics),
-            tags=_tags("cell"),
-            seconds=sum(record.seconds for record in records),
-        )
+        for name, by_seed in self._by_metric(position).items():
+            if mean := estimate(by_seed.values()):
+                metrics[name] = mean.mean
+                metrics |= _spread(f"{name}/", mean.sd, _interval(mean)) if name in shown else {}
+        run.status, run.metrics = "FINISHED" if records else "FAILED", _metrics(metrics)
+        run.seconds = sum(record.seconds for record in records)
+        return run
+
+    def compared_cells(self, summary: Summary) -> dict[int, Run]:
+        """Every cell by position, with the differences that the report gives. Those depend on all cells together."""
+        runs = {position: self.cell(position) for position in self.rows_of}
+        for (position, name), difference in self._differences(summary).items():
+            spread = _spread(f"{name}/diff_", difference.sd, difference.interval)
+            runs[position].metrics |= _metrics({f"{name}/diff": difference.mean} | spread)
+        lines = {line.cell.position: line for line in summary.lines}
+        for position, run in runs.items():
+            run.tags[_SUMMARY_TAG] = "yes" if position in lines else "no"
+            if summary.is_tuned and position in lines and (tuned := lines[position].difference):
+                low, high = tuned.interval or (None, None)
+                run.metrics |= _metrics(
+                    {"summary/diff": tuned.mean, "summary/diff_low": low, "summary/diff_high": high}
+                )
+        return runs
+
+    def _differences(self, summary: Summary) -> dict[tuple[int, str], Difference]:
+        """By cell and column. The report judges the headline only, so each column beside it is a family of its own."""
+        found: dict[tuple[int, str], Difference] = {}
+        for comparison in summary.comparisons:
+            paired = {cell: cell.baseline for cell in comparison.cells if cell.baseline}
+            headline, *beside = self._shown(comparison.cells[0].position)
+            found |= {(cell.position, headline): cell.differences[""] for cell in paired if "" in cell.differences}
+            for name in beside:
+                sample = self._results.sample
+                judged = judge([(sample(cell.rows, name), sample(other.rows, name)) for cell, other in paired.items()])
+                found |= {(cell.position, name): each for cell, each in zip(paired, judged, strict=True) if each}
+        return found
+
+    def _shown(self, position: int) -> list[str]:
+        data = self._plan.data[self._plan.cells[position].data]
+        return [f"test_{name}" for name in (data.headline, *data.also_shown)]
 
     def _by_metric(self, position: int) -> dict[str, dict[int, float]]:
         """Each metric's value by seed."""
@@ -139,7 +171,7 @@ class Runs:
         return value_digest([cell.variant, cell.method, cell.dataset, cell.rho, self._axes(position)])[:16]
 
     def _place(self, position: int) -> int:
-        return 1 + position * (1 + self._most_seeds)
+        return 1 + position * (1 + len(self._seeds))
 
     def _name(self, position: int) -> str:
         cell = self._plan.cells[position]
@@ -159,18 +191,24 @@ class Runs:
         return {_key(name): _text(value) for name, value in values.items() if value is not None}
 
 
-def _spread(name: str, value: Estimate | None, separator: str = "/") -> dict[str, float | None]:
-    if value is None or value.interval is None:
-        return {}
-    figures = zip(("sd", "ci95_low", "ci95_high"), (value.sd, *value.interval), strict=True)
-    return {f"{name}{separator}{part}": figure for part, figure in figures}
+def _interval(mean: Estimate) -> tuple[float, float] | None:
+    """The 95% t interval of a mean over seeds."""
+    if mean.sd is None:
+        return None
+    margin = t_quantile(mean.n - 1) * mean.sd / mean.n**0.5
+    return mean.mean - margin, mean.mean + margin
+
+
+def _spread(prefix: str, sd: float | None, interval: tuple[float, float] | None) -> dict[str, float | None]:
+    low, high = interval or (None, None)
+    return {f"{prefix}sd": sd, f"{prefix}ci95_low": low, f"{prefix}ci95_high": high}
 
 
 def _tags(kind: str) -> dict[str, str]:
     return {KIND_TAG: kind, STATE_TAG: "current"}
 
 
-def _metrics(values: dict[str, Any]) -> dict[str, float]:
+def _metrics(values: Mapping[str, Any]) -> dict[str, float]:
     return {_key(name): float(value) for name, value in values.items() if value is not None}
 
 

@@ -1,49 +1,68 @@
 """Saved views for MLflow's list of runs, which by default shows no metric at all."""
 
 import json
+from collections.abc import Mapping
 
 from orbis_ray.store.plans import Plan
 
-TABLE_VIEW = "orbis-table"
+VIEW_PREFIX = "mlflow.sharedViewState."
+SUMMARY_VIEW = "orbis-summary"
 
-_TAG_PREFIX = "mlflow.sharedViewState."
+_LIST_TAG = "orbis.views"
 _CURRENT = "tags.orbis.state = 'current'"
 _MOST_SETTINGS = 8
-_NAME_COLUMN = "attributes.`Run Name`"
-_NAME_WIDTH, _HEADER_MARGIN, _PIXELS_PER_CHARACTER = 300, 50, 7
+_FIXED_COLUMNS = {"attributes.`Run Name`": 250, "runDateAndNestInfo": 40}
+"""Widths in pixels. The second is the starting time, which cannot be hidden, cut down to its status mark."""
+_HEADER_MARGIN, _PIXELS_PER_CHARACTER, _NARROWEST = 30, 7, 64
 
 
-def table_page(experiment_id: str) -> str:
-    """What follows the server's address."""
-    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={TABLE_VIEW}"
+def view_page(experiment_id: str, view: str) -> str:
+    """What follows the server's address in a link to a saved view."""
+    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={view}"
 
 
-def view_tags(plan: Plan, now_ms: int) -> dict[str, str]:
-    """Experiment tags: one view of the cells with their rows folded under them, and one of the rows alone."""
-    shown = list(dict.fromkeys(f"test_{name}" for data in plan.data for name in (data.headline, *data.also_shown)))
-    parts = ["", "/sd", *(["/diff", "/diff_ci95_low", "/diff_ci95_high"] if plan.baseline else [])]
+def intact_views(tags: Mapping[str, str]) -> list[str]:
+    """The keys of our views among an experiment's tags, the leading one first. Empty if any is missing."""
+    keys = tags.get(_LIST_TAG, "").split()
+    return keys if all(tags.get(VIEW_PREFIX + key) for key in keys) else []
+
+
+def view_tags(plan: Plan, now_ms: int, has_summary: bool = False) -> dict[str, str]:
+    """Experiment tags: views of the summary's cells, of all cells with their rows folded under them, and of rows."""
+    headlines = [plan.metric] if plan.metric else [data.headline for data in plan.data]
+    beside = [name for data in plan.data for name in (data.headline, *data.also_shown)]
+    shown = [f"test_{name}" for name in dict.fromkeys(headlines + beside)]
+    rho = ["rho"] if any(cell.rho is not None for cell in plan.cells) else []
     searched = list(dict.fromkeys(name for row in plan.rows for name in row.searched))[:_MOST_SETTINGS]
+
+    def view(condition: str, metrics: list[str], params: list[str]) -> dict[str, object]:
+        named = [("params", rho), ("metrics", metrics), ("params", params)]
+        widths = {
+            f"{kind}.`{name}`": max(_NARROWEST, _HEADER_MARGIN + _PIXELS_PER_CHARACTER * len(name))
+            for kind, names in named
+            for name in names
+        }
+        every = _FIXED_COLUMNS | widths
+        columns = {"selectedColumns": list(widths), "columnOrder": list(every), "columnWidths": every}
+        return {"searchFilter": _CURRENT + condition, **columns}
+
+    # The difference comes straight after the score, since little more fits on a laptop's screen.
+    parts = ["", "/diff", "/sd", "/diff_ci95_low", "/diff_ci95_high"] if plan.baseline else ["", "/sd"]
     missing = set.intersection(*(set(data.missing_metrics) for data in plan.data))
-    beside = [name for name in ("test_aligned", "test_conflicting", "test_worst_group") if name not in missing]
-    table = {
-        "searchFilter": _CURRENT,
-        **_columns(searched, ["n", *(name + part for name in shown for part in parts)]),
+    groups = [name for name in ("test_aligned", "test_conflicting", "test_worst_group") if name not in missing]
+    # Any order but the starting time lists children without their parents.
+    by_name = {"orderByKey": "tags.`mlflow.runName`", "orderByAsc": True}
+    views = {
+        "Table": view("", [*(name + part for name in shown for part in parts), "n"], searched),
+        "Rows": view(" and tags.orbis.kind = 'row'", [*shown, *groups, "step"], searched) | by_name,
     }
-    rows = {
-        "searchFilter": f"{_CURRENT} and tags.orbis.kind = 'row'",
-        "orderByKey": "tags.`mlflow.runName`",  # any order but the starting time lists children without their parents
-        "orderByAsc": True,
-        **_columns(searched, list(dict.fromkeys([*shown, *beside, "step"]))),
-    }
+    if has_summary:
+        scores = [f"test_{name}" for name in dict.fromkeys(headlines)]
+        differences = [f"summary/diff{part}" for part in ("", "_low", "_high") if plan.baseline]
+        metrics = [*scores, *differences, *(f"{name}/sd" for name in scores), "n"]
+        views = {"Summary": view(" and tags.orbis.summary = 'yes'", metrics, [*plan.tuned, *searched])} | views
+    keys = {name: f"orbis-{name.lower()}" for name in views}
     return {
-        _TAG_PREFIX + key: json.dumps({"name": name, "createdAt": now_ms, "state": json.dumps(state)})
-        for key, name, state in ((TABLE_VIEW, "Table", table), ("orbis-rows", "Rows", rows))
-    }
-
-
-def _columns(params: list[str], metrics: list[str]) -> dict[str, object]:
-    """In this order, and wide enough for their headers."""
-    named = [*(("metrics", name) for name in metrics), *(("params", name) for name in params)]
-    widths = {f"{kind}.`{name}`": _HEADER_MARGIN + _PIXELS_PER_CHARACTER * len(name) for kind, name in named}
-    every = {_NAME_COLUMN: _NAME_WIDTH} | widths
-    return {"selectedColumns": list(widths), "columnOrder": list(every), "columnWidths": every}
+        VIEW_PREFIX + keys[name]: json.dumps({"name": name, "createdAt": now_ms, "state": json.dumps(state)})
+        for name, state in views.items()
+    } | {_LIST_TAG: " ".join(keys.values())}

@@ -4,93 +4,136 @@ import contextlib
 import getpass
 import os
 import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from orbis_ray.report.results import Results
+from orbis_ray.report.results import load_results
+from orbis_ray.report.summary import summarise
+from orbis_ray.report.summary_tables import leading_markdown
 from orbis_ray.store import files
 from orbis_ray.store.entries import Store
-from orbis_ray.store.plans import Plan
-from orbis_ray.store.records import TRIAL_KIND, Record, load_record
-from orbis_ray.tracking.client import connect, locked
-from orbis_ray.tracking.destination import HOLDS_TAG, Destination
-from orbis_ray.tracking.experiment import Experiment, now_ms
-from orbis_ray.tracking.runs import REPORT, Runs, plan_digest, report_run
-from orbis_ray.tracking.saved_views import view_tags
+from orbis_ray.store.plans import Plan, PlannedRow
+from orbis_ray.store.records import TRIAL_KIND
+from orbis_ray.tracking.claims import OwnClaim, claims, forget
+from orbis_ray.tracking.client import connect, leave_receipt, locked
+from orbis_ray.tracking.contents import HOLDS_TAG, Contents, plan_digest
+from orbis_ray.tracking.destination import Destination
+from orbis_ray.tracking.experiment import Experiment, end_runs_of, now_ms
+from orbis_ray.tracking.runs import REPORT, Curves, Runs, curves_of, report_run
+from orbis_ray.tracking.saved_views import SUMMARY_VIEW, VIEW_PREFIX, view_tags
 
 
 class Sync:
-    """Serves one sweep."""
+    """Writes one sweep to MLflow: pass by pass while it trains, and in full at its end."""
 
     def __init__(self, store: Store, destination: Destination) -> None:
         self._store, self._destination = store, destination
-        self._records: dict[str, Record] = {}
         self._experiment: Experiment | None = None
-        self._rows_put: set[tuple[int, int, str | None, str | None]] = set()
-        self._cells_put: set[int] = set()
+        self._claim: OwnClaim | None = None
+        self._ended: set[tuple[int, int, str | None, str | None]] = set()
+        """The rows whose final state is written."""
+        self._news: dict[str, Curves] = defaultdict(dict)
+        """By key: the trials that have started or been evaluated since their runs were last written."""
         with locked(destination):
             self._client = connect(destination)
 
+    def note(self, key: str, point: Mapping[str, float]) -> None:
+        """Keep a trial's evaluation for the next pass. An empty point only says that the trial has started."""
+        self._news[key] |= curves_of([point] if point else [])
+
     def advance(self, plan: Plan) -> None:
-        """Mirror the rows that have ended since the last pass, and the cells that they complete."""
-        results = self._results(plan)
-        runs = Runs(results)
+        """Mirror the rows that have started, grown or ended since the last pass. Reads no other row's record."""
+        stored = set(files.children(f"{self._store.root}/{TRIAL_KIND}"))
+        waiting = Counter(row.cell for row in plan.rows if row.error is None and row.key not in stored)
+        changed = {
+            _mark(row): row
+            for row in plan.rows
+            if _mark(row) not in self._ended and (row.error is not None or row.key in stored or row.key in self._news)
+        }
+        complete = {row.cell for row in changed.values() if not waiting[row.cell]}
+        needed = [row for row in plan.rows if row.cell in complete or _mark(row) in changed]
+        results = load_results(self._store, plan.model_copy(update={"rows": needed, "finished": False}))
+        runs = Runs(results, plan.rows)
         with locked(self._destination):
             experiment = self._open(plan)
             for cell, rows in runs.rows_of.items():
-                ended = {(cell, r.seed, r.key, r.error): r for r in rows if results.status(r) != "pending"}
-                new = [row for mark, row in ended.items() if mark not in self._rows_put]
-                if runs.is_settled(cell) and cell not in self._cells_put:
-                    parent = experiment.put(runs.cell(cell))
-                    self._cells_put.add(cell)
-                elif new:
-                    parent = experiment.reserve(runs.cell(cell))
-                for row in new:
-                    experiment.put(runs.row(row), parent)
-                self._rows_put.update(ended)
+                has_ended = cell in complete and all(results.status(row) != "pending" for row in rows)
+                parent = experiment.put_early(runs.cell(cell) if has_ended else runs.running_cell(cell))
+                for row in (row for row in rows if _mark(row) in changed):
+                    if (run := runs.row(row)).status != "RUNNING":
+                        experiment.put(run, parent)
+                        self._ended.add(_mark(row))
+                    elif row.key and row.key in self._news:
+                        experiment.put(replace(run, curves=self._news[row.key]), parent)
+        # A key may be reported before a saved plan names it. One that never becomes a row is dropped once it is stored.
+        for key in self._news.keys() & (stored | {row.key for row in needed}):
+            del self._news[key]
 
     def finish(self, plan: Plan) -> None:
-        results = self._results(plan)
-        runs, current = Runs(results), {REPORT}
+        """Mirror all of the plan and the files of its folder, and leave none of this process's runs RUNNING."""
         with locked(self._destination):
-            experiment = self._open(plan)
-            for cell, rows in runs.rows_of.items():
-                if children := [runs.row(row) for row in rows if results.status(row) != "pending"]:
-                    mean = runs.cell(cell)
-                    parent = experiment.put(mean)
-                    for child in children:
-                        experiment.put(child, parent)
-                    current.update(run.identity for run in (mean, *children))
-            experiment.retire_all_but(current)
-            experiment.set_tags(view_tags(plan, now_ms()))  # by now the searches have named their settings
-            self._upload_views(experiment, f"{self._store.out}/{plan.name}")
-            if all(row.error is not None or results.record(row) for row in plan.rows):
-                experiment.set_tags({HOLDS_TAG: plan_digest(plan, self._destination)})
+            found = self._client.get_experiment_by_name(plan.name)
+            is_there = found and found.lifecycle_stage == "active" and not self._news
+            digest = plan_digest(plan, self._destination)
+            if not (found and is_there and Contents.of(found.experiment_id, found.tags).shows(digest)):
+                self._write_all(plan, digest)
+        self.stop()
 
-    def _results(self, plan: Plan) -> Results:
-        """Reads each record once, however many passes there are."""
-        if wanted := {row.key for row in plan.rows if row.key} - self._records.keys():
-            for key in wanted.intersection(files.children(f"{self._store.root}/{TRIAL_KIND}")):
-                if record := load_record(self._store, key):
-                    self._records[key] = record
-        return Results(self._store, plan, self._records)
+    def stop(self) -> None:
+        """Mark as KILLED whatever this process has left RUNNING."""
+        with locked(self._destination):
+            if self._claim:
+                self._claim.drop()
+            self._claim = self._experiment = None
+            self._end_abandoned_runs()
+            leave_receipt(self._client, self._destination)
+
+    def _write_all(self, plan: Plan, digest: str) -> None:
+        results = load_results(self._store, plan)
+        runs, summary, current = Runs(results, plan.rows), summarise(results), {REPORT}
+        experiment = self._open(plan)
+        for position, cell in runs.compared_cells(summary).items():
+            children = [runs.row(row) for row in runs.rows_of[position]]
+            current.update(run.identity for run in (cell, *children))
+            if ended := [child for child in children if child.status != "RUNNING"]:
+                parent = experiment.put(cell)
+                for child in ended:
+                    experiment.put(child, parent)
+        experiment.retire_all_but(current, {claim.writer for claim in claims(self._destination) if claim.is_alive})
+        experiment.set_tags(view_tags(plan, now_ms(), summary.is_tuned))
+        if not summary.is_tuned and VIEW_PREFIX + SUMMARY_VIEW in self._client.get_experiment(experiment.id).tags:
+            self._client.delete_experiment_tag(experiment.id, VIEW_PREFIX + SUMMARY_VIEW)
+        self._upload_views(experiment, f"{self._store.out}/{plan.name}", leading_markdown(results))
+        experiment.delete_emptied_experiments()
+        if all(row.error is not None or results.record(row) for row in plan.rows):
+            experiment.set_tags({HOLDS_TAG: digest})
 
     def _open(self, plan: Plan) -> Experiment:
         if not (self._experiment and self._experiment.is_untouched()):
+            self._end_abandoned_runs()
+            self._claim = self._claim or OwnClaim(self._destination, plan.name)
             origin = {"mlflow.source.name": plan.source, "mlflow.source.type": "LOCAL"}
             with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
                 origin["mlflow.user"] = getpass.getuser()
-            self._experiment = Experiment(self._client, plan.name, self._destination.artifacts, origin)
+            self._experiment = Experiment(self._client, self._destination, plan.name, self._claim.writer, origin)
             self._experiment.set_tags(view_tags(plan, now_ms()))
         return self._experiment
 
-    def _upload_views(self, experiment: Experiment, folder: str) -> None:
+    def _end_abandoned_runs(self) -> None:
+        for claim in claims(self._destination):
+            if not claim.is_alive:
+                end_runs_of(self._client, claim.sweep, claim.writer)
+                forget(self._destination, claim)
+
+    def _upload_views(self, experiment: Experiment, folder: str, tables: str) -> None:
         views = {file.location.removeprefix(f"{folder}/"): file.location for file in files.walk(folder)}
         views = {name: location for name, location in views.items() if not os.path.basename(name).startswith(".")}
         if not views:
             return
-        table = files.read(views["table.md"]).decode(errors="replace") if "table.md" in views else ""
-        run = self._client.get_run(experiment.put(report_run(table)))
+        run = self._client.get_run(experiment.put(report_run(tables)))
         artifacts = get_artifact_repository(run.info.artifact_uri, tracking_uri=self._client.tracking_uri)
         for old in artifacts.list_artifacts():
             if old.is_dir or old.path not in views:
@@ -99,3 +142,7 @@ class Sync:
             for name, location in views.items():
                 files.write(f"{copy}/{name}", files.read(location))
             artifacts.log_artifacts(copy)
+
+
+def _mark(row: PlannedRow) -> tuple[int, int, str | None, str | None]:
+    return row.cell, row.seed, row.key, row.error

@@ -28,7 +28,8 @@ store = Store(sys.argv[1])
 mirror = Mirror(store, None)
 mirror.update(load_plan(store, "sweep", invocations(store, "sweep")[-1]))
 assert not {"mlflow", "sqlalchemy", "pandas", "torch"} & set(sys.modules)
-print(mirror._writer.pid, flush=True)
+mirror.started(sys.argv[2])
+print(mirror._writer.process.pid, flush=True)
 sys.stdin.read()
 """
 
@@ -77,20 +78,24 @@ def test_a_sweep_is_mirrored_under_out_and_a_rerun_starts_no_process(tmp_path, m
     assert statuses(store) == ["FINISHED"] * 4 and os.path.exists(f"{store.out}/mlflow.db.damaged")
 
 
-def test_the_writer_dies_with_a_killed_driver_and_the_next_one_finishes(store):
-    plan = stored_plan(store, seeds=8)
-    command = [sys.executable, "-c", DRIVER, store.out]
-    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
+def test_the_writer_ends_the_runs_of_a_killed_driver_and_the_next_one_finishes(store):
+    plan = stored_plan(store, seeds=1, outcome=lambda *_: None, finished=False)
+    command = [sys.executable, "-c", DRIVER, store.out, plan.rows[0].key]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=ROOT, process_group=0, **pipes) as driver:
         writer = int(driver.stdout.readline())
-        wait_until(lambda: statuses(store))
-        driver.kill()
+        assert wait_until(lambda: statuses(store)) == ["RUNNING"]
+        os.killpg(driver.pid, signal.SIGKILL)
     wait_until(lambda: not is_running(writer))
+    assert statuses(store) == ["KILLED"]
 
+    for row in plan.rows:
+        put_record(store, row.key, make_record(0.5))
     mirror = Mirror(store, None)
     mirror.update(plan)
-    os.kill(mirror._writer.pid, signal.SIGKILL)
+    mirror._writer.process.kill()
     assert mirror.close(plan) is None
-    assert statuses(store) == ["FINISHED"] * 32
+    assert statuses(store) == ["FINISHED"] * 4
 
 
 def test_a_server_that_is_down_gives_one_warning_without_secrets(store):

@@ -8,8 +8,10 @@ from mlflow.entities import ViewType
 from scipy import stats
 
 from orbis_ray.report.results import load_results
+from orbis_ray.report.summary import summarise
 from orbis_ray.store import files
 from orbis_ray.store.entries import Store
+from orbis_ray.tracking.contents import look
 from orbis_ray.tracking.destination import find_destination
 from orbis_ray.tracking.sync import Sync
 from tests.mirrors import client_of, runs_of
@@ -46,10 +48,12 @@ def test_each_row_is_a_finished_child_with_the_names_and_values_of_the_csv(store
 
 
 def test_the_summary_is_the_chosen_checkpoint_and_the_curve_is_whole(store):
-    mirrored(store, **ONE_CELL, seeds=1, outcome=lambda *_: make_record(0.4, {"test_conflicting": 0.42}, step=50))
+    plan = stored_plan(store, **ONE_CELL, seeds=1, outcome=lambda *_: 0.4)
+    plan.cells[0].select = "val_conflicting"
+    sync_of(store).finish(plan)
     client = client_of(store)
     (run,) = runs_of(client, "row")
-    assert run.data.metrics["test_conflicting"] == 0.42 and run.data.metrics["step"] == 50
+    assert run.data.metrics["test_conflicting"] == pytest.approx(0.42) and run.data.metrics["step"] == 50
     curve = client.get_metric_history(run.info.run_id, "curve/test_conflicting")
     assert [point.step for point in curve] == [25, 50, 100]
     assert [point.value for point in curve] == pytest.approx([0.2, 0.42, 0.4])
@@ -65,6 +69,68 @@ def test_a_cell_has_the_mean_interval_and_paired_difference(store):
     for prefix, test in (("", stats.ttest_1samp(values, 0)), ("diff_", stats.ttest_rel(values, baseline))):
         found = [metrics[f"test_conflicting/{prefix}ci95_{end}"] for end in ("low", "high")]
         assert found == pytest.approx(list(test.confidence_interval()))
+
+
+def test_the_summary_leads_a_tuned_sweep_and_a_deleted_view_comes_back(store):
+    plan = stored_plan(store, rhos=(0.01,), seeds=2, grid={"orbis.tau": [0.5, 0.8]}, tuned=["orbis.tau"])
+    for cell in plan.cells:
+        cell.select = cell.objective = "val_conflicting"
+    sync_of(store).finish(plan)
+    client, destination = client_of(store), find_destination(store, None)
+    chosen = client.search_runs(["1"], "tags.orbis.summary = 'yes'")
+    line = summarise(load_results(store, plan)).lines[1]
+    assert len(chosen) == 2 and chosen[1].data.params["orbis.tau"] == str(line.settings["orbis.tau"])
+    assert chosen[1].data.metrics["summary/diff"] == line.difference.mean
+    assert look(destination, "sweep").views == ["orbis-summary", "orbis-table", "orbis-rows"]
+
+    client.delete_experiment_tag("1", "mlflow.sharedViewState.orbis-table")
+    assert look(destination, "sweep") is None
+    sync_of(store).finish(plan)
+    assert "params.`rho`" in client.get_experiment("1").tags["mlflow.sharedViewState.orbis-table"]
+
+
+def test_another_rule_changes_a_runs_figures_and_keeps_its_note(store):
+    plan, client = mirrored(store, **ONE_CELL, seeds=1, outcome=lambda *_: 0.4), client_of(store)
+    client.set_tag(runs_of(client, "row")[0].info.run_id, "mlflow.note.content", "mine")
+    plan.cells[0].select = "val_conflicting"
+    sync_of(store).finish(plan)
+    (run,) = runs_of(client, "row")
+    assert run.data.metrics["step"] == 50 and run.data.metrics["test_conflicting"] == pytest.approx(0.42)
+    assert run.data.params["select"] == "val_conflicting" and run.data.tags["mlflow.note.content"] == "mine"
+
+
+@pytest.mark.parametrize("resumed_alike", [True, False])
+def test_a_curve_grows_while_its_trial_trains_and_ends_as_the_records(store, resumed_alike):
+    plan = stored_plan(store, **ONE_CELL, seeds=2, outcome=lambda *_: None, finished=False)
+    client, sync, key, record = client_of(store), sync_of(store), plan.rows[0].key, make_record(0.5)
+
+    def shown():
+        (run,) = runs_of(client, "row")
+        curve = client.get_metric_history(run.info.run_id, "curve/val_conflicting")
+        return run.info.status, sorted((point.step, point.value) for point in curve)
+
+    for point, expected in (({}, []), (record.curve[0], [(25, 0.25)])):
+        sync.note(key, point)
+        sync.note("no row's key", point)
+        sync.advance(plan)
+        assert shown() == ("RUNNING", expected)
+    first = runs_of(client, "row")[0].info.run_id
+    mirrored(store, **ONE_CELL, seeds=1, name="other")
+    assert shown()[0] == "RUNNING"
+    sync._claim.drop()  # as a kill does
+    mirrored(store, **ONE_CELL, seeds=1, name="other")
+    assert shown()[0] == runs_of(client, "cell")[0].info.status == "KILLED"
+
+    sync = sync_of(store)
+    for point in record.curve[:2]:
+        sync.note(key, point)
+    sync.advance(plan)
+    assert shown() == ("RUNNING", [(25, 0.25), (50, 0.52)])
+    score = 0.5 if resumed_alike else 0.25
+    put_record(store, key, make_record(score))
+    sync.finish(plan)
+    assert shown() == ("FINISHED", [(25, score / 2), (50, score + 0.02), (100, score)])
+    assert (runs_of(client, "row")[0].info.run_id == first) == resumed_alike
 
 
 def test_a_new_key_supersedes_the_old_and_going_back_revives_it(store):
@@ -165,11 +231,11 @@ def test_a_pass_cut_off_after_any_write_is_completed_by_the_next(store, monkeypa
     for name in ("create_experiment", "set_experiment_tag", "create_run", "log_batch", "set_terminated"):
         monkeypatch.setattr(MlflowClient, name, counted(getattr(MlflowClient, name)))
     client, destination = client_of(store), find_destination(store, None)
-    for cut in range(1, 11):
+    for cut in range(1, 12):
         writes_left, plan = cut, stored_plan(store, **ONE_CELL, seeds=1, name=f"cut{cut}")
         with pytest.raises(Killed):
             sync_of(store).finish(plan)
-        assert (seen := destination.look(plan.name)) is None or seen.holds.startswith("partial")
+        assert look(destination, plan.name) is None
         sync_of(store).finish(plan)
         (row,), (cell,) = runs_of(client, "row", plan.name), runs_of(client, "cell", plan.name)
         assert row.info.status == cell.info.status == "FINISHED" and cell.data.metrics["n"] == 1
@@ -182,7 +248,7 @@ def test_a_deleted_experiment_is_restored_and_the_users_own_runs_are_left_alone(
     client = client_of(store)
     own = client.create_run("1", run_name="mine").info.run_id
     client.delete_experiment("1")
-    assert find_destination(store, None).look("sweep") is None
+    assert look(find_destination(store, None), "sweep") is None
     mirrored(store, **ONE_CELL, seeds=1)
     assert len(runs_of(client, "row")) == 1 and client.get_run(own).info.status == "RUNNING"
 
@@ -191,6 +257,7 @@ def test_the_views_become_artifacts_under_out_even_after_it_is_copied(store, tmp
     for name in ("table.md", "old.csv", "plots/old.pdf"):
         files.write(f"{store.out}/sweep/{name}", b"first")
     plan = mirrored(store, **ONE_CELL, seeds=1)
+    client_of(store).set_tag(runs_of(client_of(store), "row")[0].info.run_id, "reviewed", "yes")
     copy = Store(shutil.copytree(store.out, str(tmp_path / "a 100% copy?")))
     files.delete(f"{copy.out}/sweep")
     for name in ("table.md", "plots/new.pdf"):
@@ -198,12 +265,16 @@ def test_the_views_become_artifacts_under_out_even_after_it_is_copied(store, tmp
     sync_of(copy).finish(plan)
 
     def artifacts(store):
-        found = Path(store.root).glob("mlflow-artifacts/sweep/*/artifacts/**/*.*")
+        (run,) = runs_of(client_of(store), "report")
+        found = Path(store.root).glob(f"mlflow-artifacts/sweep/{run.info.run_id}/artifacts/**/*.*")
         return {path.name: path.read_text() for path in found}
 
     assert artifacts(store) == dict.fromkeys(("table.md", "old.csv", "old.pdf"), "first")
     assert artifacts(copy) == dict.fromkeys(("table.md", "new.pdf"), "second")
-    assert [run.data.tags["mlflow.note.content"] for run in runs_of(client_of(copy), "report")] == ["second"]
+    client = client_of(copy)
+    assert [run.data.tags["reviewed"] for run in runs_of(client, "row")] == ["yes"]
+    assert {experiment.name for experiment in client.search_experiments()} == {"Default", "sweep"}
+    assert "| vanilla | &emsp;" in runs_of(client, "report")[0].data.tags["mlflow.note.content"]
 
 
 def test_duplicates_are_deleted_without_skipping_a_run_on_the_next_page(store, monkeypatch):
@@ -212,7 +283,8 @@ def test_duplicates_are_deleted_without_skipping_a_run_on_the_next_page(store, m
     (cell,) = runs_of(client, "cell")
     client.create_run("1", cell.info.start_time + 1, cell.data.tags)
     rows = [run.info.run_id for run in runs_of(client, "row")]
-    monkeypatch.setattr("orbis_ray.tracking.experiment._RUNS_PER_PAGE", 2)
+    monkeypatch.setattr("orbis_ray.tracking.client._PAGE_SIZE", 2)
+    client.set_experiment_tag("1", "orbis.holds", "another machine")
     sync_of(store).finish(plan)
     assert len(runs_of(client, "cell")) == 1 and [run.info.run_id for run in runs_of(client, "row")] == rows
 
@@ -222,5 +294,5 @@ def test_a_sweep_named_like_mlflows_own_experiment_keeps_its_artifacts_under_out
     store = Store("out")
     files.write(f"{store.out}/Default/table.md", b"table")
     mirrored(store, **ONE_CELL, seeds=1, name="Default")
-    assert len(list(Path(store.root).glob("mlflow-artifacts/Default/*/artifacts/table.md"))) == 1
+    assert len(list(Path(store.root).glob("mlflow-artifacts/**/artifacts/table.md"))) == 1
     assert not Path("mlruns").exists()
