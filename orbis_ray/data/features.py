@@ -19,9 +19,8 @@ Encoding = dict[str, Any]
 `missing` the cells that mean "not known", in lower case."""
 
 _MOST_CATEGORIES = 1000
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?", re.ASCII)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([, ]\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+_MARKS_SWAPPED = str.maketrans(",.", ".,")
 
 
 def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, missing: Sequence[str] | None) -> Encoding:
@@ -33,9 +32,7 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
         counts = np.bincount(column.codes[trained], minlength=len(column.values))
         seen = {value: count for value, count in zip(column.values, counts, strict=True) if count}
         known = {value: count for value, count in seen.items() if value.lower() not in blanks}
-        numbers = sum(
-            count for value, count in known.items() if re.fullmatch(r"[-+]?[\d.,]*\d\.?([eE][-+]?\d+)?", value)
-        )
+        numbers = sum(count for value, count in known.items() if any(_readings(value)))
         # A column of numbers with a stray word is a faulty column of numbers, and no column of categories.
         is_numeric = numbers == sum(known.values()) or (numbers > 0.9 * sum(known.values()) and len(known) > 20)
         kinds[name] = None if is_numeric else sorted(value for value in seen if value.lower() not in NO_VALUE)
@@ -74,23 +71,38 @@ def encoding_note(encoding: Encoding) -> str:
     return f"Features: {numeric:,} numeric columns; categorical: {some_of(categorical) or 'none'}."
 
 
+def numbers_in(cells: Sequence[str]) -> list[float | None]:
+    """The number that each cell of a column stands for, if it is one beyond doubt.
+
+    `1,500` has two readings. It takes the decimal mark of the cells that have just one, as `1.500` does.
+    """
+    readings = list(map(_readings, cells))
+    has_point, has_comma = (any(pair[mark] and not pair[1 - mark] for pair in readings) for mark in (0, 1))
+    numbers: list[float | None] = []
+    for cell, (with_point, with_comma) in zip(cells, readings, strict=True):
+        reading = with_comma if has_comma and not has_point else with_point
+        is_doubtful = "," in cell and has_point == has_comma
+        numbers.append(float(re.sub("[, ]", "", reading)) if reading and not is_doubtful else None)
+    return numbers
+
+
+def _readings(cell: str) -> tuple[str, str]:
+    """The cell as a number with a decimal point, if its own mark is a point and if it is a comma; else ''."""
+    swapped = cell.translate(_MARKS_SWAPPED)
+    return cell if _NUMBER.fullmatch(cell) else "", swapped if _NUMBER.fullmatch(swapped) else ""
+
+
 def _numbers(sheet: Sheet, name: str, column: Column, missing: Sequence[str]) -> np.ndarray:
-    """The number that each distinct cell stands for. What a comma means must be plain from some cell."""
-    cells = [value for value in column.values if value.lower() not in missing]
-    is_decimal = any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
-    is_grouping = any("." in cell or cell.count(",") > 1 for cell in cells)
-    numbers = dict.fromkeys(column.values, np.nan)
-    for cell in cells:
-        plain = cell
-        if is_decimal != is_grouping and (_DECIMAL_COMMA if is_decimal else _THOUSANDS).fullmatch(cell):
-            plain = cell.replace(",", "." if is_decimal else "")
-        if not _NUMBER.fullmatch(plain) or abs(float(plain)) > float(np.finfo(np.float32).max):
-            advice = (
-                "Write it with a decimal point and no comma." if "," in cell else "If it is a gap, see data.missing."
-            )
+    """The number for each of the column's distinct cells."""
+    numbers, largest = [], float(np.finfo(np.float32).max)
+    for cell, number in zip(column.values, numbers_in(column.values), strict=True):
+        if cell.lower() in missing:
+            number = np.nan
+        elif number is None or abs(number) > largest:
+            advice = "Write it with a decimal point and no comma." if "," in cell else "For a gap, see data.missing."
             raise sheet.error(column.first_row(cell), f"{name} is {cell[:40]!r}, in a column of numbers. {advice}")
-        numbers[cell] = float(plain)
-    return np.array(list(numbers.values()), np.float32)
+        numbers.append(number)
+    return np.array(numbers, np.float32)
 
 
 def read_array(source: str) -> np.ndarray:

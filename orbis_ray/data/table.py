@@ -68,7 +68,7 @@ def read_table(sources: dict[str, str], settings: TableSettings) -> Table:
         by_file = Column.of(sources[source] or "train" for source in counts)
         names = Column(by_file.values, np.repeat(by_file.codes, list(counts.values())))
     meanings = split_meanings(names.values, settings.splits)
-    for name in names.values:
+    for name in sorted(names.values, key=lambda name: name in ("0", "1", "2")):  # a stray value casts doubt on these
         if name not in meanings:
             raise _unknown_split(whole, roles.split, names, name)
     splits = split_order(meanings)

@@ -1,13 +1,13 @@
 """The inputs that a table's rows stand for: image files, images inside it, texts or vectors."""
 
-import contextlib
+import unicodedata
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from orbis_ray.data.features import encoded, encoding_note, fit_encoding, read_array
+from orbis_ray.data.features import encoded, encoding_note, fit_encoding, numbers_in, read_array
 from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import JoinedImages
 from orbis_ray.data.inputs import Inputs
@@ -33,7 +33,10 @@ def table_inputs(table: Table, labels: Labels, start: str | None, features: str 
         return _images_inside(table, finder) if is_inside else _image_files(table, labels, start, finder)
     inputs: Inputs
     if table.roles.kind == "text":
-        first, *second = (np.array(sheet.cells(name), object)[rows] for name in columns)
+        first, *second = (
+            np.array([unicodedata.normalize("NFC", text) for text in sheet.cells(name)], object)[rows]
+            for name in columns
+        )
         inputs = Texts(first, second[0] if second else None, list(map(sheet.place, rows)))
     elif features:
         inputs = Vectors(_array_rows(table, features), list(map(sheet.place, rows)))
@@ -105,15 +108,15 @@ class _FeatureRows(Inputs):
 
 
 def _feature_digests(table: Table) -> np.ndarray:
-    def number_of(value: str) -> int:
-        with contextlib.suppress(ValueError):
-            value = f"{float(value.replace(',', '.')):.6g}"
-        return zlib.crc32(value.lower().encode())
+    """Digests that do not depend on how a number is spelt, nor on the categories of other rows."""
 
-    columns = [table.sheet.column(name) for name in table.roles.inputs]
-    numbers = np.stack(
-        [np.array(list(map(number_of, each.values)), "<u4")[each.codes[table.rows]] for each in columns], 1
-    )
+    def checksums(name: str) -> np.ndarray:
+        column = table.sheet.column(name)
+        pairs = zip(column.values, numbers_in(column.values), strict=True)
+        words = [cell.lower() if number is None else f"{number:.6g}" for cell, number in pairs]
+        return np.array([zlib.crc32(word.encode()) for word in words], "<u4")[column.codes[table.rows]]
+
+    numbers = np.stack(list(map(checksums, table.roles.inputs)), 1)
     return np.array([content_digest(row.tobytes()) for row in numbers], DIGEST_DTYPE)
 
 

@@ -36,9 +36,9 @@ def read_lines(location: str) -> Iterator[str]:
         raise InputError(f"{location} is an archive. Unpack it first.")
     if location.lower().endswith(_OTHER_WORKBOOKS):
         raise InputError(f"{location} is a workbook of a kind that cannot be read. Save it as .xlsx or as CSV.")
-    text = UnicodeDammit(read_bytes(location), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
-        raise InputError(f"{location} is not text: it holds zero bytes. Save the file as UTF-8.")
+    decoded = UnicodeDammit(read_bytes(location) or b"\n", user_encodings=["utf-8", "windows-1252"])
+    if "\0" in (text := decoded.unicode_markup or "") or decoded.contains_replacement_characters:
+        raise InputError(f"{location} is not text: it holds bytes that are no characters. Save the file as UTF-8.")
     return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a StringIO would take four bytes a character
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.features import encode_table
+from orbis_ray.data.features import encode_table, numbers_in
 from orbis_ray.data.sets.civilcomments import IDENTITIES
 from orbis_ray.errors import InputError
 from tests.readers import essence, finder, load, sizes
@@ -147,6 +147,11 @@ def test_wrong_features(read, cell, columns, message):
             [(cell, 0, "train"), *((at, at % 2, "train" if at else "test") for at in range(40))],
             feature_columns=columns,
         )
+
+
+@pytest.mark.parametrize("cells", [("1,234.5", "1,500"), ("1.234,5", "1.500"), ("1 234,5", "1500"), ("1234.5", "15e2")])
+def test_numbers_in_any_spelling(cells):
+    assert numbers_in([*cells, "0", "x"]) == [1234.5, 1500, 0, None]
 
 
 def test_equal_vectors_are_no_copies(read):

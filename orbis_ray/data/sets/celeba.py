@@ -114,9 +114,9 @@ class Celeba(Dataset):
 
 def _sheet(source: str, columns: list[str]) -> Sheet:
     """In the text files, the attributes' header omits the file column, and the partition has no header."""
-    lines, first_line = [line.replace("\t", " ") if source.endswith(".txt") else line for line in read_lines(source)], 1
+    lines, first_line = [" ".join(line.split()) if source.endswith(".txt") else line for line in read_lines(source)], 1
     if source.endswith(".txt"):
-        is_first = re.compile(r"\s*[^\s#]+\.\w+\s" if columns == ["partition"] else r"(?i)[^#]*\sMale\s")
+        is_first = re.compile(r"[^\s#]+\.\w+\s" if columns == ["partition"] else r"(?i)[^#]*\sMale\s")
         first = next((number for number, line in enumerate(lines) if is_first.match(line)), 0)
         if columns == ["partition"]:
             lines, first_line = [f"{_FILE} partition", *lines[first:]], first
