@@ -8,6 +8,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from orbis_ray.evaluation.history import stored_predictions
+from orbis_ray.evaluation.metric import Answers
 from orbis_ray.evaluation.rules import best_point
 from orbis_ray.report.results import Results
 from orbis_ray.runner import Invocation, Options
@@ -16,7 +18,7 @@ from orbis_ray.training.stored import StoredTrial
 METHODS = ["vanilla", "lff", "groupdro", "sampling"]
 RULES = ["conflict_balanced", "conflicting", "unbiased", "worst_group", "worst_class", "balanced"]
 FEW = (2, 5, 10, 20)
-DRAWS = 20
+DRAWS = 10
 
 
 def trained(out: str, name: str, base: dict, rhos: list[str], seeds: int) -> Results:
@@ -31,7 +33,8 @@ def with_few_conflicting(trial: StoredTrial, count: int, rng: np.random.Generato
     task = trial.task
     labels, metric = task.labels["val"], task.every_metric["conflict_balanced"]
     rows = np.concatenate([np.flatnonzero(labels.aligned), rng.permutation(np.flatnonzero(labels.conflicting))[:count]])
-    curve = [{"val": metric.value(trial.answers(at)["val"].take(rows))} for at in range(len(trial.stored.curve))]
+    truth, history = task.truths["val"].take(rows), stored_predictions(trial.entry, "val", "", task.classes)
+    curve = [{"val": metric.value(Answers(truth, each.take(rows)))} for each in history]
     return best_point(curve, "val", ())
 
 
@@ -54,7 +57,7 @@ def losses(results: Results) -> dict[tuple[str, str], dict[str, list[float]]]:
 
 def main(mnist: str, out: str) -> None:
     """Print the table of `docs/metrics.md`."""
-    cmnist = trained(out, "cmnist", {"data.root": mnist, "train.steps": 2000}, ["0.5%", "1%", "5%"], 2)
+    cmnist = trained(out, "cmnist", {"data.root": mnist, "train.steps": 2000}, ["0.5%", "1%"], 1)
     digits = trained(out, "digits", {}, ["1%", "5%"], 3)
     for line, by_rule in sorted((losses(cmnist) | losses(digits)).items()):
         print(line, *(f"{rule} {np.mean(each):.1f}" for rule, each in by_rule.items()), sep=" | ")

@@ -24,9 +24,16 @@ SPREADS = {
     "equal": lambda rows: np.full(rows, 0.01),
     "one row × 8": lambda rows: np.array([0.005] * (rows - 1) + [0.04]),
     "baseline × 8": lambda rows: np.array([0.04] + [0.005] * (rows - 1)),
-    "0.25 to 4": lambda rows: np.geomspace(0.0025, 0.04, rows),
 }
 """Each row's standard deviation of true accuracy over seeds."""
+KINDS = [
+    {},
+    {"spread": "one row × 8"},
+    {"spread": "baseline × 8", "rows": 3},
+    {"rows": 2},
+    {"copies": 10, "rows": 3},
+    {"metric": "worst_group", "rows": 3},
+]
 
 
 @dataclass(frozen=True)
@@ -80,12 +87,11 @@ def main(tables: int = 400) -> None:
     """Print the tables of `docs/statistics.md`."""
     sizes = list(itertools.product((3, 10), (80, 10_000)))
     print("No true difference: tables with any verdict, against the baseline / against the leader")
-    kinds = [{"spread": spread} for spread in SPREADS] + [{"rows": 2}, {"copies": 10}, {"metric": "worst_group"}]
-    for kind in kinds:
+    for kind in KINDS:
         found = (rates(Setting(*size, **kind), tables) for size in sizes)
         print(kind, *(f"{baseline:.1%} / {leader:.1%}" for baseline, leader, _ in found), sep=" | ", flush=True)
     print("One row truly better: tables that say so")
-    for rows, gain in itertools.product((2, 9), (0.03, 0.1, 0.2)):
+    for rows, gain in itertools.product((2, 9), (0.05, 0.2)):
         found = (rates(Setting(*size, rows=rows, gain=gain), tables // 4)[2] for size in sizes)
         print(f"{rows} rows, {100 * gain:.0f} points", *(f"{rate:.0%}" for rate in found), sep=" | ", flush=True)
 

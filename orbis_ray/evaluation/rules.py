@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.manifest import Labels
 from orbis_ray.evaluation.groups import Truth
 
 LAST, INFERRED = "last", "val_inferred"
@@ -47,15 +47,6 @@ def chosen_fields(
     return {"metrics": metrics, "select": select, "step": int(chosen["step"]), "oracle_step": int(oracles[""]["step"])}
 
 
-def inferred_truth(train: Truth, val: Truth, train_bias: np.ndarray, val_bias: np.ndarray) -> Truth:
-    """The validation split with a finder's bias labels in place of any true ones.
-
-    An input is aligned if it has the bias label that the finder gave most often to its class in training.
-    """
-    found = Truth(Labels(train.labels.label, train_bias), train.classes, 0).by_bias
-    order = np.argsort(found.sizes, kind="stable")
-    usual = np.full(train.classes, -2)
-    usual[found.label[order]] = found.value[order]  # of several writes to one place, the last and largest stays
-    label = val.labels.label
-    labels = Labels(label, val_bias, val_bias == usual[label], val.labels.unit)
-    return Truth(labels, val.classes, int(val_bias.max()) + 1)
+def inferred_truth(val: Truth, conflicting: np.ndarray) -> Truth:
+    """The validation split with the inputs that a finder flags as its conflicting ones, and no true bias label."""
+    return Truth(replace(val.labels.without_bias(), aligned=~conflicting), val.classes, 0)

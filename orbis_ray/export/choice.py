@@ -10,6 +10,7 @@ from typing import Any
 
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.report import words
+from orbis_ray.report.folder import shown_select
 from orbis_ray.report.results import load_plan_plugins, load_results
 from orbis_ray.settings import percentage_as_fraction
 from orbis_ray.spec.sweep_file import load_sweep_file
@@ -77,7 +78,7 @@ def under_rule(store: Store, choice: Choice, asked: str | None) -> tuple[Choice,
     """The row under the rule `asked`, or else that of its sweep's latest table; its record; and whose rule that is."""
     plan, cell = choice.plan, choice.cell
     load_plan_plugins(plan)
-    select = asked or cell.select
+    select = asked or shown_select(store, plan) or cell.select
     cells = list(plan.cells)
     cells[choice.row.cell] = cell.model_copy(update={"select": choice.data.auto_select if select == "auto" else select})
     results = load_results(store, plan.model_copy(update={"cells": cells, "rows": [choice.row]}))

@@ -58,7 +58,7 @@ def write_model(choice: Choice, trial: Restored, destination: str, check: bool =
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "model")
         try:
-            source = network_source(trial.method.network, trial.scores, trial.source.shape.size)
+            source = network_source(trial.method.network, trial.scores, trial.source.shape.size, trial.encoder)
         except Exception as error:  # tracing runs a plug-in's code on stand-ins for tensors
             raise _untraceable(describe(error)) from error
         config = _describe(choice, trial)

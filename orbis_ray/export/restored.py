@@ -10,10 +10,12 @@ import torch
 from orbis_ray.data.augment import as_floats
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.sources import Source
+from orbis_ray.data.tensors import open_source
 from orbis_ray.errors import StageError
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.export.choice import Checkpoint, Choice
 from orbis_ray.models.hardware import Hardware
+from orbis_ray.openset.features import frozen_encoder, on_features
 from orbis_ray.spec.resolve import Resolver
 from orbis_ray.store.entries import Entry, Ref, Store
 from orbis_ray.store.records import TRIAL_KIND
@@ -25,11 +27,13 @@ from orbis_ray.training.task import TASKS
 
 _HARDWARE = Hardware("cpu", "fp32")
 _COMPARED_INPUTS = 8
+_LARGEST_FEATURE_DRIFT = 0.15
+"""Of the features' length: loose enough for features that were computed in bfloat16."""
 
 
 class _StoredData(TrialData):
     def __init__(self, layout: dict[str, Any]) -> None:
-        geometry = Geometry(**layout["geometry"]) if layout["geometry"] else None
+        geometry = _geometry(layout)
         self.sources = {split: Source.from_layout(source, geometry) for split, source in layout["sources"].items()}
         self.identity, self.stages, self.headline = layout["labels"], [], layout["headline"]
         self.task_kind, self._counts = TASKS[layout["task"]], tuple(layout["counts"])
@@ -47,12 +51,18 @@ class Restored:
         spec = Resolver(lambda device, precision: _HARDWARE).from_settings(choice.settings).spec
         spec = replace(spec, seed=choice.row.seed, hardware=_HARDWARE)
         self.backbone, data = spec.backbone, _StoredData(entry.meta["data"])
-        self.source = data.sources["train"]
+        self.source = trained_on = data.sources["train"]
         """The form of the inputs that the exported model takes."""
+        self.encoder: torch.nn.Module | None = None
+        """The frozen backbone, if the network was trained on its stored features."""
+        if frozen := entry.meta["data"]["sources"]["test"].get("frozen"):
+            self.source = Source.from_layout(frozen["sample"], _geometry(frozen))
+            self.encoder = frozen_encoder(store, frozen | {"precision": _HARDWARE.precision}, spec.backbone)
+            spec = on_features(spec)
         # Nothing is trained, so any inputs can stand for the pool, and the stored network has its own statistics.
         labels = data.load_task(store).labels["train"].label
-        pool = Pool(self.source, labels if labels.ndim == 1 else labels.argmax(1))
-        if spec.train.normalize != "none" and self.source.shape.kind == "image":
+        pool = Pool(trained_on, labels if labels.ndim == 1 else labels.argmax(1))
+        if spec.train.normalize != "none" and trained_on.shape.kind == "image":
             spec = spec.with_train(normalize="imagenet")
         stage = TrainStage(spec, data, pool)
         stage.earlier = _earlier(entry)
@@ -70,21 +80,44 @@ class Restored:
 
     def scores(self, inputs: torch.Tensor) -> Any:
         """[B, classes] by the method's main inference rule, as an array."""
-        return self.method.infer(self.method.network.forward(inputs), None)[""]
+        return self._head_scores(self.encoder(inputs) if self.encoder else inputs)
 
     def examples(self) -> torch.Tensor:
-        """A small batch of test inputs."""
+        """A small batch of test inputs. A frozen backbone must still give them their stored features."""
         test = self.context.inputs["test"]
-        return as_floats(test.gather(np.linspace(0, len(test) - 1, _COMPARED_INPUTS).astype(int)))
+        raw = open_source(self.source, self.store, self.context.device) if self.encoder else test
+        rows = np.linspace(0, len(raw) - 1, _COMPARED_INPUTS).astype(int)
+        inputs = as_floats(raw.gather(rows))
+        if self.encoder:
+            with torch.no_grad():
+                stored = test.gather(rows)
+                if (self.encoder(inputs) - stored).norm() > _LARGEST_FEATURE_DRIFT * stored.norm():
+                    raise StageError(
+                        "the frozen backbone no longer gives the features that were trained on. Go back to the code "
+                        "that made them, or run the sweep again."
+                    )
+        return inputs
 
     def test_headline(self, model: Callable[[torch.Tensor], torch.Tensor]) -> float | None:
-        """The headline metric on test, for a model that gives scores."""
+        """The headline metric on test, for a model that gives scores.
+
+        Behind a frozen backbone the store has only the features of the whole split, so the head runs on those.
+        """
+        if self.encoder:
+            model = lambda features: torch.from_numpy(self._head_scores(features))  # noqa: E731
         task, inputs = self.context.true_task, self.context.inputs
         splits = ["test", *(["val"] if task.multi_label and "val" in inputs else [])]  # thresholds come from validation
         scores = {split: self.context.predict(model, inputs[split]).numpy() for split in splits}
         answers = task.answers({split: Predictions.of_scores(each, task.multi_label) for split, each in scores.items()})
         metric = task.every_metric.get(self.headline)
         return metric.value(answers["test"]) if metric else None
+
+    def _head_scores(self, inputs: torch.Tensor) -> Any:
+        return self.method.infer(self.method.network.forward(inputs), None)[""]
+
+
+def _geometry(layout: dict[str, Any]) -> Geometry | None:
+    return Geometry(**layout["geometry"]) if layout["geometry"] else None
 
 
 def _earlier(entry: Entry) -> dict[str, Ref]:

@@ -38,10 +38,12 @@ class Source:
 
 
 class _Scorer(nn.Module):
-    def __init__(self, network: nn.Module, scores: Callable[[Tensor], Any]) -> None:
+    def __init__(self, network: nn.Module, scores: Callable[[Tensor], Any], encoder: nn.Module | None) -> None:
         super().__init__()
         for members in ("_modules", "_parameters", "_buffers"):
             getattr(self, members).update(getattr(network, members))
+        if encoder:
+            self.add_module("frozen_encoder" if hasattr(self, "encoder") else "encoder", encoder)
         self._scores = scores
 
     def forward(self, inputs: Tensor) -> Any:
@@ -58,9 +60,9 @@ class _Tracer(fx.Tracer):
         return name in self.layers
 
 
-def network_source(network: nn.Module, scores: Callable[[Tensor], Any], size: int) -> Source:
-    """`scores` runs `network`, which is in evaluation mode, on its inputs. `size` is the side of images."""
-    root = _Scorer(network, scores)
+def network_source(network: nn.Module, scores: Callable[[Tensor], Any], size: int, encoder: nn.Module | None) -> Source:
+    """`scores` runs any frozen `encoder` and then `network`, both in evaluation mode. `size` is an image's side."""
+    root = _Scorer(network, scores, encoder)
     tracer = _Tracer(root, size)
     graph = tracer.trace(root)
     for node in list(graph.nodes):

@@ -142,7 +142,7 @@ class Results:
         values = {
             **cell.swept,
             **row.searched,
-            **(record.metrics if record else {}),
+            **_metrics(record),
             "variant": cell.variant or None,
             "method": cell.method,
             "dataset": cell.dataset,
@@ -171,11 +171,12 @@ def load_results(store: Store, plan: Plan) -> Results:
     entries = files.threaded_map(lambda key: store.get(Ref(TRIAL_KIND, key)), keys, threads)
     labels = StoredLabels(store)
     trials = {entry.ref.key: StoredTrial(entry, labels) for entry in entries if entry}
+    stored = ((row, trials[row.key]) for row in plan.rows if row.key and row.key in trials)
+    if plan.plugins and any(_needs_plugins(plan, row, trial) for row, trial in stored):
+        load_plan_plugins(plan)
     plan = plan.model_copy(update={"data": [_headed_by(data, plan.metric) for data in plan.data]})
-    _load_needed_plugins(plan, trials)
     results = Results(store, plan, trials)
-    for row in plan.rows:
-        _check(results, row)
+    _check(results)
     return results
 
 
@@ -185,15 +186,17 @@ def _headed_by(data: DataSummary, metric: str | None) -> DataSummary:
     return data.model_copy(update={"headline": headline, "also_shown": beside})
 
 
-def _load_needed_plugins(plan: Plan, trials: dict[str, StoredTrial]) -> None:
+def _needs_plugins(plan: Plan, row: PlannedRow, trial: StoredTrial) -> bool:
     """Only a task or a metric of theirs is a reason to run the user's code, which may be slow to import."""
-    for row in plan.rows if plan.plugins else ():
-        if (trial := trials.get(row.key or "")) and trial.has_predictions:
-            data = plan.data[plan.cells[row.cell].data]
-            computed = {name for name in (data.headline, *data.also_shown) if f"test_{name}" in trial.stored.curve[-1]}
-            if {data.headline, *data.also_shown} - computed - set(METRICS.names()) or trial.layout["task"] not in TASKS:
-                load_plan_plugins(plan)
-                return
+    if not trial.has_predictions:
+        return False
+    if trial.layout["task"] not in TASKS:
+        return True
+    cell = plan.cells[row.cell]
+    asked = {cell.select, *([f"test_{plan.metric}"] if plan.metric else [])}
+    asked -= {LAST, INFERRED, *trial.stored.curve[-1]}
+    shown = set(plan.data[cell.data].also_shown) - set(TASKS[trial.layout["task"]].beside_headline)
+    return bool({*shown, *(name.partition("_")[2] for name in asked)} - set(METRICS.names()))
 
 
 def load_plan_plugins(plan: Plan) -> None:
@@ -201,22 +204,31 @@ def load_plan_plugins(plan: Plan) -> None:
     load_plugins([Given("plugins", plugin, Origin(f"the plan of {plan.name}")) for plugin in plan.plugins])
 
 
-def _check(results: Results, row: PlannedRow) -> None:
-    plan, trial, record = results.plan, results.trial(row), results.record(row)
-    cell = plan.cells[row.cell]
-    if trial is None or (record and (not plan.metric or f"test_{plan.metric}" in record.metrics)):
-        return
-    if not record and cell.select == INFERRED:
-        if cell.finder is None:
+def _check(results: Results) -> None:
+    """Refuse a rule that some trial cannot follow, and a metric that no trial of a data set gives."""
+    plan = results.plan
+    stored = [(row, plan.cells[row.cell], trial) for row in plan.rows if (trial := results.trial(row))]
+    headed = {cell.data for row, cell, _ in stored if f"test_{plan.metric}" in _metrics(results.record(row))}
+    for row, cell, trial in stored:
+        names = [name for name in trial.stored.curve[-1] if "." not in name]
+        if results.record(row):
+            if plan.metric and cell.data not in headed:
+                accepted = [name.removeprefix("test_") for name in names if name.startswith("test_")]
+                raise _refused("metric", plan.metric, accepted, cell, trial)
+        elif cell.select != INFERRED:
+            accepted = [LAST, *(name for name in names if name.startswith("val_"))]
+            raise _refused("select", cell.select, accepted, cell, trial)
+        elif cell.finder is None:  # with one, its labels are just not stored yet
             raise InputError(f"select: {INFERRED} needs a finder, as in {cell.method}+xrm, and this row has none")
-        return  # the finder's labels are not stored yet
-    key, asked, prefix = ("metric", plan.metric, "test_") if record else ("select", cell.select, "val_")
-    stored = [name for name in trial.stored.curve[-1] if name.startswith(prefix) and "." not in name]
-    accepted = [name.removeprefix(prefix) for name in stored] if record else [LAST, *stored]
-    if record and plan.metric in METRICS and trial.has_predictions:
-        return  # a plug-in's metric may have no value for one model
+
+
+def _metrics(record: Record | None) -> dict[str, float]:
+    return record.metrics if record else {}
+
+
+def _refused(key: str, asked: str, accepted: list[str], cell: PlannedCell, trial: StoredTrial) -> InputError:
     why = "" if trial.has_predictions else " from trials that were stored without their predictions"
-    raise InputError(f"{key}: '{asked}': this {cell.dataset} cannot give that{why}. {suggestion(str(asked), accepted)}")
+    return InputError(f"{key}: '{asked}': this {cell.dataset} cannot give that{why}. {suggestion(asked, accepted)}")
 
 
 def _metric_order(name: str) -> tuple[str, list[bool], str]:

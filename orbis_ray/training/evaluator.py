@@ -29,14 +29,14 @@ class Evaluator:
         self,
         task: Task,
         select: str,
-        inferred: tuple[np.ndarray, np.ndarray] | None = None,
+        flagged: np.ndarray | None = None,
         metric: type[Metric] | None = None,
     ) -> None:
-        """`val_inferred` needs a finder's bias labels for training and validation, and a plug-in's rule its class."""
+        """`val_inferred` needs the validation inputs that a finder has `flagged`, and a plug-in's rule its class."""
         self._task, self._select = task, select
         name = INFERRED_METRIC if select == INFERRED else select.removeprefix("val_")
         self._metric = metric() if metric else task.every_metric.get(name)
-        self._inferred = inferred and inferred_truth(task.truths["train"], task.truths["val"], *inferred)
+        self._inferred = inferred_truth(task.truths["val"], flagged) if isinstance(flagged, np.ndarray) else None
         self.curve: list[Point] = []
         self._scores: list[Point] = []
         """Each evaluation's value of `select`. A finder's or a plug-in's is in no key, so it stays out of `curve`."""

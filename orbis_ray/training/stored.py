@@ -22,6 +22,7 @@ from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
 from orbis_ray.store.records import SPLITS, TRIAL_KIND, Record
 from orbis_ray.training.evaluator import INFERRED_METRIC, Evaluator
+from orbis_ray.training.findings import Findings
 from orbis_ray.training.task import TASKS, Task, stored_labels
 
 
@@ -42,8 +43,7 @@ class StoredLabels:
         entry = self.store.get(Ref(TRIAL_KIND, finder))
         if entry is None or "val" not in task.truths:
             return None
-        train, val = (entry.array(f"bias.{split}") for split in ("train", "val"))
-        return inferred_truth(task.truths["train"], task.truths["val"], train, val)
+        return inferred_truth(task.truths["val"], Findings.load(entry, "val").conflicting)
 
     def _identity(self, truth: Truth) -> str:
         return array_digest(truth.labels.label.astype(np.int64)) + array_digest(truth.units)

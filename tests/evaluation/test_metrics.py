@@ -3,11 +3,16 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as sk
 
+from orbis_ray.data.dataset import DATASETS
+from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.manifest import Labels
 from orbis_ray.evaluation.metric import Metric
 from orbis_ray.evaluation.predictions import Predictions
-from orbis_ray.evaluation.rules import best_point, inferred_truth
+from orbis_ray.evaluation.rules import best_point
+from orbis_ray.store.digest_cache import DigestCache
+from orbis_ray.store.entries import Store
 from orbis_ray.training.task import TASKS
+from tests import trees
 
 
 def scored(labels, scores, train=None, bias_values=2):
@@ -123,7 +128,15 @@ def test_the_best_checkpoint_is_the_later_of_equals_and_the_lowest_of_an_error()
     assert [best_point(curve, rule, ["calibration_error"]) for rule in rules] == [1, 0, 2]
 
 
-def test_inferred_sides_follow_the_label_that_a_class_mostly_has_in_training():
-    task = TASKS["single_label"](2, 0, {"train": Labels(np.repeat([0, 1], 3)), "val": Labels(np.repeat([0, 1], 2))})
-    truth = inferred_truth(*task.truths.values(), np.array([2, 2, 0, 1, 0, 0]), np.array([0, 2, 0, 1]))
-    assert truth.labels.aligned.tolist() == [False, True, True, False]
+@pytest.mark.parametrize(
+    ("dataset", "sizes"), [("celeba", [9767, 7535, 2480, 180]), ("waterbirds", [2255, 2255, 642, 642])]
+)
+def test_a_constant_answer_gets_no_more_than_chance_on_a_headline_at_the_real_group_sizes(dataset, sizes, tmp_path):
+    getattr(trees, dataset)(tmp_path / dataset)
+    kind, finder = DATASETS[dataset], ImageFinder(DigestCache(Store(str(tmp_path / "out")), save=False))
+    headline = kind(kind.Settings(root=str(tmp_path / dataset)), None, finder).load().headline
+    label, bias = np.divmod(np.repeat(np.arange(4), sizes), 2)
+    for answer in range(2):
+        task, answers = scored(Labels(label, bias, label != bias), np.eye(2)[np.full(len(label), answer)])
+        assert task.measure(answers)[headline] <= 0.5
+        assert task.measure(answers)["worst_group"] == 0 and "worst_group" in task.also_shown
