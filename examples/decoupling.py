@@ -1,7 +1,6 @@
 """A plug-in: spectral decoupling (Pezeshki et al. 2021) as an add-on, which therefore joins any method."""
 
-from orbis_ray.settings import NonNegative, Settings
-from orbis_ray.training.method import AddOn, Batch, Terms
+from orbis_ray.plugin import AddOn, Batch, NonNegative, Settings, Terms
 
 
 class DecouplingSettings(Settings):
@@ -15,7 +14,6 @@ class Decoupling(AddOn):
     name = "decoupling"  # for `method: vanilla+decoupling` and `decoupling.strength`
     Settings = DecouplingSettings
     handles_multi_label = True
-    only_adds_loss = True
 
     @classmethod
     def is_inert(cls, settings: DecouplingSettings) -> bool:

@@ -54,13 +54,9 @@ class Trial(Stateful):
         self.stop = min(context.steps, stage.evaluations * self.period) if stage.evaluations else context.steps
         self.loss_sums: dict[str, torch.Tensor] = {}
         self.loss_counts: dict[str, int] = {}
-        inferred = None
-        if stage.finder and spec.select == INFERRED:
-            inferred = (
-                Findings.load(store[stage.finder], "train").bias,
-                Findings.load(store[stage.finder], "val").bias,
-            )
-        self.evaluator = Evaluator(context.true_task, spec.select, inferred, stage.metric)
+        finder = stage.finder if spec.select == INFERRED else None
+        flagged = Findings.load(store[finder], "val").conflicting if finder else None
+        self.evaluator = Evaluator(context.true_task, spec.select, flagged, stage.metric)
         self.labels = context.data.labels if context.has_plugins else None
         """Held so that a plug-in's edits to them are checkpointed."""
         self._fixed = self._snapshot().fixed if context.has_plugins else {}
