@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class Sample:
     """`Metric.noise` by seed, where the predictions were stored."""
     test_set: str = ""
     """Equal for rows that were scored on the same inputs."""
+    picked_from: int = 1
+    """The number of settings of which this was the best on validation, with these same seeds."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class _Pair:
         self.variance = float(differences.var(ddof=1)) if n > 1 else 0.0
         self.covers_test = all(seed in first.noise and seed in second.noise for seed in seeds)
         self.shared, self.own, self.units = 0.0, 0.0, 2
+        self.luck = abs(_expected_best(first.picked_from) - _expected_best(second.picked_from))
+        """The standard errors that the row with more settings to pick from may owe to its seeds alone."""
         self.moderated, self.borrowed = self.variance, 0.0
         if n > 1 and self.covers_test:
             a, b = (np.array([sample.noise[seed] for seed in seeds], np.float64) for sample in (first, second))
@@ -93,8 +98,9 @@ class _Pair:
         degrees = 1 / (
             (by_seeds / total) ** 2 / (seeds - 1 + self.borrowed) + (self.shared / total) ** 2 / unit_degrees
         )
+        by_both = t_quantile(degrees, level) * math.sqrt(total) + self.luck * math.sqrt(by_seeds)
         # Seeds that happen to agree are still no surer than their own test noise allows.
-        return max(t_quantile(degrees, level) * math.sqrt(total), self._test_margin(level, seeds))
+        return max(by_both, self._test_margin(level, seeds))
 
     def _test_margin(self, level: float, seeds: float) -> float:
         return t_quantile(self.units - 1, level) * math.sqrt(self.own / seeds + self.shared)
@@ -139,6 +145,11 @@ def _borrow_variance(family: list[_Pair]) -> None:
     for pair in family:
         pair.borrowed = 1 - 1 / len(family)
         pair.moderated = (pair.borrowed * mean + (pair.n - 1) * pair.variance) / (pair.borrowed + pair.n - 1)
+
+
+def _expected_best(count: int) -> float:
+    """The mean of the largest of so many standard normal draws, by Blom's approximation."""
+    return NormalDist().inv_cdf((count - 0.375) / (count + 0.25))
 
 
 @lru_cache(maxsize=1024)

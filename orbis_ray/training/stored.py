@@ -37,7 +37,10 @@ class StoredLabels:
         ref = Ref(*labels.split("/"))
         if name not in TASKS or self.store.get(ref) is None:
             return None
-        return TASKS[name](classes, bias_values, stored_labels(self.store, ref))
+        by_split = stored_labels(self.store, ref)
+        for array in (array for each in by_split.values() for array in each.arrays().values()):
+            array.flags.writeable = False  # every trial's metrics share them, a plug-in's too
+        return TASKS[name](classes, bias_values, by_split)
 
     def _inferred(self, task: Task, finder: str) -> Truth | None:
         entry = self.store.get(Ref(TRIAL_KIND, finder))

@@ -55,3 +55,14 @@ def test_tables_with_no_true_difference_seldom_have_a_verdict(setting):
 
 def test_a_true_difference_is_found_with_three_seeds():
     assert rates(Setting(3, 2000, rows=5, gain=0.1), 20)[2] >= 0.9
+
+
+@pytest.mark.parametrize("seeds", [3, 10])
+def test_a_row_is_not_called_better_for_having_more_settings_to_pick_from(seeds):
+    rng, wrong = np.random.default_rng(0), {1: 0, 16: 0}
+    for _ in range(500):
+        baseline, *settings = rng.standard_normal((17, seeds))
+        best = dict(enumerate(max(settings, key=sum)))
+        for told in wrong:
+            wrong[told] += abs(judge([(Sample(best, picked_from=told), sample(*baseline))])[0].sign)
+    assert wrong[16] <= 25 < wrong[1]

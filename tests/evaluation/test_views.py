@@ -97,7 +97,8 @@ def test_a_later_stage_starts_from_its_rules_checkpoint_whichever_weights_were_k
     together = run(sweep, tmp_path / "together").results
     assert len(list((tmp_path / "together/store/trials").iterdir())) == 4  # the first stage is the plain row's trial
     assert steps(together)[:2] != [40, 40]
-    run(on_table(table, {"select": "last"}), tmp_path / "later")
+    last = run(sweep, tmp_path / "later", "select=last").results
+    assert last.record(last.plan.rows[-1], "val_unbiased") is None  # that would be a refit of another checkpoint
     later = run(sweep, tmp_path / "later").results
     assert later.rows() == together.rows()
     assert later.record(later.plan.rows[-1], "last") is None
