@@ -9,6 +9,8 @@ COLOURS = ("#6b7280", "#0b6bcb", "#d9730d", "#0f9470", "#c23b8a", "#7a5bd6", "#a
 
 @dataclass(frozen=True)
 class Line:
+    """One series of points in a line chart."""
+
     label: str
     """Empty to stay out of the legend."""
     colour: int
@@ -21,6 +23,8 @@ class Line:
 
 @dataclass(frozen=True, eq=False)
 class Chart:
+    """What every kind of chart has: a name, a title and labelled axes."""
+
     name: str
     """What the PDF is named after."""
     title: str
@@ -30,6 +34,8 @@ class Chart:
 
 @dataclass(frozen=True, eq=False)
 class LineChart(Chart):
+    """Lines or points over one pair of axes."""
+
     lines: list[Line]
     ticks: list[tuple[float, str]] = field(default_factory=list)
     """Along x; by default whole numbers."""
@@ -37,6 +43,8 @@ class LineChart(Chart):
 
 @dataclass(frozen=True, eq=False)
 class Histogram(Chart):
+    """Counts in bins, with an upright line at each threshold."""
+
     edges: list[float]
     counts: list[int]
     thresholds: list[float]
@@ -44,6 +52,8 @@ class Histogram(Chart):
 
 @dataclass(frozen=True, eq=False)
 class HeatMap(Chart):
+    """A grid of values, shown as colours."""
+
     measure: str
     """What the values are."""
     columns: list[str]

@@ -91,15 +91,13 @@ def _balanced(right: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
 
 
 def _of_images(images: Any, geometry: Geometry) -> Iterator[tuple[str, np.ndarray]]:
-    """Histograms, which keep no shape."""
+    """Histograms of colours, which keep no shape. One of edges would: it tells a 1 from an 8."""
     pixels = images.pixels(geometry).astype(np.int32)  # [N, 3, side, side]
     colours = np.einsum("nchw,c->nhw", pixels * _LEVELS // 256, _LEVELS ** np.arange(3))
     border = np.ones((_SIDE, _SIDE), bool)
     border[_SIDE // 8 : -_SIDE // 8, _SIDE // 8 : -_SIDE // 8] = False
-    steps = np.abs(np.diff(pixels.mean(1), axis=1))[:, :, 1:] + np.abs(np.diff(pixels.mean(1), axis=2))[:, 1:]
     yield "colour", _histograms(colours, _LEVELS**3)
-    yield "the colour of the border", _histograms(colours[:, border], _LEVELS**3)
-    yield "sharpness", _histograms((2 * np.log2(1 + steps)).astype(int), 19)
+    yield "background colour", _histograms(colours[:, border], _LEVELS**3)
 
 
 def _histograms(codes: np.ndarray, size: int) -> np.ndarray:

@@ -109,11 +109,14 @@ def _rename_other_rows(whole: Plan, plan: Plan) -> None:
 
     settings, trials = {_name(cell): fixed(cell) for cell in whole.cells}, keys(whole)
     own = {_name(cell): fixed(cell) for cell in plan.cells}
-    other = {name[:2] for name, values in own.items() if settings.get(name, values) != values}
-    other |= {_name(cell)[:2] for row, (key, cell) in keys(plan).items() if trials.get(row, (key,))[0] != key}
-    for cell in plan.cells:
-        if _name(cell)[:2] in other:
+    other = {name[:3] for name, values in own.items() if settings.get(name, values) != values}
+    other |= {_name(cell)[:3] for row, (key, cell) in keys(plan).items() if trials.get(row, (key,))[0] != key}
+    renamed = {place for place, cell in enumerate(plan.cells) if _name(cell)[:3] in other}
+    for place, cell in enumerate(plan.cells):
+        if place in renamed:
             cell.variant = f"{cell.variant or cell.method} ({plan.name})"
+        if cell.baseline in renamed:  # a table has one baseline, and this is no longer it
+            cell.baseline = None
     if any(cell.variant for cell in (*whole.cells, *plan.cells)):
         for cell in (*whole.cells, *plan.cells):
             cell.variant = cell.variant or cell.method

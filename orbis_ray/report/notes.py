@@ -1,13 +1,15 @@
 """The sentences under a table that say what its figures rest on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report import words
-from orbis_ray.report.cells import CellResult
+from orbis_ray.report.cells import CellResult, grouped
 
 _SPLIT_NAMES = {"train": "training", "val": "validation"}
 _MOST_VALUES = 4
+_NOT_OF_THE_SETUP = ("host", "threads")
+"""What a record says of its environment that is neither hardware nor a library."""
 
 
 def spread_note(cells: Sequence[CellResult]) -> str:
@@ -20,10 +22,15 @@ def spread_note(cells: Sequence[CellResult]) -> str:
     return f"Mean ± sample standard deviation over {over}."
 
 
-def checkpoint_note(cells: Sequence[CellResult]) -> str:
-    """The rules that chose the checkpoints."""
-    rules = _distinct(cell.rule for cell in cells)
-    return f"Checkpoint: {' or '.join(map(words.selection_rule, rules))}."
+def checkpoint_note(cells: Sequence[CellResult], describe: Callable[[str], str] = words.selection_rule) -> str:
+    """The rule that chose most checkpoints, and the rows that have another."""
+    by_rule = grouped(cells, lambda cell: cell.rule)
+    usual, *others = sorted(by_rule, key=lambda rule: -len(by_rule[rule]))
+    if any("select" in cell.planned.swept for cell in cells):
+        return f"Checkpoint: {' or '.join(map(describe, by_rule))}."
+    names = {rule: _distinct(cell.planned.variant or cell.planned.method for cell in by_rule[rule]) for rule in others}
+    exceptions = "".join(f"; for {words.listed(names[rule], _MOST_VALUES)}, {describe(rule)}" for rule in others)
+    return f"Checkpoint: {describe(usual)}{exceptions}."
 
 
 def interval_notes(differences: Iterable[Difference | None]) -> list[str]:
@@ -59,9 +66,7 @@ def _bias_label_notes(cells: Sequence[CellResult]) -> list[str]:
     elif splits := [_SPLIT_NAMES.get(split, split) for split in uses[0]]:
         notes = [f"Every row uses bias labels in {words.listed(splits)}."]
     else:
-        notes = ["No row uses bias labels in training or validation."]
-    if finders := _distinct(cell.planned.finder for cell in cells if cell.planned.finder):
-        notes.append(f"The labels that {words.listed(finders)} infer{'s' * (len(finders) == 1)} do not count.")
+        notes = ["No row uses true bias labels in training or validation."]
     counts = _distinct(
         f"{cell.data.conflicting['val']:,} of {cell.data.counts['val']:,}"
         for cell in sorted(cells, key=lambda cell: (cell.planned.dataset, cell.planned.rho or 0))
@@ -95,7 +100,7 @@ def _mixture_notes(cells: Sequence[CellResult]) -> list[str]:
     machines = [record.environment for cell in cells for record in cell.records.values()]
     found = {
         name: _distinct(machine[name] for machine in machines if name in machine)
-        for name in _distinct(name for machine in machines for name in machine)
+        for name in _distinct(name for machine in machines for name in machine if name not in _NOT_OF_THE_SETUP)
     }
     mixed = [f"{name} {words.listed(values, _MOST_VALUES)}" for name, values in found.items() if len(values) > 1]
     return [f"The rows did not all run alike: {'; '.join(mixed)}."] * bool(mixed)

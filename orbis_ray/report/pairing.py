@@ -1,6 +1,7 @@
 """Finding each cell's baseline from a stored plan alone, for the views that its sweep file did not ask for."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.report.cells import CellResult, empty_cells, grouped
@@ -35,7 +36,7 @@ def baselines(cells: Sequence[CellResult], name: str, axes: Sequence[str]) -> di
             matches: dict[CellResult, list[CellResult]] = {cell: [] for cell in series[key]}
             for other in named:
                 shared = varied[other] + ["rho"] * ("rho" in varied[key])
-                by_values = grouped(series[other], lambda cell, on=shared: _values(cell, on))  # type: ignore[misc]
+                by_values = grouped(series[other], partial(_values, axes=shared))
                 for cell in series[key]:
                     matches[cell] += by_values.get(_values(cell, shared), [])[:1]
             found |= {cell: match for cell, each in matches.items() if (match := _closest(cell, each))}
@@ -43,12 +44,13 @@ def baselines(cells: Sequence[CellResult], name: str, axes: Sequence[str]) -> di
 
 
 def _varies(series: list[CellResult], axis: str) -> bool:
-    used = (cell for cell in series if axis == "rho" or axis in cell.planned.settings)
-    return len({repr(cell.setting(axis)) for cell in used if axis not in cell.planned.searched}) > 1
+    return len({_values(cell, [axis]) for cell in series}) > 1
 
 
 def _values(cell: CellResult, axes: list[str]) -> str:
-    return repr([cell.setting(axis) for axis in axes])
+    """None stands for a setting that the cell does not use, or leaves to a search."""
+    given = {"rho", *cell.planned.settings} - set(cell.planned.searched)
+    return repr([cell.setting(axis) if axis in given else None for axis in axes])
 
 
 def _closest(cell: CellResult, matches: list[CellResult]) -> CellResult | None:

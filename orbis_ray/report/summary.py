@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -48,7 +48,8 @@ class SummaryLine:
 
     def sample(self, results: Results) -> Sample:
         """Its headline metric on test, in the form that verdicts are reached from."""
-        return results.sample(self.cell.rows, self.cell.headline)
+        picked_from = 1 if self.is_listed else len(self.candidates)
+        return replace(results.sample(self.cell.rows, self.cell.headline), picked_from=picked_from)
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ from orbis_ray.report.comparison import series_names
 from orbis_ray.report.markdown import markdown
 from orbis_ray.report.results import Results
 from orbis_ray.report.summary import Summary, SummaryLine, summarise
-from orbis_ray.report.tables import difference_value, mean_value, results_table, verdict
+from orbis_ray.report.tables import difference_value, further_test_splits, mean_value, results_table, verdict
 
 _FIGURES = ("n", "mean", "sd", "diff", "diff_low", "diff_high", "verdict")
 
@@ -26,7 +26,7 @@ def leading_markdown(results: Results) -> str:
 
 
 def summary_tables(summary: Summary) -> list[Table]:
-    """The scores; the differences from the baseline, unless they fit beside the scores; and the chosen settings."""
+    """The scores; the differences and further test splits, unless they fit beside them; and the chosen settings."""
     if not summary.lines:
         return []
     grid = SummaryGrid(summary)
@@ -38,18 +38,23 @@ def summary_tables(summary: Summary) -> list[Table]:
     def difference(line: SummaryLine) -> Value:
         return difference_value(line.comparison, line.difference, line.baseline is not None, seeds)
 
-    tables = [grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid))]
+    def on_split(split: str) -> Callable[[SummaryLine], Value]:
+        return lambda line: mean_value(line.cell, f"test_{split}_{line.cell.data.headline}", seeds)
+
+    further: dict[str, Table] = {}  # by the header that each has as a column
     if any(line.baseline for line in summary.lines):
         name = words.one_line(summary.results.plan.baseline or "")
-        title = f"Difference from {name}{grid.subject}, in points"
-        gaps = grid.table(
-            title, difference, notes.interval_notes(line.difference for line in summary.lines), "differences"
-        )
-        if len(grid.columns) == 1:
-            tables = [tables[0].beside(gaps, f"Δ from {name}" + " [95%]" * (seeds > 1))]
-        else:
-            tables.append(gaps)
-    return tables + _chosen_settings(summary, grid)
+        remarks = notes.interval_notes(line.difference for line in summary.lines)
+        gaps = grid.table(f"Difference from {name}{grid.subject}, in points", difference, remarks, "differences")
+        further[f"Δ from {name}" + " [95%]" * (seeds > 1)] = gaps
+    for split in dict.fromkeys(split for line in summary.lines for split in further_test_splits(line.cell.data)):
+        name = words.one_line(split)
+        further[f"on {name}"] = grid.table(f"{grid.measure} on the split {name}{grid.subject}", on_split(split), [])
+    scores = grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid))
+    if len(grid.columns) == 1:
+        for header in list(further):
+            scores = scores.beside(further.pop(header), header)
+    return [scores, *further.values(), *_chosen_settings(summary, grid)]
 
 
 class SummaryGrid:
@@ -112,10 +117,11 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
     if len(grid.metrics) > 1:
         scores = (f"{words.metric_name(each.data.headline)} on {each.data.dataset}" for each in summary.comparisons)
         found.append(f"The score is {words.listed(list(scores))}.")
-    found += [notes.spread_note(cells), *notes.direction_notes(cells), notes.checkpoint_note(cells)]
-    if criteria := [line.criterion for line in lines if line.criterion and line.settings]:
-        names = [words.metric_name(criterion.removeprefix("val_")) for criterion in dict.fromkeys(criteria)]
-        found.append(f"Each row has the settings with the best mean validation {words.listed(names, last='or')}.")
+    found += [notes.spread_note(cells), *notes.direction_notes(cells), notes.checkpoint_note(cells, words.checkpoint)]
+    if chosen := [line for line in lines if line.criterion and line.settings]:
+        others = dict.fromkeys(line.criterion or "" for line in chosen if line.criterion != line.cell.rule)
+        score = words.listed(list(map(words.checkpoint, others)), last="or") or "the same score"
+        found.append(f"Settings are chosen by {score}, averaged over seeds.")
     for reason, listed in grouped((line for line in lines if line.is_listed), lambda line: line.why_unranked).items():
         methods = list(dict.fromkeys(line.comparison.describe(line.cell, line.comparison.axes) for line in listed))
         found.append(f"Every setting of {words.listed(methods)} is listed and none is chosen, since {reason}.")
@@ -150,7 +156,7 @@ def _chosen_settings(summary: Summary, grid: SummaryGrid) -> list[Table]:
             rows.append(Row((*([""] * len(labels) if place else labels), words.setting_name(name)), values))
     headers, spanning = grid.column_headers() if len(grid.columns) > 1 else (["value"], [])
     label_headers = [*(grid.headers[place] for place in kept), "setting"]
-    title = f"Settings chosen on validation{grid.subject}"
+    title = "Settings chosen on validation" + grid.subject.replace(" on ", " for ", 1)
     return [Table(title, label_headers, headers, [Band("", rows)], [], spanning, "settings")]
 
 

@@ -99,13 +99,15 @@ def metric_name(metric: str, data: DataSummary | None = None) -> str:
     return _METRICS.get(metric) or re.sub(r"\bmap\b", "mAP", metric.replace("_", " "))
 
 
+def checkpoint(select: str) -> str:
+    """The checkpoint that a rule takes."""
+    named = {GIVEN: "whichever made the file of predictions", "last": "the last step"}
+    return named.get(select) or f"the best validation {metric_name(select.removeprefix('val_'))}"
+
+
 def selection_rule(select: str) -> str:
-    """The checkpoint that a rule takes, in words and as a setting."""
-    if select == GIVEN:
-        return "whichever made the file of predictions"
-    if select == "last":
-        return "the last step (select: last)"
-    return f"the best validation {metric_name(select.removeprefix('val_'))} (select: {select})"
+    """The same, with the setting that asks for it."""
+    return checkpoint(select) + f" (select: {select})" * (select != GIVEN)
 
 
 def percent(fraction: float, sign: str = "", digits: int = 1) -> str:

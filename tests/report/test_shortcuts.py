@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -7,19 +9,6 @@ from orbis_ray.report.cues import examine
 from orbis_ray.report.views import write_views
 from tests.report.pages import text_of
 from tests.sweeps import brief, run
-
-FINDER = """
-from orbis_ray.plugin import Finder, Findings
-
-
-class Guesses(Finder):
-    name = "guesses"
-
-    def find(self, split):
-        labels = self.context.task.labels[split].label
-        p = self.context.predict(self.network, self.context.inputs[split]).softmax(1).numpy()
-        return Findings(p.argmax(1), p.argmax(1) != labels, 1 - p[range(len(p)), labels])
-"""
 
 
 def cases(seed):
@@ -46,13 +35,12 @@ def test_flags_that_have_nothing_to_do_with_a_telling_column_are_no_shortcut():
 
 @pytest.mark.usefixtures("no_drawing")
 def test_colour_is_shown_where_it_gives_the_class_away_and_only_there(tmp_path):
-    (tmp_path / "guesses.py").write_text(FINDER)
-    grid = {"rho": ["5%", "90%"], "method": ["vanilla", "groupdro+guesses"]}
+    grid = {"rho": ["5%", "90%"], "method": ["vanilla+errors"]}
     sweep = brief({"dataset": "digits", "train.steps": 60, "train.eval_every": 60}, grid=grid, seeds=1)
-    results = run(sweep | {"plugins": [str(tmp_path / "guesses.py")]}, tmp_path / "out").results
+    results = run(sweep, tmp_path / "out").results
     page = f"{write_views(results)}/report.html"
     text = text_of(page, "shortcuts")
-    assert "A likely shortcut on digits at ρ = 5%: colour alone" in text
+    assert re.search("A likely shortcut on digits at ρ = 5%: (background )?colour alone", text)
     assert "No sign of a shortcut on digits at ρ = 90%" in text
     row = next(row for row in results.plan.rows if row.finder)
     stored = results.store[results.trial(row).entry.ref._replace(key=row.finder)].meta["notes"]["finder"]["train"]

@@ -92,7 +92,7 @@ def test_notes_count_what_was_left_out_and_name_mixed_machines(store):
     data = [data_summary(copies={"train": 3, "val": 1}, unknown_bias={"test": 7})]
 
     def on_two_versions(cell, seed):
-        return outcome(cell, seed).model_copy(update={"environment": {"cpu": "one", "torch": f"2.{seed % 2}"}})
+        return outcome(cell, seed).model_copy(update={"environment": {"host": f"{seed}", "torch": f"2.{seed % 2}"}})
 
     folder = report(store, tuned_plan(store, data=data, outcome=on_two_versions)).parent
     for name in ("summary.md", "summary.tex", "table.md", "table.tex", "report.html"):

@@ -12,6 +12,7 @@ _MOST_POINTS = 100
 
 
 def learning_curves(comparison: Comparison, most_charts: int) -> list[Block]:
+    """The headline on test and on validation at each evaluation, in a chart for each ρ."""
     colours, notes = lines_to_draw(comparison, ["rho"])
     groups, left_out = spread(comparison.by_rho, most_charts, "values of ρ")
     name, charts = words.metric_name(comparison.data.headline), []

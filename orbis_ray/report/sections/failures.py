@@ -12,6 +12,7 @@ _MOST_NAMED = 6
 
 
 def failures(results: Results, comparisons: Sequence[Comparison]) -> list[Block]:
+    """A table of each cause with the cells and seeds that it ended."""
     seeds_by_cause: dict[str, dict[str, list[str]]] = {}
     for comparison in comparisons:
         for cell in (cell for cell in comparison.cells if cell.failed):

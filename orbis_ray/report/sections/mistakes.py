@@ -13,10 +13,10 @@ from orbis_ray.report.sections.shortlist import spread
 from orbis_ray.report.summary import Contest, Summary, SummaryLine
 from orbis_ray.store.entries import DamagedEntry
 
-_MOST_CONTESTS, _MOST_LINES = 4, 24
+_MOST_CONTESTS, _MOST_LINES = 3, 24
 _MOST_IN_MATRIX, _MOST_CONFUSIONS = 20, 12
 _MOST_CLASSES = 10
-_PICTURES_PER_ROW, _EXCERPTS_PER_STRIP = 12, 3
+_PICTURES_PER_ROW, _EXCERPTS_PER_STRIP = 8, 3
 
 
 class _Answered(NamedTuple):
@@ -120,7 +120,7 @@ def _surest(results: Results, answered: _Answered, previews: Previews) -> Galler
         given = _name(answered, answered.predicted[seed[row], row])
         return given if answers[seed[row]].confidence is None else f"{given}\n{sure[seed[row], row]:.2f}"
 
-    strips = {"taken for, with the model's confidence": (np.where(answered.right < 0.5, wrongness.mean(0), 0), caption)}
+    strips = {"taken for, with the model's confidence": (np.where(answered.right < 0.5, wrongness.max(0), 0), caption)}
     title = f"Confident mistakes of “{answered.line.name}”"
     return _gallery(title, answered, previews, strips, "Inputs that most seeds get wrong, the surest first.")
 

@@ -3,7 +3,7 @@
 from statistics import median_low
 
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Block, Value
+from orbis_ray.report.blocks import Block, Folded, Value
 from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout, Quantity, Reading
 from orbis_ray.report.sections.shortlist import MOST_ROWS
@@ -23,8 +23,9 @@ def oracle_gap(comparison: Comparison) -> list[Block]:
         "Most published tables report the oracle, the checkpoint that is best on test. The gap is how much that "
         "flatters a row; a large one means that the row peaks at a step that its selection rule does not find."
     )
-    table = Layout(comparison).table(f"Gap to the test oracle on {comparison.title}", quantities, [note])
-    return [table.shortened(MOST_ROWS // 2, "results.csv")]
+    title = f"Gap to the test oracle on {comparison.title}"
+    table = Layout(comparison).table("", quantities, [note])
+    return [Folded(title, [table.shortened(MOST_ROWS // 2, "results.csv")])]
 
 
 def _gap(reading: Reading) -> Value:

@@ -3,7 +3,7 @@
 from orbis_ray.evaluation.rules import INFERRED, LAST, best_point
 from orbis_ray.report import words
 from orbis_ray.report.blocks import Band, Block, Row, Table, Value
-from orbis_ray.report.cells import CellResult
+from orbis_ray.report.cells import CellResult, grouped
 from orbis_ray.report.results import Results
 from orbis_ray.report.sections.shortlist import MOST_ROWS
 from orbis_ray.report.statistics import estimate
@@ -45,8 +45,9 @@ def checkpoint_rules(summary: Summary) -> list[Block]:
         "orbis-ray report --select RULE redoes every table, the choice of settings included.",
     ]
     notes += [f"{len(cells)} of {len(summary.lines):,} rows are shown."] * (len(cells) < len(summary.lines))
-    headers = [*(rule.replace("_", "_\n", 1) if len(rule) > 12 else rule for rule in possible), "oracle"]
-    return [Table("Checkpoint rules compared", ["row"], headers, bands, notes)]
+    headers = [*(rule.removeprefix("val_").replace("_", "_\n", 1) for rule in possible), "oracle"]
+    spanning = [(text, len(same)) for text, same in grouped(possible, lambda rule: "val_…" * (rule != LAST)).items()]
+    return [Table("Checkpoint rules compared", ["row"], headers, bands, notes, [*spanning, ("", 1)])]
 
 
 def _value(mean: float | None) -> Value:

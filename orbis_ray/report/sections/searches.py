@@ -13,6 +13,7 @@ from orbis_ray.store.plans import Plan, SearchSummary
 
 
 def searches(plan: Plan, comparisons: Sequence[Comparison]) -> list[Block]:
+    """Empty for a sweep without a search."""
     by_position = {search.cell: search for search in plan.searches if search.points}
     found = [
         (dataset_prefix(comparison, comparisons) + comparison.describe(cell), cell, search)

@@ -12,7 +12,7 @@ from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.sections.shortlist import lines_to_draw, spread
 from orbis_ray.report.statistics import Estimate
 
-_MOST_AXES = 3
+_MOST_AXES, _MOST_MAPS = 3, 4
 _LOG_RATIO = 8
 _CHARACTERS_ACROSS = 48
 _BANDS = "Mean over seeds; bands are ± 1 sd."
@@ -52,7 +52,8 @@ def against_settings(comparison: Comparison, most_charts: int) -> list[Block]:
     ]
     if len(axes) > 1:
         pair = ["orbis.lambda", "orbis.tau"] if {"orbis.lambda", "orbis.tau"} <= set(axes) else axes[:2]
-        blocks += _heat_maps(comparison, *pair, most_charts=most_charts)
+        blocks += _heat_maps(comparison, *pair, most_charts=min(most_charts, _MOST_MAPS))
+    most_charts = max(1, most_charts // len(axes[:_MOST_AXES]))  # drawing is most of what a large report costs
     for axis in axes[:_MOST_AXES]:
         colours, notes = lines_to_draw(comparison, ["rho", axis])
         groups, left_out = spread(comparison.by_rho, most_charts, "values of ρ")

@@ -66,7 +66,7 @@ def shortcuts(summary: Summary) -> list[Block]:
         for finder in shown:
             details = [*_gallery(finder), *_cues(finder), _on_both_parts(finder)]
             has_sign = any(cue.is_shortcut for cue in finder.cues)
-            title = f"What {finder.name} flags on {finder.where}"
+            title = f"What “{finder.name}” flags on {finder.where}"
             blocks += details if has_sign and is_open else [Folded(title, details)]
             is_open &= not has_sign
     except DamagedEntry:
@@ -91,18 +91,18 @@ def _finders(results: Results, contest: Contest) -> list[_Finder]:
 
 def _conclusion(finder: _Finder) -> str:
     if not finder.examined:
-        return f"The flags of {finder.name} on {finder.where} have not been examined yet."
+        return f"The flags of “{finder.name}” on {finder.where} have not been examined yet."
     if not finder.cues:
-        return f"No sign of a shortcut on {finder.where}: {finder.name} does not divide the training inputs in two."
+        return f"No sign of a shortcut on {finder.where}: “{finder.name}” does not divide the training inputs in two."
     best = finder.cues[0]
     if not best.is_shortcut:
         return (
-            f"No sign of a shortcut on {finder.where}: no simple cue explains what {finder.name} flags, so those "
+            f"No sign of a shortcut on {finder.where}: no simple cue explains what “{finder.name}” flags, so those "
             "inputs may just be hard or mislabelled. A subtler shortcut would show only in the examples."
         )
     return (
         f"A likely shortcut on {finder.where}: {best.name} alone tells the class of {100 * best.easy:.0f}% of the "
-        f"inputs that {finder.name} finds easy, and of {100 * best.flagged:.0f}% of those that it flags "
+        f"inputs that “{finder.name}” finds easy, and of {100 * best.flagged:.0f}% of those that it flags "
         f"(chance is {100 * best.chance:.0f}%)."
     )
 
@@ -143,9 +143,9 @@ def _gallery(finder: _Finder) -> list[Block]:
         own = flags[finder.train.label == label]
         rows.append((f"{words.one_line(classes[label])}\n{own.sum():,} of {len(own):,} flagged", strips))
     note = f"Training inputs, those that the finder is surest of first, on seed {seed}. "
-    note += "What a row's easy inputs share, and its flagged ones lack, is what the biased model relies on."
+    note += "Look for what a class's easy inputs share and its flagged ones lack."
     note += f" The {len(rows)} classes with most flags are shown." * (len(rows) < len(classes))
-    title = f"Easy and flagged inputs, by {finder.name} on {finder.where}"
+    title = f"Easy and flagged inputs, by “{finder.name}” on {finder.where}"
     return [Gallery(title, previews.entry, ["easy for the biased model", "flagged"], rows, note)]
 
 

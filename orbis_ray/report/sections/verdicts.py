@@ -138,7 +138,8 @@ def all_pairs(summary: Summary) -> list[Block]:
     tables = [_pairs(contest, lines, gaps) for contest, lines in zip(contests, shown, strict=True) if len(lines) > 2]
     note = (
         "Each figure is the row less the column. It is coloured where its 95% interval, corrected for all these pairs, "
-        "leaves out 0; otherwise the brackets hold the seeds that would settle it, or ∞ if the test set is too small."
+        "leaves out 0; otherwise the brackets hold the seeds that would settle it, or ∞ if the test set is too small. "
+        "These are more comparisons than the tables above make, so a pair can be clear there and not here."
     )
     return [*tables, " ".join([note, *left_out])] if tables else []
 
