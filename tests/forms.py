@@ -38,6 +38,7 @@ CSV_FORMS = TEXT_FORMS | {
     "quotes": _cells(lambda cell: f'"{cell}"'),
     "spaces before quotes": _cells(lambda cell: f' "{cell}"'),
     "rows of commas": lambda text: text.replace("\n", "\n,,,\n"),
+    "title of names": lambda text: "Image labels by split\n" + text,
     "title in cells": lambda text: "Labels,,,\n,,,\n" + text,
     "empty columns": lambda text: text.replace("\n", ",,\n"),
     "index column": lambda text: "".join(f"{n or ''},{line}\n" for n, line in enumerate(text.splitlines())),

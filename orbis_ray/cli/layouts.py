@@ -126,7 +126,7 @@ def _features(root: str, base: Given) -> Given:
     """The columns that have no other role and are no identifiers; if there are none, the array beside the table."""
     data = {key.removeprefix("data."): value for key, value in base.items() if key.startswith("data.")}
     settings = TableSettings(**data, feature_columns=("*",))
-    sample = sample_of(source := next(iter(table_sources(root))), settings)
+    sample = sample_of(table_sources(root), settings)
 
     def is_feature(name: str) -> bool:
         if _IDENTIFIER.fullmatch(header_key(name)) or not sample.holds_text(name):
@@ -137,5 +137,5 @@ def _features(root: str, base: Given) -> Given:
 
     if columns := list(filter(is_feature, roles_in(sample, settings).inputs)):
         return {"data.feature_columns": columns}
-    arrays = [name for name in files.children(files.parent(source)) if name.lower().endswith(_ARRAYS)]
-    return {"data.features": f"{files.parent(source)}/{arrays[0]}"} if len(arrays) == 1 else {}
+    arrays = [name for name in files.children(files.parent(sample.source)) if name.lower().endswith(_ARRAYS)]
+    return {"data.features": f"{files.parent(sample.source)}/{arrays[0]}"} if len(arrays) == 1 else {}

@@ -1,6 +1,7 @@
 """A first sweep file for some data, sized for this machine."""
 
 import json
+import math
 import os
 import re
 import textwrap
@@ -32,7 +33,7 @@ from orbis_ray.training.stage import estimated_seconds
 
 _SEEDS = 3
 _SECONDS_ALLOWED = 15 * 60
-_SECONDS_FOR_DETAIL = 60
+_SECONDS_FOR_DETAIL = 30
 """Frozen features are computed from more than 112 pixels only if that takes no longer."""
 _SAMPLED_IMAGES = 16
 _ENCODER_SIZE = 224
@@ -134,7 +135,7 @@ def _recipe(base: Given, methods: list[str], manifest: Manifest, opened: int, re
         recipe, seconds = _fine_tuning_in_time(base, methods, manifest, opened, scales, resolver)
     else:
         recipe, seconds = _frozen_features(base, sum(map(len, manifest.splits.values())), side, resolver)
-    minutes = max(1, round(seconds / local_cpus() / 60))
+    minutes = 1 + math.ceil(seconds / local_cpus() / 60)
     return (
         recipe,
         f"Sized for {local_cpus()} CPU cores: roughly {minutes:,} min. With more time, raise data.size first.",

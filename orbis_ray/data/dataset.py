@@ -101,6 +101,8 @@ class Dataset:
             fewer.check(
                 f"what data.fraction, data.val_fraction and data.keep_* leave of {self.settings.root or self.name}"
             )
+        if self.settings.extra and manifest.splits["train"].inputs.kind != "image":
+            raise InputError(f"data.extra adds images, and this data set holds {manifest.noun} of another kind")
         manifest = self.finish(with_extra_images(fewer, self.settings, self.finder))
         return _withheld(manifest, self.settings.withhold_bias)
 

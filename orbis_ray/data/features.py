@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.bias_columns import MAYBE_NO_VALUE, NO_VALUE
-from orbis_ray.data.sheet import Column, Sheet
+from orbis_ray.data.bias_columns import MAYBE_NO_VALUE, NO_VALUE, marks_of
+from orbis_ray.data.sheet import Column, Sheet, plain_value
 from orbis_ray.data.sheet_files import Wanted, read_sheet
 from orbis_ray.data.text import read_bytes, some_of
 from orbis_ray.errors import InputError
 
 Encoding = dict[str, Any]
 """How columns become a vector, as JSON: `columns` gives each one's categories, or None if it holds numbers, and
-`missing` the cells that mean "not known", in lower case."""
+`missing` is the setting `data.missing`."""
 
 _MOST_CATEGORIES = 1000
 _NUMBER = re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([, ]\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -25,10 +25,9 @@ _MARKS_SWAPPED = str.maketrans(",.", ".,")
 
 def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, missing: Sequence[str] | None) -> Encoding:
     """Which columns hold numbers, and the categories of the others, by the `trained` rows alone."""
-    blanks = NO_VALUE | (MAYBE_NO_VALUE - {"-1"} if missing is None else {word.lower() for word in missing})
     kinds: dict[str, list[str] | None] = {}
     for name in columns:
-        column = sheet.column(name)
+        column, blanks = sheet.column(name), _gaps(name, missing or ())
         counts = np.bincount(column.codes[trained], minlength=len(column.values))
         seen = {value: count for value, count in zip(column.values, counts, strict=True) if count}
         known = {value: count for value, count in seen.items() if value.lower() not in blanks}
@@ -41,16 +40,22 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
                 f"data.feature_columns: '{name}' has {len(seen):,} different values that are not numbers, such as "
                 f"{next(iter(known))[:40]!r}, and the limit is {_MOST_CATEGORIES:,} categories. Leave the column out."
             )
-    return {"columns": kinds, "missing": sorted(blanks)}
+    return {"columns": kinds, "missing": list(missing or ())}
+
+
+def _gaps(column: str, missing: Sequence[str]) -> set[str]:
+    """The cells that are gaps in a column of numbers. A number is one only if it is listed for the column."""
+    meant = [entry for entry in missing if "=" in entry or not _NUMBER.fullmatch(entry)]
+    return {*NO_VALUE, *MAYBE_NO_VALUE - {"-1"}, *(mark.lower() for mark in marks_of(column, meant))}
 
 
 def encoded(sheet: Sheet, encoding: Encoding) -> np.ndarray:
     """float32 [rows, length]. A missing number is NaN; a category is one-hot, and all zeros if training lacks it."""
     parts = []
     for name, categories in encoding["columns"].items():
-        column = sheet.column(name)
+        column = sheet.column(name, of_numbers=categories is None)
         if categories is None:
-            parts.append(_numbers(sheet, name, column, encoding["missing"])[column.codes, None])
+            parts.append(_numbers(sheet, name, column, _gaps(name, encoding["missing"]))[column.codes, None])
         else:
             place = {category: position for position, category in enumerate(categories)}
             positions = np.array([place.get(value, -1) for value in column.values])[column.codes]
@@ -64,11 +69,12 @@ def encode_table(source: str, encoding: Encoding) -> tuple[np.ndarray, Sheet]:
     return encoded(sheet, encoding), sheet
 
 
-def encoding_note(encoding: Encoding) -> str:
+def encoding_note(encoding: Encoding, values: np.ndarray) -> str:
     """For the plan."""
     categorical = [f"{name} ({len(values):,})" for name, values in encoding["columns"].items() if values is not None]
     numeric = len(encoding["columns"]) - len(categorical)
-    return f"Features: {numeric:,} numeric columns; categorical: {some_of(categorical) or 'none'}."
+    gaps = np.isnan(values).sum()
+    return f"Features: {numeric:,} numeric columns, with {gaps:,} gaps; categorical: {some_of(categorical) or 'none'}."
 
 
 def numbers_in(cells: Sequence[str]) -> list[float | None]:
@@ -88,15 +94,16 @@ def numbers_in(cells: Sequence[str]) -> list[float | None]:
 
 def _readings(cell: str) -> tuple[str, str]:
     """The cell as a number with a decimal point, if its own mark is a point and if it is a comma; else ''."""
+    cell = cell.replace("−", "-")
     swapped = cell.translate(_MARKS_SWAPPED)
     return cell if _NUMBER.fullmatch(cell) else "", swapped if _NUMBER.fullmatch(swapped) else ""
 
 
-def _numbers(sheet: Sheet, name: str, column: Column, missing: Sequence[str]) -> np.ndarray:
+def _numbers(sheet: Sheet, name: str, column: Column, gaps: set[str]) -> np.ndarray:
     """The number for each of the column's distinct cells."""
     numbers, largest = [], float(np.finfo(np.float32).max)
     for cell, number in zip(column.values, numbers_in(column.values), strict=True):
-        if cell.lower() in missing:
+        if plain_value(cell).lower() in gaps:
             number = np.nan
         elif number is None or abs(number) > largest:
             advice = "Write it with a decimal point and no comma." if "," in cell else "For a gap, see data.missing."

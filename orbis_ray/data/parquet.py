@@ -11,7 +11,7 @@ from PIL import Image
 
 from orbis_ray.data.decode import FULL_DETAIL, UnreadableImage, decode
 from orbis_ray.data.images import Images
-from orbis_ray.data.sheet import TEXT
+from orbis_ray.data.sheet import TEXT, UNLABELLED
 from orbis_ray.data.text import read_bytes
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.store import files, node_cache
@@ -50,6 +50,7 @@ def text_columns(
             if pa.types.is_nested(field.type) or _is_bytes(field.type) or not count:
                 continue
             class_names = {str(code): name for code, name in enumerate(features.get(field.name, {}).get("names", ()))}
+            class_names |= {"-1": UNLABELLED} if class_names else {}
             values = next(file.iter_batches(count, columns=[field.name])) if most_rows else file.read([field.name])
             cells = values.column(0).cast(pa.large_string()).to_pylist()
             words = [class_names.get(cell, cell or "").strip() for cell in cells]

@@ -11,6 +11,8 @@ from orbis_ray.data.text import some_of, tidy
 from orbis_ray.errors import InputError
 
 TEXT = np.dtypes.StringDType()
+UNLABELLED = "<unlabelled>"
+"""The cell for a row that its file marks as having no label."""
 
 
 class NoSuchColumn(InputError):
@@ -53,21 +55,24 @@ class Sheet:
 
     @classmethod
     def joined(cls, sheets: Sequence["Sheet"], source: str) -> "Sheet":
-        """These tables end to end, with the first one's columns. A table that lacks one has empty cells there."""
+        """These tables end to end. A table that lacks one of the others' columns has empty cells there."""
         if len(sheets) == 1:
             return sheets[0]
+        header = list(sheets[0].header)
+        for sheet in sheets[1:]:
+            header += [name for name in sheet.header if header_key(name) not in map(header_key, header)]
+        by_name = [dict(zip(map(header_key, sheet.header), sheet.columns, strict=True)) for sheet in sheets]
 
-        def cells(sheet: Sheet, name: str) -> np.ndarray:
-            column = sheet.columns[sheet.position(name)] if name in sheet else None
-            return np.full(len(sheet), "", TEXT) if column is None else column
+        def column(name: str) -> np.ndarray | None:
+            found = [columns.get(header_key(name)) for columns in by_name]
+            if all(cells is None for cells in found):
+                return None
+            pairs = zip(found, sheets, strict=True)
+            return np.concatenate([np.full(len(sheet), "", TEXT) if cells is None else cells for cells, sheet in pairs])
 
-        first, starts = sheets[0], np.cumsum([0, *map(len, sheets[:-1])]).tolist()
-        columns = [
-            None if column is None else np.concatenate([cells(sheet, name) for sheet in sheets])
-            for name, column in zip(first.header, first.columns, strict=True)
-        ]
+        starts, columns = np.cumsum([0, *map(len, sheets[:-1])]).tolist(), list(map(column, header))
         parts = tuple(zip(starts, (f"{sheet.source}, {sheet.line_word}" for sheet in sheets), strict=True))
-        return cls(source, first.header, columns, np.concatenate([sheet.lines for sheet in sheets]), parts=parts)
+        return cls(source, header, columns, np.concatenate([sheet.lines for sheet in sheets]), parts=parts)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -115,10 +120,10 @@ class Sheet:
             raise self.error(cells.index(""), f"{name} is empty")
         return cells
 
-    def column(self, name: str) -> Column:
-        """A column of labels, each as its writer meant it."""
+    def column(self, name: str, of_numbers: bool = False) -> Column:
+        """A column of labels, each as its writer meant it. In one `of_numbers`, 12.000 need not be 12, and stays."""
         written = Column.of(self.cells(name))
-        meant = Column.of(map(plain_value, written.values))
+        meant = Column.of(map(tidy if of_numbers else plain_value, written.values))
         return Column(meant.values, meant.codes[written.codes])
 
     def codes(self, name: str, meanings: dict[str, int]) -> np.ndarray:

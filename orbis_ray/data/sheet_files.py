@@ -25,6 +25,8 @@ _JSON_LINES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *_WORKBOOKS, *_JSON_LINES)
 _LINES_ABOVE_HEADER = 100
 _ROWS_AT_ONCE = 1024
+_LONGEST_CELL = 2**31 - 1
+_LOOSE_QUOTE = re.compile(r'(?:^|\t) *"(?!(?:[^"\t]|"")*+" *(?:\t|$))')
 
 _Row = tuple[int, list[str]]
 """A row's line number and its cells."""
@@ -74,7 +76,9 @@ def separated_text(lines: Iterable[str], source: str, wanted: Wanted, first_line
     """A table from lines of text. Its header fixes the separator."""
     lines = iter(lines)
     top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
-    start = _header_position([re.sub(r"[\"#]", " ", line) for line in top], wanted, source)
+    if not "".join(top).strip():
+        raise NoSuchColumn(f"{source} is empty")
+    start = _header([re.split(r"[\t;|,]", re.sub('["#]', " ", line).strip()) for line in top], wanted)[1]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
     try:
@@ -86,33 +90,41 @@ def separated_text(lines: Iterable[str], source: str, wanted: Wanted, first_line
     return _sheet(rows, source, wanted, "line", quoted)
 
 
-def _header_position(lines: list[str], wanted: Wanted, source: str) -> int:
-    """Titles and comments may come first, and may use a column's name too, but they are not made of such names."""
-    names = "|".join(re.escape(key).replace("_", "[ _-]+") for key in sorted(wanted.keys, key=len, reverse=True))
-    as_cell = re.compile(rf"(?:^|(?<=[\t;|,]))\s*({names})\s*(?=[\t;|,]|$)", re.IGNORECASE)
-    as_word = re.compile(rf"(?<!\S)({names})(?!\S)", re.IGNORECASE)
+def _header(rows: list[list[str]], wanted: Wanted) -> tuple[float, int]:
+    """How like a header the likeliest of the first rows is, and its position. Titles and comments may precede it.
 
-    def likeness(line: str) -> float:
-        """The number of names. Names between spaces count for less; with none, the first line of cells will do."""
-        if re.search(r"[\t;|,]", line := line.strip()):
-            return len(set(map(header_key, as_cell.findall(line)))) or 0.75
-        return len(set(map(header_key, as_word.findall(line)))) - 0.5
+    A row of one cell is a title, or else has spaces between its cells.
+    """
+    keys, likeness, shapes = wanted.keys, [], []
+    for row in rows:
+        cells = row[0].split() if (is_spaced := len(row) == 1) else row
+        # `y` and `a` count for little, since cells often hold such letters.
+        names = sum(1 if len(name) > 1 else 0.4 for name in keys.intersection(map(header_key, cells)))
+        likeness.append(names * (0.7 if is_spaced else 1))
+        shapes.append((is_spaced, len(cells), sum(bool(cell.strip()) for cell in cells)))
+    best = max(range(len(rows)), key=lambda at: (likeness[at], not shapes[at][0], min(shapes[at][2], 2)))
+    # Cells may spell more such names than their header does, so an earlier row of the same shape comes first.
+    alike = (at for at in range(best) if likeness[at] and shapes[at] == shapes[best] and not shapes[at][0])
+    return likeness[best], next(alike, best)
 
-    if not (filled := [number for number, line in enumerate(lines) if line.strip()]):
-        raise NoSuchColumn(f"{source} is empty")
-    return max(filled, key=lambda number: likeness(lines[number]))
 
-
-def _split(lines: Iterator[str], source: str, separator: str, line: int, quoted: set[int]) -> Iterator[_Row]:
+def _split(lines: Iterable[str], source: str, separator: str, line: int, quoted: set[int]) -> Iterator[_Row]:
     """The rows. `quoted` gains the lines whose leading # is inside quotes, and so starts no comment."""
     taken: list[str] = []
+    quoting: Any = csv.QUOTE_MINIMAL
+    if separator == "\t":
+        # Tab-separated corpora such as GLUE quote nothing, so there a quote is part of the text.
+        lines = list(lines)
+        if len({each.count("\t") for each in lines if each.strip()}) == 1 and any(map(_LOOSE_QUOTE.search, lines)):
+            quoting = csv.QUOTE_NONE
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
 
     def noted() -> Iterator[str]:
         for each in lines:
             taken.append(each)
             yield each
 
-    reader = csv.reader(noted(), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(noted(), delimiter=separator, skipinitialspace=True, quoting=quoting)
     try:
         for cells in reader:
             if len(taken) > 1 or (cells and cells[-1].endswith("\n")):  # a quote left open swallows the rows below it
@@ -135,21 +147,21 @@ def _workbook(source: str, wanted: Wanted) -> Sheet:
         for number, values in enumerate(page.iter_rows(values_only=True), 1):
             yield number, ["" if value is None else str(value) for value in values]
 
-    keys, headers = wanted.keys, {}
+    headers = {}
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles
             book = openpyxl.load_workbook(io.BytesIO(read_bytes(source)), read_only=True, data_only=True)
             for page in book.worksheets:
-                top = [row for row in itertools.islice(rows(page), _LINES_ABOVE_HEADER) if "".join(row[1]).strip()]
-                if likeness := [(len(keys & set(map(header_key, cells))), -line) for line, cells in top]:
-                    headers[page.title] = max(likeness)
+                top = [cells for _, cells in itertools.islice(rows(page), _LINES_ABOVE_HEADER)]
+                if any(map(any, top)):
+                    headers[page.title] = _header(top, wanted)
             if not headers:
                 raise NoSuchColumn(f"{source} is empty")
             most = max(found for found, _ in headers.values())
             title, *others = (title for title, (found, _) in headers.items() if found == most)
             if others and most:
                 raise InputError(f"{source}: the worksheets '{title}' and '{others[0]}' both hold a table. Keep one.")
-            return _sheet(itertools.islice(rows(book[title]), -headers[title][1] - 1, None), source, wanted, "row", ())
+            return _sheet(itertools.islice(rows(book[title]), headers[title][1], None), source, wanted, "row", ())
     except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise InputError(f"{source} is not a whole Excel workbook ({error})") from None
 
@@ -197,8 +209,7 @@ def _sheet(rows: Iterator[_Row], source: str, wanted: Wanted, line_word: str, qu
         numbers += [line for line, _ in some]
         for place, part in parts.items():
             part.append(_as_text([cells[place] for _, cells in some]))
-    is_doubtful = line_word == "line" and header_key(header[0]) not in map(header_key, wanted.free_text)
-    if is_doubtful and not wanted.sample and 0 < len(marked) < len(numbers):
+    if line_word == "line" and not wanted.sample and 0 < len(marked) < len(numbers):
         raise InputError(
             f"{source}, line {marked[0]}: it starts with #, as a comment does, yet has the cells of a row. "
             "Delete the line or, if it is data, put quotes around its first cell."
@@ -216,6 +227,7 @@ def _body(
     """
     width, keys = len(header), list(map(header_key, header))
     needed = [keys.index(key) for key in map(header_key, wanted.needed) if key in keys]
+    starts_with_text = keys[0] in map(header_key, wanted.free_text)
     # Without the names that it needs, this is the wrong table, and its caller has the better message.
     is_lenient = bool(wanted.sample) and not needed
     for line, cells in rows:
@@ -223,10 +235,12 @@ def _body(
             continue
         count, overflows = len(cells), bool("".join(cells[width:]).strip())
         cells += [""] * (width - count)
-        if cells[0].lstrip().startswith("#") and line not in quoted:
+        is_hashtag = starts_with_text and count > 1 and not cells[0].lstrip().startswith("# ")
+        if cells[0].lstrip().startswith("#") and line not in quoted and not is_hashtag:
             if overflows or not all(cells[place].strip() for place in needed) or not "".join(cells[1:]).strip():
                 continue
-            marked.append(line)
+            if not starts_with_text:
+                marked.append(line)
         if overflows and not is_lenient:
             problem = f"it has {count} cells and the header has {width}"
             raise InputError(f"{where} {line}: {problem}. Put quotes around a cell that holds the separator.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orbis_ray.data.sheet import Column, NoSuchColumn, Sheet
+from orbis_ray.data.sheet import UNLABELLED, Column, NoSuchColumn, Sheet
 from orbis_ray.data.sheet_files import read_sheet
 from orbis_ray.data.split_names import meanings_note, split_meanings, split_named_in, split_order
 from orbis_ray.data.table_columns import Roles, TableSettings, roles_in, sample_of
@@ -35,6 +35,10 @@ def table_sources(root: str) -> dict[str, str]:
     if not files.is_folder(root):
         return {root: ""}
     if found := tables_by_split(root):
+        stems: dict[str, str] = {}
+        for table in found:
+            if (other := stems.setdefault(table.rpartition(".")[0], table)) != table:
+                raise InputError(f"{other} and {table} are both the {found[table]} table. Keep one of them there.")
         return dict(sorted(found.items(), key=lambda each: split_named_in(each[1]) != "train"))
     if len(tables := tables_in(root)) > 1:
         names = some_of([table.rpartition("/")[2] for table in tables])
@@ -45,8 +49,8 @@ def table_sources(root: str) -> dict[str, str]:
 
 
 def read_table(sources: dict[str, str], settings: TableSettings) -> Table:
-    """Read the tables that `table_sources` gives. The first one decides what the columns mean."""
-    roles = roles_in(sample_of(next(iter(sources)), settings), settings)
+    """Read the tables that `table_sources` gives."""
+    roles = roles_in(sample_of(sources, settings), settings)
     sheets, notes = [], [roles.note()]
     for source in sources:
         if settings.splits.get(sources[source].lower(), "") is None:
@@ -75,6 +79,11 @@ def read_table(sources: dict[str, str], settings: TableSettings) -> Table:
     split_of = np.array([splits.index(split) if (split := meanings[name]) else -1 for name in names.values])[
         names.codes
     ]
+    labels = whole.column(roles.label[0])
+    if UNLABELLED in labels.values:
+        is_unlabelled = labels.codes == labels.values.index(UNLABELLED)
+        split_of[is_unlabelled] = -1
+        notes.append(f"{is_unlabelled.sum():,} rows that are marked as unlabelled are left out.")
     if not len(rows := np.flatnonzero(split_of >= 0)):
         raise InputError(f"data.splits leaves every row of {whole.source} out")
     if len(sheets) > 1:

@@ -1,6 +1,7 @@
 """The settings of a table, and what each of its columns is taken to mean."""
 
 import fnmatch
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
@@ -73,7 +74,8 @@ class TableSettings(OwnDataSettings):
     unit_column: str | None = None
     """A column such as the patient or the site. Its rows stay in one split, and count as one in intervals."""
     missing: Names | None = None
-    """The values that mean "not known", besides an empty cell; by default `NA`, `?`, `unknown` and `-1`, if rare."""
+    """The values that mean "not known", besides an empty cell; by default `NA`, `?`, `unknown` and `-1`, if rare.
+    `column=value` holds for one column."""
     aligned: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     """The bias values aligned with each class; by default, the one most over-represented in its training rows."""
 
@@ -127,13 +129,15 @@ class Roles:
         return f"Columns: {'; '.join(f'{role} {names}' for role, names in shown.items())}."
 
 
-def sample_of(source: str, settings: TableSettings) -> Sheet:
-    """The first rows of a table, with every column."""
+def sample_of(sources: dict[str, str], settings: TableSettings) -> Sheet:
+    """The first rows of each split's table, with every column that any of them has. The first table names it."""
     named = [settings.path_column, settings.label_column, settings.split_column, settings.unit_column]
     named += [*(settings.text_column or ()), *(settings.bias_column or ()), *(settings.feature_columns or ())]
     usual = [name for tiers in (_PATH, _LABEL, _SPLIT, _BIAS, _TEXT, _TEXT_PAIRS) for tier in tiers for name in tier]
     plain = [settings.path_column or "path", settings.label_column or "label", settings.split_column or "split"]
-    return read_sheet(source, Wanted(plain, [*filter(None, named), *usual], sample=_SAMPLED_ROWS))
+    wanted = Wanted(plain, [*filter(None, named), *usual], sample=_SAMPLED_ROWS)
+    firsts = [next(shards) for _, shards in itertools.groupby(sources, sources.get)]
+    return Sheet.joined([read_sheet(source, wanted) for source in firsts], firsts[0])
 
 
 def roles_in(sample: Sheet, settings: TableSettings) -> Roles:
@@ -157,9 +161,7 @@ def roles_in(sample: Sheet, settings: TableSettings) -> Roles:
 
     label = named([settings.label_column]) or usual(_LABEL, "label_column")
     split = named([settings.split_column]) if settings.split_column != "split" else _split(sample, taken, usual)
-    biases = named(settings.bias_column) if settings.bias_column != ("bias",) else usual(_BIAS, "bias_column")
-    if settings.bias_column == ("bias",) and not biases and [header_key(name) for name in label] == ["y"]:
-        biases = usual([["place"]], "bias_column")  # as group_DRO writes its tables
+    biases = named(settings.bias_column) if settings.bias_column != ("bias",) else _bias(sample, label, settings, usual)
     unit = named([settings.unit_column])
     if len(set(label + biases)) < len(label + biases):
         raise InputError(f"data.bias_column: {sample.source} cannot have one column as two of its class and its biases")
@@ -186,6 +188,18 @@ def _split(sample: Sheet, taken: set[str], usual: Any) -> tuple[str, ...]:
     return usual([list(map(header_key, by_cells)), *_SPLIT[1:]], "split_column")
 
 
+def _bias(sample: Sheet, label: Sequence[str], settings: TableSettings, usual: Any) -> tuple[str, ...]:
+    """`bias`, or a column of few values under another usual name. Among features, `a` is one only beside `y`."""
+    is_beside_y = list(map(header_key, label)) == ["y"]
+    others = [name for name in _BIAS[1] if name != "a" or is_beside_y or not settings.feature_columns]
+
+    def has_few_values(name: str) -> bool:
+        return name in sample and sample.holds_text(name) and len(set(sample.cells(name))) <= max(10, len(sample) / 4)
+
+    tiers = (others, ["place"] * is_beside_y)  # as group_DRO writes its tables
+    return usual([_BIAS[0], *(list(filter(has_few_values, tier)) for tier in tiers)], "bias_column")
+
+
 def _named_inputs(
     sample: Sheet, settings: TableSettings, others: Sequence[str], label: Sequence[str]
 ) -> tuple[str, tuple[str, ...]] | None:
@@ -209,7 +223,7 @@ def _named_inputs(
 
 
 def _usual_inputs(sample: Sheet, usual: Any) -> tuple[str, tuple[str, ...]]:
-    """Images, unless there is a column of texts and nothing that looks like an image file."""
+    """Images, unless there is a column of texts, and neither `path` nor a column of image files."""
     if is_parquet(sample.source) and (inside := image_columns(sample.source)):
         return "image", usual([["image"], list(map(header_key, inside))], "path_column")
     pairs = [pair for pair in _TEXT_PAIRS if all(name in sample for name in pair)]
@@ -222,7 +236,7 @@ def _usual_inputs(sample: Sheet, usual: Any) -> tuple[str, tuple[str, ...]]:
     # Of several usual names, that of a column of image files wins; such a column under any name beats mere ids.
     tiers = [_PATH[0], *([name for name in tier if name in files] for tier in _PATH[1:])]
     path = usual(tiers if text else [*tiers, *_PATH[1:3], files, *_PATH[3:]], "path_column")
-    if path and (not text or header_key(path[0]) in files):
+    if path and (not text or header_key(path[0]) in (*files, "path")):
         return "image", path
     return ("text", text) if text else ("", ())
 
@@ -231,6 +245,6 @@ def _one_hot(sample: Sheet, others: Sequence[str]) -> tuple[str, ...]:
     """The remaining columns, if each holds only 0 and 1, as in Roboflow's `_classes.csv`."""
     rest = tuple(name for name in sample.header if name and name not in others)
     is_flag = (
-        sample.holds_text(name) and set(map(plain_value, set(sample.cells(name)))) <= {"0", "1"} for name in rest
+        sample.holds_text(name) and set(map(plain_value, set(sample.cells(name)))) <= {"", "0", "1"} for name in rest
     )
     return rest if len(rest) > 1 and all(is_flag) else ()

@@ -111,7 +111,7 @@ def _feature_digests(table: Table) -> np.ndarray:
     """Digests that do not depend on how a number is spelt, nor on the categories of other rows."""
 
     def checksums(name: str) -> np.ndarray:
-        column = table.sheet.column(name)
+        column = table.sheet.column(name, of_numbers=True)
         pairs = zip(column.values, numbers_in(column.values), strict=True)
         words = [cell.lower() if number is None else f"{number:.6g}" for cell, number in pairs]
         return np.array([zlib.crc32(word.encode()) for word in words], "<u4")[column.codes[table.rows]]
@@ -134,4 +134,4 @@ def with_feature_vectors(manifest: Manifest, table: Table, missing: Sequence[str
         name: Split(Vectors(values[rows[name]], list(map(table.sheet.place, rows[name])), columns), split.labels)
         for name, split in manifest.splits.items()
     }
-    return replace(manifest, splits=splits, encoding=encoding, notes=[*manifest.notes, encoding_note(encoding)])
+    return replace(manifest, splits=splits, encoding=encoding, notes=[*manifest.notes, encoding_note(encoding, values)])

@@ -133,12 +133,12 @@ def test_a_table_for_each_split(root, rows, clean, pattern):
 
 def test_hugging_face_class_names_and_an_unlabelled_test_table(tmp_path):
     features = json.dumps({"info": {"features": {"label": {"names": ["sad", "glad"], "_type": "ClassLabel"}}}})
-    for split, labels in {"train": [0, 1, 1], "validation": [1, 0], "test": [-1, -1]}.items():
+    for split, labels in {"train": [0, 1, -1, 1], "validation": [1, 0], "test": [-1, -1]}.items():
         table = pa.table({"sentence": [f"{split} {at}" for at in range(len(labels))], "label": labels})
         pq.write_table(table.replace_schema_metadata({"huggingface": features}), tmp_path / f"{split}.parquet")
     manifest = load("table", tmp_path)
     assert (manifest.classes, sizes(manifest)) == (["glad", "sad"], {"train": 3, "test": 2})
-    assert any("test.parquet has no labels" in note for note in manifest.notes)
+    assert any("3 rows that are marked as unlabelled" in note for note in manifest.notes)
 
 
 def test_a_column_for_each_class(root, rows):

@@ -154,6 +154,11 @@ def test_numbers_in_any_spelling(cells):
     assert numbers_in([*cells, "0", "x"]) == [1234.5, 1500, 0, None]
 
 
+def test_letters_in_the_cells_make_no_header(read):
+    rows = [("ep"[at % 2], "y", "a") for at in range(20)]
+    assert read("class,cap,odour", rows, feature_columns="*").classes == ["e", "p"]
+
+
 def test_equal_vectors_are_no_copies(read):
     assert sizes(read("x,label", [(at % 2, at % 2) for at in range(40)], feature_columns="x"))["test"] == 8
 
@@ -198,3 +203,43 @@ def test_multinli(tmp_path):
     for split in manifest.splits.values():
         assert split.labels.bias.tolist() == [hypotheses[text] for text in split.inputs.second]
         assert [manifest.classes[label] for label in split.labels.label] == [t.split()[1] for t in split.inputs.first]
+
+
+def test_cells_that_spell_names_of_columns_make_no_header(read):
+    rows = [("ep"[at % 2], "image", "text") for at in range(20)]
+    assert read("class,form,kind", rows, feature_columns="*").classes == ["e", "p"]
+
+
+def test_only_the_test_table_has_bias_values_and_no_table_counts_twice(tmp_path):
+    (tmp_path / "train.csv").write_text("text,label\na,0\nb,1\n")
+    (tmp_path / "test.csv").write_text("bias,text,label\nf,c,0\nm,d,1\n")
+    manifest = load("table", tmp_path)
+    assert (manifest.headline, manifest.bias_values) == ("unbiased", ["f", "m"])
+    assert manifest.splits["train"].labels.bias is None
+    (tmp_path / "test.jsonl").write_text('{"text": "c", "label": 0}')
+    with pytest.raises(InputError, match="both the test table"):
+        load("table", tmp_path)
+
+
+def test_a_number_is_a_gap_only_in_its_own_column(read):
+    rows = [("12.000", -1, 0, "train"), ('"980,50"', -1, 1, "train"), (-1, "-1.0", 1, "test")]
+    manifest = read("a,b,label,split", rows, feature_columns="*", missing=["-1", "b=-1"])
+    assert sorted(manifest.splits["train"].inputs.values[:, 0]) == [980.5, 12000]
+    np.testing.assert_array_equal(manifest.splits["test"].inputs.values, [[-1, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("written", "texts"),
+    [
+        (['"Hi," he said', "so", 'the end"'], ['"Hi," he said', "so", 'the end"']),
+        (['"""Hi"" there"', "#so", "x" * 200_000], ['"Hi" there', "#so", "x" * 200_000]),
+    ],
+)
+def test_tab_separated_texts_with_and_without_quoting(read, written, texts):
+    rows = [[f"{text}\t{at % 2}\t{'test' if at == 2 else 'train'}"] for at, text in enumerate(written)]
+    assert sorted(splits_of(read("text\tlabel\tsplit", rows))) == sorted(texts)
+
+
+def test_a_hashtag_is_no_comment(read):
+    with pytest.raises(InputError, match="line 2: it has 3 cells"):
+        read("text,label", [("#a b, c", 1), ("d", 0)])

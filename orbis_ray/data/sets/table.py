@@ -105,7 +105,7 @@ def _kind(written: tuple[tuple[str, Any], ...], _stat: Any) -> str:
         return "vector"
     if settings.text_column or settings.path_column or not settings.root:
         return "text" if settings.text_column else "image"
-    return roles_in(sample_of(next(iter(table_sources(settings.root))), settings), settings).kind
+    return roles_in(sample_of(table_sources(settings.root), settings), settings).kind
 
 
 def _classes(sheet: Sheet, columns: Sequence[str], rows: np.ndarray) -> tuple[list[str], np.ndarray]:
