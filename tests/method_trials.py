@@ -29,13 +29,14 @@ def run(store, *stages):
     return [comparable(results[stage]) for stage in stages]
 
 
-def resumed(store, stage):
-    """`run`, stopped at the first evaluation and continued from its checkpoint."""
-    steps = run(store, stage.paused_after(1))[0]["steps"]
-    assert stage.checkpoints(store).latest()[0] == steps
-    found = run(store, stage)
-    stage.tidy(store)
-    assert steps < found[0]["steps"] or not steps
+def resumed(store, *stages):
+    """`run`, stopped at the first evaluation and continued from the checkpoints."""
+    paused = run(store, *(stage.paused_after(1) for stage in stages))
+    assert [stage.checkpoints(store).latest()[0] for stage in stages] == [each["steps"] for each in paused]
+    found = run(store, *stages)
+    for stage, start, whole in zip(stages, paused, found, strict=True):
+        stage.tidy(store)
+        assert start["steps"] < whole["steps"] or not start["steps"]
     return found
 
 

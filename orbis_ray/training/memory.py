@@ -13,8 +13,8 @@ from orbis_ray.models.shape import InputShape
 
 _HALF_PRECISION_SHARE = 0.55
 """Of float32's activations. Inputs, pooling indices and normalisation statistics keep their size."""
-_GRADIENTS_IN_FLIGHT = 1.1
-"""The backward pass holds a few layers' gradients before it has freed much."""
+_OVERHEAD = 1.5
+"""Gradients in flight, work space and the allocator's gaps, fitted to the peak resident memory of ResNets on a CPU."""
 _RECOMPUTED_SHARE = 0.6
 """What stays under `recomputing`: a ResNet's stem, the input of each block, and one block. Transformers keep less."""
 _SAFE_SHARE_OF_ROOM = 0.85
@@ -31,7 +31,7 @@ class Memory(NamedTuple):
     def of(cls, backbone: Backbone, shape: InputShape, precision: str, inputs: float, networks: float = 1) -> Memory:
         """For that many networks with two moments each, and that many `inputs` in one backward pass."""
         cost, share = backbone.cost(shape), _HALF_PRECISION_SHARE if precision == "bf16" else 1
-        return cls(16 * networks * cost.parameters, _GRADIENTS_IN_FLIGHT * share * inputs * cost.activation_bytes)
+        return cls(16 * networks * cost.parameters, _OVERHEAD * share * inputs * cost.activation_bytes)
 
     @property
     def plain(self) -> float:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from orbis_ray.evaluation.metric import plugged_metric
-from orbis_ray.evaluation.rules import LAST
+from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.graph.code import edited_modules
 from orbis_ray.graph.stage import Stage
 from orbis_ray.store.entries import Ref, Store
@@ -45,7 +45,8 @@ class TrainStage(LoopStage):
         self.pool = pool if spec.uses_pool else None
         self.init = init.ref if init else None
         earlier = {name: earlier_stage(before, data, pool, init) for name, before in spec.earlier().items()}
-        self.fixes_select = any(isinstance(each, ChosenStage) for each in earlier.values())
+        # Under `last` too: another rule would then start this trial from another checkpoint.
+        self.fixes_select = any(each.select == "any" for each in replace(spec, select="any").earlier().values())
         self.metric = plugged_metric(spec.select)
         self.earlier = {name: stage.ref for name, stage in earlier.items()}
         self.needs = [*data.stages, *(self.pool.source.stages if self.pool else ()), *earlier.values()]
@@ -54,7 +55,8 @@ class TrainStage(LoopStage):
         self.finder_stage = TrainStage(finder, data, pool, init) if finder else None
         """The cell's finder. It is in this trial's key only if it changes training."""
         self.finder = self.finder_stage.ref if self.finder_stage else None
-        self.needs += [self.finder_stage] if self.finder_stage else []
+        # A finder that this trial never reads must not be able to fail it, since other rows may share its key.
+        self.needs += [self.finder_stage] if self.finder_stage and (spec.uses_finder or spec.select == INFERRED) else []
         self.has_plugins = not all(map(is_built_in, self._classes()))
         self.is_released = not self.has_plugins and not edited_modules(self.code_roots())
         self.label = f"{spec.name}, seed {spec.seed}"

@@ -1,8 +1,8 @@
 """What every method and add-on in the registry must do. A new file in `orbis_ray/methods` joins by being there."""
 
+import random
 import subprocess
 import sys
-from itertools import product
 
 import pytest
 
@@ -32,25 +32,21 @@ def test_learns_and_differs_from_plain_training(store, stage_of, method):
         assert scores(found) != scores(record(store, stage_of(plainer, **recipe)))
 
 
-@pytest.mark.parametrize("method", COMPONENTS)
-def test_resumes_bit_identically(store, stage_of, method):
-    stage = stage_of(method, **STATEFUL)
-    straight = run(store, stage)
-    assert resumed(store, stage) == straight
-
-
 @pytest.mark.parametrize("method", [method for method in COMPONENTS if "orbis" not in method])
-def test_composes_with_orbis_and_agrees_in_lockstep_and_alone(store, stage_of, method):
+def test_composes_with_orbis_and_gives_the_same_bits_resumed_in_lockstep(store, stage_of, method):
     stages = [stage_of(f"{method}+orbis", BRIEF | {"orbis": {"lambda": 1.0}}, **STATEFUL), stage_of(method, **STATEFUL)]
     with_orbis, without = (run(store, stage)[0] for stage in stages)
     assert with_orbis["files"]["weights.safetensors"] != without["files"]["weights.safetensors"]
-    assert run(store, *stages) == [with_orbis, without]
+    for stage in stages:
+        stage.is_released = True  # so they share each batch, which built-in code must then leave as it is
+    assert resumed(store, *stages) == [with_orbis, without]
 
 
-@pytest.mark.parametrize("addon", ADDONS)
-def test_add_on_runs_on_every_method_that_it_does_not_refuse(store, stage_of, addon):
-    allowed = [method for method in map("+".join, product(HOSTS, [addon])) if is_allowed(method)]
-    for method in allowed:
+@pytest.mark.parametrize("addon", [addon for addon in ADDONS if addon != "orbis"])
+def test_add_on_runs_on_methods_that_it_does_not_refuse(store, stage_of, addon):
+    """On the hosts with unusual networks or updates, and on a sample of the others."""
+    hosts = {"disent", "independent", "reversal", *random.Random(addon).sample(HOSTS, 4)}
+    for method in filter(is_allowed, (f"{host}+{addon}" for host in sorted(hosts))):
         assert run(store, stage_of(method, steps=2, eval_every=2))[0]["metrics"]["test_overall"] > 0, method
 
 

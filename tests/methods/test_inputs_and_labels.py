@@ -30,13 +30,12 @@ def allowed(kind, names, **recipe):
 
 def check_repeats(store, stage, neighbour):
     alone = run(store, stage)
-    assert resumed(store, stage) == alone
-    assert run(store, neighbour, stage)[1:] == alone
+    assert resumed(store, neighbour, stage)[1:] == alone
 
 
 @pytest.mark.parametrize("method", allowed("vector", COMPONENTS))
 def test_it_resumes_and_runs_in_lockstep_on_vectors(store, method):
-    check_repeats(store, *(TrainStage(spec_of(name, **SHORT), vectors()) for name in (method, "vanilla+distill")))
+    check_repeats(store, *(TrainStage(spec_of(method, lr=lr, **SHORT), vectors()) for lr in (1e-3, 3e-3)))
 
 
 def test_a_probe_resumes_and_runs_in_lockstep(store):

@@ -61,6 +61,7 @@ def test_one_finder_serves_every_method_and_is_in_no_key_that_it_does_not_change
     assert len({stage(store, method, Guesses).finder for method in ("groupdro", "end", "vanilla", "dfr")}) == 1
     plain = stage(store, "vanilla")
     assert stage(store, "vanilla", Guesses, select="val_inferred").ref == plain.ref
+    assert [need.ref for need in stage(store, "vanilla", Guesses).needs] == [need.ref for need in plain.needs]
     assert stage(store, "dfr", Guesses).earlier["base"] == plain.ref
     build(store, stage(store, "vanilla", Guesses, select="val_inferred"))
 
@@ -68,7 +69,8 @@ def test_one_finder_serves_every_method_and_is_in_no_key_that_it_does_not_change
 def test_a_later_trial_starts_from_the_checkpoint_that_the_rule_chooses(store):
     specs = (trial_spec("vanilla+distill", steps=4, select=rule) for rule in ("val_overall", "last"))
     chosen, last = (TrainStage(spec, digits(store)[0]) for spec in specs)
-    assert chosen.ref != last.ref and record(store, chosen).fixed_select and not record(store, last).fixed_select
+    assert chosen.ref != last.ref and all(record(store, each).fixed_select for each in (chosen, last))
+    assert not stage(store, "jtt", select="val_overall").fixes_select
 
 
 def test_mixing_blends_inputs_and_losses_alike(store):
