@@ -5,6 +5,7 @@
 Each size is one `orbis-ray select` into an empty store, timed from start to end: listing, content digests, Ray's start,
 embedding with a small CNN, the search for duplicates, scores and selection. The images are 32 px JPEGs, generated once
 into --folder (4 GB for a million). The peer only embeds, with `ray.data.read_images` and the same network.
+With --tar, the same images lie in WebDataset shards of 10,000, and the peer reads them with `ray.data.read_webdataset`.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import multiprocessing
 import os
 import resource
 import sys
+import tarfile
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -31,6 +33,7 @@ from orbis_ray.runner import Invocation, Options
 
 SIDE = 32
 PER_FOLDER = 1000
+FOLDERS_PER_SHARD = 10
 BATCH = 256
 ROUNDS = 3
 
@@ -70,6 +73,20 @@ def generate(root: Path, sizes: list[int]) -> None:
                 link.symlink_to(folder)
 
 
+def write_shards(images: Path, shards: Path) -> None:
+    """The images of one size as tar files."""
+    shards.mkdir(parents=True, exist_ok=True)
+    folders = sorted(images.iterdir())
+    for start in range(0, len(folders), FOLDERS_PER_SHARD):
+        if not (shard := shards / f"{start:06}.tar").exists():
+            with tarfile.open(partial := shard.with_suffix(".partial"), "w", format=tarfile.USTAR_FORMAT) as tar:
+                for path in (
+                    path for folder in folders[start : start + FOLDERS_PER_SHARD] for path in folder.iterdir()
+                ):
+                    tar.add(path, f"{path.parent.name}-{path.name}")
+            partial.rename(shard)
+
+
 def small_cnn() -> Any:
     import torch
 
@@ -95,7 +112,7 @@ def select(images: Path, weights: Path) -> tuple[float, int, int]:
     return seconds, pool.selected, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def read_images_and_embed(images: Path, weights: Path) -> float:
+def read_and_embed(images: Path, weights: Path, is_tar: bool) -> float:
     class Embed:
         def __init__(self) -> None:
             from safetensors.torch import load_file
@@ -109,15 +126,17 @@ def read_images_and_embed(images: Path, weights: Path) -> float:
         def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             import torch
 
+            images = np.stack(batch["jpg"]) if is_tar else batch["image"]
             with torch.inference_mode():
-                return {"vector": self.network(torch.tensor(batch["image"]).permute(0, 3, 1, 2) / 255).numpy()}
+                return {"vector": self.network(torch.tensor(images).permute(0, 3, 1, 2) / 255).numpy()}
 
     began, session = time.perf_counter(), RaySession(None)
     session.start()
     try:
         import ray.data
 
-        rows = ray.data.read_images([str(link.resolve()) for link in images.iterdir()], mode="RGB")
+        paths = [str(link.resolve()) for link in images.iterdir()]
+        rows = ray.data.read_webdataset(paths) if is_tar else ray.data.read_images(paths, mode="RGB")
         # The actors reserve no CPU, which leaves every core to the readers whenever they can use it.
         pool = ray.data.ActorPoolStrategy(size=max(1, len(os.sched_getaffinity(0)) // 2))
         vectors = rows.map_batches(Embed, batch_size=BATCH, compute=pool, num_cpus=0)
@@ -131,6 +150,7 @@ def resnet_rates(photos: Path, most: int) -> tuple[float, float]:
     """Images per CPU second on one thread: of a worker, from files to the store, and of the network alone."""
     import torch
 
+    from orbis_ray.data.decode import Geometry
     from orbis_ray.data.finder import ImageFinder
     from orbis_ray.execution.jobs import perform
     from orbis_ray.models.hardware import Hardware
@@ -149,7 +169,7 @@ def resnet_rates(photos: Path, most: int) -> tuple[float, float]:
         store, backbone = Store(out), BACKBONES["resnet18"](BACKBONES["resnet18"].Settings())
         images = ImageFinder(DigestCache(store, save=False)).folder(str(photos))
         seconds_for(weights := PretrainedWeights(backbone, 224))
-        table = EmbeddingTable(encoder := Encoder(weights, Hardware("cpu", "fp32")))
+        table = EmbeddingTable(encoder := Encoder(weights, Hardware("cpu", "fp32"), Geometry(224)))
         seconds_for(ScanStage(table, images.take(np.arange(1))))  # loads the network
         network = backbone.pretrained(224)[0].eval().to(memory_format=torch.channels_last)
         batch = torch.rand(encoder.batch_size, 3, 224, 224).contiguous(memory_format=torch.channels_last)
@@ -176,7 +196,8 @@ def thousands(text: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sizes", type=thousands, nargs="*", default=[100_000, 1_000_000])
-    parser.add_argument("--peer", type=thousands, default=100_000, help="images for ray.data.read_images; 0 skips it")
+    parser.add_argument("--peer", type=thousands, default=100_000, help="images for the peer; 0 skips it")
+    parser.add_argument("--tar", action="store_true", help="read WebDataset shards, and not loose files")
     parser.add_argument("--folder", type=Path, default=Path("runs/benchmark-images"))
     parser.add_argument("--photos", type=Path, help="a folder of at least 48 real photographs, for ResNet-18")
     parser.add_argument("--most-photos", type=int, default=480)
@@ -187,6 +208,10 @@ def main() -> None:
         apart(generate, root, sizes)
         apart(write_weights, weights)
         print(f"{len(os.sched_getaffinity(0))} cores\n   images  selected  seconds  images/s  driver's peak MB")
+    if arguments.tar:
+        for size in sizes:
+            apart(write_shards, root / str(size), root / "shards" / str(size))
+        root /= "shards"
     taken = {}
     for size in sizes:
         taken[size], selected, memory = apart(select, root / str(size), weights)
@@ -194,8 +219,9 @@ def main() -> None:
             f"{size:9,} {selected:9,} {taken[size]:8.1f} {size / taken[size]:9,.0f} {memory / 1e6:17,.0f}", flush=True
         )
     if peer:
-        seconds = apart(read_images_and_embed, root / str(peer), weights)
-        print(f"ray.data.read_images, {peer:,} images: {seconds:.1f} s, {peer / seconds:,.0f} images/s")
+        seconds = apart(read_and_embed, root / str(peer), weights, arguments.tar)
+        reader = "read_webdataset" if arguments.tar else "read_images"
+        print(f"ray.data.{reader}, {peer:,} images: {seconds:.1f} s, {peer / seconds:,.0f} images/s")
         print(f"orbis_ray on the same images: {seconds / taken[peer]:.2f} times that rate", flush=True)
     if arguments.photos:
         ours, bare = apart(resnet_rates, arguments.photos.absolute(), arguments.most_photos)

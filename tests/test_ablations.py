@@ -62,6 +62,14 @@ def test_plans_as_written(name, tmp_path):
     assert counts.rows >= counts.trials > 0 == counts.failed
 
 
+@pytest.mark.parametrize("name", [name for name in SWEEPS if "/" in name])
+def test_a_papers_file_fits_the_clusters_gpu_by_the_estimate(name, tmp_path):
+    """An A10G has bf16 and 22 GiB, of which CUDA itself takes about one."""
+    with Invocation.open(str(ABLATIONS / name), ["device=cpu", "precision=bf16"], Options(str(tmp_path))) as invocation:
+        label, memory = invocation.forecast().memory
+    assert memory.least < 21 * 2**30, label
+
+
 @pytest.mark.parametrize("name", SWEEPS)
 def test_runs_to_its_table(name, out):
     rows = run_sweep(ABLATIONS / name, out=out, overrides=TINY, tracking=False, in_process=True)

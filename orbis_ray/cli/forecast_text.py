@@ -9,6 +9,7 @@ from orbis_ray.store.plans import Plan
 
 _MOST_CELLS = 40
 _MOST_REASONS = 3
+_LEAST_SHOWN_MEMORY = 2**28
 _STAGE_NAMES = {
     "labels": "labels",
     "packs": "packed images",
@@ -17,6 +18,8 @@ _STAGE_NAMES = {
     "fingerprints": "fingerprints",
     "embeddings": "embeddings",
     "screens": "duplicate checks",
+    "indexes": "open files read",
+    "chosen": "checkpoints",
     "paused": "trial starts",
 }
 
@@ -34,6 +37,9 @@ def forecast_lines(forecast: Forecast) -> Iterator[str]:
         yield f"  {_STAGE_NAMES.get(kind, kind):<17}{', '.join(facts)}{': ' * bool(reasons)}{', '.join(reasons)}"
     if trials.pending:
         yield "  A pending trial's key needs an earlier output, such as the selected images or a search's winner."
+    if forecast.memory and (memory := forecast.memory[1]).plain >= _LEAST_SHOWN_MEMORY:
+        yield from ("", "Memory", f"  About {memory.plain / 2**30:.1f} GiB at most, for {forecast.memory[0]}.")
+        yield f"  If that is not free, it recomputes activations and needs about {memory.least / 2**30:.1f} GiB."
     yield from failure_lines(plan, "would fail")
 
 

@@ -18,6 +18,7 @@ from orbis_ray.models.hardware import to_device
 from orbis_ray.models.networks import Statistics
 from orbis_ray.models.shape import InputShape
 from orbis_ray.store.entries import Store
+from orbis_ray.store.hashing import array_digest
 
 _LARGEST_IN_MEMORY = 256 << 20
 _LARGEST_SHARE_OF_GPU = 0.2
@@ -83,6 +84,20 @@ class JoinedTensors(InputTensors):
     def prefetch(self, rows: np.ndarray) -> None:
         for part, start in zip(self._parts, self._starts, strict=False):
             part.prefetch(rows[(rows >= start) & (rows < start + len(part))] - start)
+
+
+class SomeTensors(InputTensors):
+    """Some rows of an opened source, numbered anew."""
+
+    def __init__(self, whole: InputTensors, rows: np.ndarray) -> None:
+        self._whole, self._rows = whole, rows
+        self.identity, self.count, self.shape = f"{whole.identity}/{array_digest(rows)}", len(rows), whole.shape
+
+    def gather(self, rows: np.ndarray) -> Tensor:
+        return self._whole.gather(self._rows[rows])
+
+    def prefetch(self, rows: np.ndarray) -> None:
+        self._whole.prefetch(self._rows[rows])
 
 
 class _Packed(InputTensors):

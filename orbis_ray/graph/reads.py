@@ -1,7 +1,8 @@
 """Seeing which files, late modules and environment variables a plug-in's code reads.
 
 Python reports each `open` and each module that it runs to an audit hook. A read belongs to the plug-in files that are
-on the call stack. It has a name, `file:<path>` or `env:<variable>`, and a digest; its value is never recorded.
+on the call stack. It has a name, `file:<path>`, `folder:<path>` or `env:<variable>`, and a digest. Its value is
+never recorded.
 """
 
 import contextlib
@@ -36,6 +37,7 @@ _NOT_THE_USERS = tuple(
     os.path.join(folder, "")
     for folder in (os.path.dirname(os.__file__), *site.getsitepackages(), _PACKAGE, "/proc", "/sys", "/dev")
 )
+_EVENTS = frozenset(("open", "exec", "os.listdir", "os.scandir"))
 _written: set[str] = set()
 _state = threading.local()
 _is_loading = False
@@ -64,6 +66,8 @@ def current_digest(name: str) -> str:
     if kind == "env":
         return _text_digest(name, os.environ.get(what))
     try:
+        if kind == "folder":
+            return _text_digest(kind, repr(sorted(n for n in os.listdir(what) if not n.startswith((".", "__")))))
         return _file_digest(stat) if (stat := files.stat(what)) else "absent"
     except OSError:
         return "absent"
@@ -95,8 +99,9 @@ def _record(readers: set[str], name: str, digest: Callable[[], str]) -> None:
     _state.is_busy = True
     try:
         read = {name: digest()}
+        # A folder may gain the sweep's own output between the driver's import and a worker's, so it is only traced.
         for source in readers:
-            (on_import if _is_loading else later)[source] |= read
+            (on_import if _is_loading and not name.startswith("folder:") else later)[source] |= read
         for listener in () if _is_loading else listeners:
             listener(readers, read)
     finally:
@@ -108,15 +113,19 @@ def _is_on() -> bool:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if (event != "open" and event != "exec") or not _is_on():
+    if event not in _EVENTS or not _is_on():
         return
     caller = sys._getframe(1)
-    target = arguments[0] if event == "open" else getattr(arguments[0], "co_filename", "<")
-    is_import = event == "open" and "importlib" in caller.f_code.co_filename  # its `exec` follows
+    target = getattr(arguments[0], "co_filename", "<") if event == "exec" else arguments[0] or "."
+    is_import = event != "exec" and "importlib" in caller.f_code.co_filename  # its `exec` follows
     if isinstance(target, int) or is_import or not (readers := _readers(caller)):
         return
     path = os.path.abspath(os.fsdecode(target))
-    if path.startswith(_NOT_THE_USERS) or os.path.isdir(path) or (event == "exec" and not os.path.isfile(path)):
+    if path.startswith(_NOT_THE_USERS) or (event == "exec" and not os.path.isfile(path)):
+        return
+    if event.startswith("os.") or os.path.isdir(path):
+        if not any(each.startswith(path + os.sep) for each in _written):
+            _record(readers, f"folder:{path}", lambda: current_digest(f"folder:{path}"))
         return
     if event == "exec":
         if path in on_import:  # a module that a plug-in imports by name, whose code is in the key already

@@ -49,28 +49,33 @@ class Trace:
 
     def __init__(self, store: Store, key: str, roots: tuple[str, ...]) -> None:
         self._store, self._key, self._sources = store, key, set(sources_of(roots))
-        self._traced = _load(store, key)
+        self._assumed = _earlier_reads(self._sources)
+        """What it may take from memory. If it reads one of these again, that counts instead."""
+        self._seen = _load(store, key)
+        self._saved = dict(self._seen)
         _recording.add(self)
         reads.listeners[:] = [_tell_traces]
-        self._add(_earlier_reads(self._sources))
+        self._save()
 
     def close(self) -> None:
         _recording.discard(self)
         reads.listeners[:] = [_tell_traces] if _recording else []
 
-    def _add(self, found: Reads) -> None:
-        merged = {
-            name: digest if self._traced.get(name, digest) == digest else _CHANGED for name, digest in found.items()
-        }
-        if not merged.items() <= self._traced.items():
-            self._traced |= merged
-            files.write(f"{self._store.root}/reads/{self._key}", json.dumps(self._traced).encode())
+    def add(self, readers: set[str], found: Reads) -> None:
+        """Take in what these plug-in files have just read, if this stage uses one of them."""
+        if readers & self._sources and not found.items() <= self._seen.items():
+            self._seen |= {name: _CHANGED if name in self._seen else digest for name, digest in found.items()}
+            self._save()
+
+    def _save(self) -> None:
+        if (traced := self._assumed | self._seen) != self._saved:
+            files.write(f"{self._store.root}/reads/{self._key}", json.dumps(traced).encode())
+            self._saved = traced
 
 
 def _tell_traces(readers: set[str], found: Reads) -> None:
     for trace in list(_recording):
-        if readers & trace._sources:
-            trace._add(found)
+        trace.add(readers, found)
 
 
 def _earlier_reads(sources: Iterable[str]) -> Reads:

@@ -19,9 +19,9 @@ class LabelSettings(Settings):
     """The inferred bias label: the class that the shortcut points to, or only whether the input is flagged."""
 
 
-def briefly(spec: TrialSpec, steps: int, rounds: int = 1) -> TrialSpec:
-    """`rounds` runs of `steps` updates at a constant rate. No run is longer than the finder's own recipe."""
-    steps = min(steps, spec.train.steps or steps)
+def briefly(spec: TrialSpec, steps: int | None, usual: int, rounds: int = 1) -> TrialSpec:
+    """`rounds` runs at a constant rate, each of `steps` updates: by default `usual`, or the recipe's if fewer."""
+    steps = steps or min(usual, spec.train.steps or usual)
     constant = {"decay": 1.0, "schedule": "step", "warmup": 0.0, "label_smoothing": 0.0}
     return spec.with_train(steps=rounds * steps, epochs=None, eval_every=_ONLY_AT_THE_END, **constant)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,6 +27,8 @@ def most_confident(confidences: np.ndarray, labels: np.ndarray, share: float) ->
 class RoundsFinder(Finder):
     """Its settings have `rounds`, `steps` and `label`. The last round's mean prediction is the inferred bias label."""
 
+    usual_steps: ClassVar[int]
+
     def __init__(self, context: Context, settings: Any, members: int = 1) -> None:
         super().__init__(context, settings)
         self.others = [context.classifier(f"member {number}") for number in range(1, members)]
@@ -36,7 +38,7 @@ class RoundsFinder(Finder):
 
     @classmethod
     def trial(cls, settings: Any, spec: TrialSpec) -> TrialSpec:
-        return briefly(spec, settings.steps, settings.rounds)
+        return briefly(spec, settings.steps, cls.usual_steps, settings.rounds)
 
     def kept(self, confidences: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Boolean [N]: the inputs for the next round, given the probability that this one gives each true class."""

@@ -27,8 +27,8 @@ class CommitteeSettings(LabelSettings):
     """M, the networks of each round."""
     rounds: Count = 2
     """How many times the networks start afresh."""
-    steps: Count = 400
-    """The updates of each network, if the finder's recipe has as many."""
+    steps: Count | None = None
+    """The updates of each network: by default 400, or the recipe's if those are fewer."""
     q: Positive = 0.7
     """The exponent of the generalised cross-entropy."""
     threshold: Share = 0.9
@@ -38,6 +38,7 @@ class CommitteeSettings(LabelSettings):
 class Committee(RoundsFinder):
     name = "committee"
     Settings = CommitteeSettings
+    usual_steps = 400
     cost = 3.0
 
     def __init__(self, context: Context, settings: CommitteeSettings) -> None:

@@ -22,8 +22,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class EiilSettings(LabelSettings):
-    steps: Count = 200
-    """The plain model's updates, if the finder's recipe has as many."""
+    steps: Count | None = None
+    """The plain model's updates: by default 200, or the recipe's if those are fewer."""
 
 
 def scale_slopes(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ class Eiil(Finder):
 
     @classmethod
     def trial(cls, settings: EiilSettings, spec: TrialSpec) -> TrialSpec:
-        return briefly(spec, settings.steps)
+        return briefly(spec, settings.steps, 200)
 
     def find(self, split: str) -> Findings:
         logits, labels = outputs_of(self.context, self.network, split), self.context.task.labels[split].label

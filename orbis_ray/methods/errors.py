@@ -14,8 +14,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class ErrorsSettings(LabelSettings):
-    steps: Count = 200
-    """The model's updates, if the finder's recipe has as many. A model that fits every input finds nothing."""
+    steps: Count | None = None
+    """The model's updates: by default 200, or the recipe's if those are fewer. Too many leave no errors."""
 
 
 class Errors(Finder):
@@ -24,7 +24,7 @@ class Errors(Finder):
 
     @classmethod
     def trial(cls, settings: ErrorsSettings, spec: TrialSpec) -> TrialSpec:
-        return briefly(spec, settings.steps)
+        return briefly(spec, settings.steps, 200)
 
     def find(self, split: str) -> Findings:
         probabilities = softmax(outputs_of(self.context, self.network, split))

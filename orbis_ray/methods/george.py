@@ -27,8 +27,8 @@ _MOST_IN_A_SILHOUETTE = 2000
 
 
 class GeorgeSettings(Settings):
-    steps: Count = 1000
-    """The plain model's updates, if the finder's recipe has as many."""
+    steps: Count | None = None
+    """The plain model's updates: by default 1,000, or the recipe's if those are fewer."""
     dimensions: Count = 2
     """The principal components that are clustered."""
     clusters: Annotated[int, Field(ge=2)] = 5
@@ -78,7 +78,7 @@ class George(Finder):
 
     @classmethod
     def trial(cls, settings: GeorgeSettings, spec: TrialSpec) -> TrialSpec:
-        return briefly(spec, settings.steps)
+        return briefly(spec, settings.steps, 1000)
 
     def find(self, split: str) -> Findings:
         mean, deviation, by_class = self._fitted

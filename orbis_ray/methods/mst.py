@@ -24,13 +24,14 @@ class MstSettings(LabelSettings):
     """β, the share of each class that each further model sees."""
     rounds: Count = 4
     """The models, the first included."""
-    steps: Count = 1000
-    """The updates of each model, if the finder's recipe has as many."""
+    steps: Count | None = None
+    """The updates of each model: by default 1,000, or the recipe's if those are fewer."""
 
 
 class Mst(RoundsFinder):
     name = "mst"
     Settings = MstSettings
+    usual_steps = 1000
 
     def __init__(self, context: Context, settings: MstSettings) -> None:
         super().__init__(context, settings)

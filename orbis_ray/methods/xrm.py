@@ -26,8 +26,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class XrmSettings(LabelSettings):
-    steps: Count = 1000
-    """The updates of both networks, if the finder's recipe has as many."""
+    steps: Count | None = None
+    """The updates of both networks: by default 1,000, or the recipe's if those are fewer."""
 
 
 def flip_probability(confidence: torch.Tensor, classes: int) -> torch.Tensor:
@@ -58,7 +58,7 @@ class Xrm(Finder):
 
     @classmethod
     def trial(cls, settings: XrmSettings, spec: TrialSpec) -> TrialSpec:
-        return briefly(spec, settings.steps)
+        return briefly(spec, settings.steps, 1000)
 
     def losses(self, batch: Batch) -> Terms:
         first, second, is_twins = self.network(batch.inputs), self.twin(batch.inputs), self.is_twins[batch.rows, None]

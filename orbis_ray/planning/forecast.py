@@ -7,9 +7,11 @@ from typing import Any
 from orbis_ray.errors import InputError
 from orbis_ray.graph.stage import Stage
 from orbis_ray.planning.counts import Counts, count
+from orbis_ray.planning.memory import largest_memory
 from orbis_ray.planning.planner import Planner
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.plans import Plan, invocations, load_plan
+from orbis_ray.training.memory import Memory
 
 _MOST_COMPARED = 50
 """Stored stages of one kind, other than trials, that a missing one is compared with."""
@@ -49,6 +51,8 @@ class Forecast:
     """One for each of the plan's cells."""
     counts: Counts
     stages: dict[str, StageForecast]
+    memory: tuple[str, Memory] | None
+    """What needs most memory, by name, and how much."""
 
 
 def forecast(planner: Planner) -> Forecast:
@@ -77,7 +81,7 @@ def forecast(planner: Planner) -> Forecast:
     stages["trials"].pending = len(pending)
     stages["trials"].steps += sum(pending.values())
     stages["trials"] = stages.pop("trials")
-    return Forecast(plan, [rows.cell.label for rows in planner.cells], counts, dict(stages))
+    return Forecast(plan, [rows.cell.label for rows in planner.cells], counts, dict(stages), largest_memory(planner))
 
 
 class _Earlier:

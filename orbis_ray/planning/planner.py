@@ -12,7 +12,6 @@ from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.previews import PlannedPreviews
 from orbis_ray.planning.trials import PlannedTrial, Trials
-from orbis_ray.search.search import Search
 from orbis_ray.spec.baselines import baseline_name, paired_baselines
 from orbis_ray.spec.cells import Cell, Sweep
 from orbis_ray.spec.plugins import plugin_location
@@ -72,7 +71,7 @@ class Planner:
         store: Store,
         writes: bool,
         rerun: bool = False,
-        search: Callable[["Planner", Cell, str], CellSearch] = Search,
+        search: Callable[["Planner", Cell, str], CellSearch] | None = None,
     ) -> None:
         """Reads the data sets and checks the cells against them. Without `writes`, not even digests are saved."""
         self.sweep = sweep
@@ -87,7 +86,9 @@ class Planner:
         self._baselines = paired_baselines(sweep, self.baseline, lambda cell: self.datasets[cell.setup.data].test_task)
         self.cells = [self._checked(cell, auto[cell.setup.data]) for cell in sweep.cells]
         for rows in self.cells:
-            rows.search = search(self, rows.cell, rows.select) if rows.cell.space else None
+            if rows.cell.space:
+                assert search, "a sweep with a search needs the class that runs one"
+                rows.search = search(self, rows.cell, rows.select)
 
     def start(self) -> None:
         """Start the coroutine of every row and search."""
@@ -164,6 +165,13 @@ class Planner:
                 )
             if rule != LAST and not (rule == INFERRED and "val" in data.task.labels):
                 data.check_validation_metric(key, rule)
+        if setup.spec.finder and (objective or select) == INFERRED:
+            for key in (*cell.space, *self._tuned):
+                if key.partition(".")[0] in ("finder", setup.spec.finder.kind.name):
+                    raise InputError(
+                        f"{key} changes the groups that {INFERRED} is measured on, so that cannot choose it. "
+                        "Set search.objective to a score such as val_worst_class."
+                    )
         if (metric := self.sweep.file.metric) and metric not in data.metrics["test"]:
             reason = f"this {setup.data.dataset} cannot give that. {suggestion(metric, data.metrics['test'])}"
             raise self.sweep.file.single["metric"].refused(reason)

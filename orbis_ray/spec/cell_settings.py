@@ -12,14 +12,10 @@ from orbis_ray.settings import Count, NonNegative, Positive, Settings, percentag
 class FinderRecipe(Settings):
     """Where a finder's recipe differs from `train.*`.
 
-    Each is by default the `train.*` setting in the sweep's `base`. What a method, variant, grid or search changes does
-    not reach the finder, so that all of them are trained and ranked on the same inferred labels.
+    The rest is the `train.*` of the sweep's `base`. How a method, variant, grid or search optimises does not reach the
+    finder, so that all of them are trained and ranked on the same inferred labels.
     """
 
-    steps: Count | None = None
-    """The finder's `train.steps`."""
-    epochs: Positive | None = None
-    """The finder's `train.epochs`."""
     batch_size: Count | None = None
     """The finder's `train.batch_size`."""
     lr: Positive | None = None

@@ -81,6 +81,7 @@ class Sweep:
             for cell in distinct.values()
         ]
         self._refuse_idle_variants(variants)
+        self._refuse_idle_spaces(searches)
         if self.search and not any(s.spaces for s in searches.values()) and file.search.settings.keys() != _RANKING:
             raise InputError(f"{file.source}: search.space: a search needs at least one setting with a range")
         if not self.cells:
@@ -115,6 +116,15 @@ class Sweep:
                     f"the variant '{cell.variant}' names no method, so it would train {cell.setup.method} exactly as "
                     f"'{other}' does. Give it a method."
                 )
+
+    def _refuse_idle_spaces(self, searches: dict[str, WrittenSearch]) -> None:
+        """A search that applies to no cell would leave every row untuned, without a word."""
+        if not self.file.overrides and not any(cell.space or cell.searched for cell in self.cells):
+            for search in searches.values():
+                if owners := [space.owner for space in search.spaces if space.owner]:
+                    raise search.settings["search.space"].refused(
+                        f"a shipped space applies to its own method, and no cell has {' or '.join(owners[:5])}"
+                    )
 
     def _check_size(self, variants: dict[str, Variant]) -> None:
         cells = _size(self.file.grid) * sum(_size(variant.grid) for variant in variants.values())

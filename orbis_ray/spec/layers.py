@@ -10,9 +10,7 @@ from typing import Any
 from orbis_ray.errors import InputError, without_secrets
 from orbis_ray.store import files
 
-REPLACES_DEFAULT = {f"{name}.epochs": f"{name}.steps" for name in ("train", "encoder", "finder")} | {
-    "orbis.tau": "orbis.top_k"
-}
+REPLACES_DEFAULT = {"train.epochs": "train.steps", "orbis.tau": "orbis.top_k", "encoder.epochs": "encoder.steps"}
 """Settings without a default, each with the rival whose default it switches off."""
 RIVALS = REPLACES_DEFAULT | {rival: key for key, rival in REPLACES_DEFAULT.items()}
 """Settings of which a later layer's replaces the other."""

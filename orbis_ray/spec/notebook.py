@@ -6,16 +6,19 @@ another cell, and not with the rest of the notebook.
 
 import ast
 import builtins
+import contextlib
 import inspect
 import linecache
 import symtable
 import sys
+from collections.abc import Iterator
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
 from orbis_ray import lazy
 from orbis_ray.errors import InputError
+from orbis_ray.settings import Settings
 from orbis_ray.store import files
 from orbis_ray.store.hashing import content_digest
 
@@ -54,7 +57,8 @@ def _statement(name: str, value: Any, statements: dict[str, str]) -> str:
         for used in dict.fromkeys(node.id for node in ast.walk(definition) if isinstance(node, ast.Name)):
             if used in known and used != value.__name__ and used not in _local_names(definition):
                 _define(used, known[used], statements)
-        return ast.unparse(definition) + f"\n{name} = {value.__name__}" * (name != value.__name__)
+        lines = [ast.unparse(definition), *[f"{name} = {value.__name__}"] * (name != value.__name__)]
+        return "\n".join([*lines, *_current_values(name, value, statements)])
     try:
         return f"{name} = {_literal(value, statements)}"
     except ValueError:
@@ -66,6 +70,21 @@ def _statement(name: str, value: Any, statements: dict[str, str]) -> str:
             f"plugins: the class refers to {name}, a {type(value).__name__}, which cannot be written as code. "
             "Make it inside the class, or load it from a file there."
         ) from None
+
+
+def _current_values(name: str, value: Any, statements: dict[str, str]) -> Iterator[str]:
+    """Its plain attributes and defaults as they are now, since the names that gave them may have changed since."""
+    if inspect.isfunction(value):
+        held = {"__defaults__": value.__defaults__, "__kwdefaults__": value.__kwdefaults__}
+    else:
+        held = {attribute: each for attribute, each in vars(value).items() if not attribute.startswith("__")}
+    is_settings = inspect.isclass(value) and issubclass(value, Settings)
+    for attribute, each in () if is_settings else held.items():
+        if inspect.isfunction(each):
+            yield from _current_values(f"{name}.{attribute}", each, statements)
+        elif each is not None or inspect.isclass(value):
+            with contextlib.suppress(ValueError):
+                yield f"{name}.{attribute} = {_literal(each, statements)}"
 
 
 def _literal(value: Any, statements: dict[str, str]) -> str:

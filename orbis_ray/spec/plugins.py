@@ -82,7 +82,9 @@ def _imported(given: Given) -> ModuleType:
 def _register(module: ModuleType) -> None:
     classes = [each for each in vars(module).values() if isinstance(each, type) and "name" in vars(each)]
     own = [each for each in classes if not each.__module__.startswith("orbis_ray.")]
-    found = [(kind, registry) for kind in own for base, registry in _REGISTRIES.items() if issubclass(kind, base)]
+    found: list[tuple[Any, Registry[Any]]] = [
+        (kind, registry) for kind in own for base, registry in _REGISTRIES.items() if issubclass(kind, base)
+    ]
     if not found:
         raise InputError("it has no subclass of Method, AddOn, Dataset, Backbone, Task or Metric with a `name`")
     for kind, registry in found:
@@ -91,7 +93,8 @@ def _register(module: ModuleType) -> None:
             raise InputError(f"the name of {kind.__name__} must be lower-case letters, digits and underscores")
         # Methods and models own the settings under their names.
         rival: Any = {METHODS: BACKBONES, BACKBONES: METHODS}.get(registry)
-        if rival and (name in rival or name in (*FIXED_OWNERS, "search")):
+        is_shared = rival and name in rival and kind.Settings.model_fields.keys() & rival[name].Settings.model_fields
+        if is_shared or (rival and name in (*FIXED_OWNERS, "search")):
             raise InputError(f"the name '{name}' of {kind.__name__} is taken by other settings")
         if registry is METHODS:
             _check_overrides(kind)

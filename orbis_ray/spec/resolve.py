@@ -17,7 +17,7 @@ from orbis_ray.models.hf_backbone import PREFIX, HfBackbone, HfSettings
 from orbis_ray.models.timm_backbone import timm_backbone
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
 from orbis_ray.spec.cell_settings import FinderRecipe, RootSettings
-from orbis_ray.spec.layers import Layer, Origin, as_layer, dotted, stacked
+from orbis_ray.spec.layers import Layer, Origin, as_layer, dotted
 from orbis_ray.spec.merged import Checker, Merged
 from orbis_ray.spec.names import components, looked_up
 from orbis_ray.spec.setup import DataChoice, EncoderChoice, Setup, needs_scores
@@ -131,7 +131,7 @@ class Resolver:
         if init not in ("scratch", recipe.get("init")) and "train.normalize" not in cell.given:
             cell.put(self.checker.default("train.normalize", "weights"))
         if init != "scratch" and _is_frozen(cell):
-            for key in _PROBE.keys() - cell.given.keys():
+            for key in _PROBE.keys() - cell.given.keys() - ({"train.lr"} if "train.freeze" in recipe else set()):
                 cell.put(self.checker.default(key, _PROBE[key]))
         train = cell.use("train", TrainSettings)
         cell.settle_rivals("train.steps")
@@ -147,8 +147,8 @@ class Resolver:
             for key, given in own.items()
             if given.written is not None
         }
-        shared = {key: given for key, given in cell.given.items() if key not in keys}
-        layer = stacked(shared | {key: base[key] for key in keys if key in base}, renamed)
+        layer = {key: given for key, given in cell.given.items() if not _is_about_optimising(key)}
+        layer |= {key: given for key, given in base.items() if _is_about_optimising(key)} | renamed
         train = self._train(Merged(self.checker, layer, [finder.kind]), init)
         cell.used |= {f"finder.{name}": getattr(train, name) for name in FinderRecipe.model_fields}
         return train
@@ -200,6 +200,11 @@ class Resolver:
             return []
         layers = self.checker.interned(given, lambda: [as_layer(dotted(each, given.origin)) for each in given.value])
         return [self._data(Merged(self.checker, layer, ())) for layer in layers]
+
+
+def _is_about_optimising(key: str) -> bool:
+    """The rest of the recipe says what the network is and what it is given, in which a finder follows its cell."""
+    return key.startswith("train.") and key not in ("train.freeze", "train.head", "train.normalize", "train.augment")
 
 
 def _is_frozen(cell: Merged) -> bool:

@@ -71,7 +71,7 @@ def owner_of(given: Given, datasets: Sequence[str]) -> tuple[str, type[Settings]
     if inside := sorted(key for key in known if key.startswith(f"{given.key}.")):
         raise given.refused(f"{given.key} is a group of settings. Accepted: {', '.join(inside)}.")
     siblings = {key for key in known if prefix and key.startswith(f"{prefix}.")}
-    same_name = sorted(key for key in known if key.endswith(f".{name}"))
+    same_name = sorted((key for key in known if key.endswith(f".{name}")), key=lambda k: (k != f"train.{name}", k))
     hint = suggestion(given.key, siblings or known)
     if ":" in given.key:
         hint = "Put a space after the colon."

@@ -6,10 +6,11 @@ from orbis_ray.errors import suggestion
 from orbis_ray.methods import METHODS
 from orbis_ray.spec.cells import Sweep
 from orbis_ray.spec.layers import as_list
+from orbis_ray.training.finder import Finder
 
 
 def tuned_axes(sweep: Sweep) -> list[str]:
-    """Those that `tuned` names: by default the numeric settings of `train`, methods, add-ons and finders."""
+    """Those that `tuned` names: by default the numeric settings of `train`, methods and add-ons."""
     if (given := sweep.file.single.get("tuned")) is None:
         return [axis for axis in sweep.axes if _is_hyperparameter(sweep, axis)]
     named = list(map(str, as_list(given.value)))
@@ -25,7 +26,7 @@ def tuned_axes(sweep: Sweep) -> list[str]:
 
 def _is_hyperparameter(sweep: Sweep, axis: str) -> bool:
     prefix, dot, _ = axis.partition(".")
-    if not dot or not (prefix == "train" or prefix in METHODS):
+    if not dot or not (prefix == "train" or (prefix in METHODS and not issubclass(METHODS[prefix], Finder))):
         return False
     return all(_is_number(cell.setup.values.get(axis)) for cell in sweep.cells if axis in cell.axes)
 

@@ -12,7 +12,7 @@ from orbis_ray.spec.sweep_file import SweepFile, Variant
 _ALSO_PLAIN_WORDS = {
     *("reweight", "subsample", "adjust", "cvar", "irm", "vrex", "coral", "lisa", "biascon", "gerne", "crt", "afr"),
     *("cnc", "lc", "pgd", "selecmix", "debian", "denetdm", "mixup", "spectral", "selftrain"),
-    *("errors", "committee", "xrm", "eiil", "george", "mst"),
+    *("errors", "committee", "xrm", "eiil", "george", "mst", "classes"),
 }
 """Names that meant nothing in release 0.1.0, whose files may use them freely: `subsample: {data.fraction: 10%}`."""
 _ALIKE = 0.84
@@ -48,7 +48,10 @@ def with_named_method(file: SweepFile, name: str) -> Variant:
 def _resembled(name: str) -> str | None:
     """The method that `name` looks like a slip for, such as `group_dro`, `lff-be` or an add-on by itself."""
     squeezed = [re.sub(r"[\W_]", "", part) for part in name.lower().split("+")]
-    for words in (squeezed, [word for word in re.split(r"[\W_]+", name.lower()) if word]):
+    split = [word for word in re.split(r"[\W_]+", name.lower()) if word]
+    # A name that starts with a method's, as `lff_long` does, says that method.
+    leading = [word for word in split[:1] if named_method(word) and word not in _ALSO_PLAIN_WORDS]
+    for words in (squeezed, split, leading):
         found = [difflib.get_close_matches(word, METHODS.names(), 1, _ALIKE) for word in words]
         if words and all(found):
             parts = [nearest for (nearest,) in found]

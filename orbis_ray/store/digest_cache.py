@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -27,26 +27,36 @@ class DigestCache:
 
     def digests(self, source: str, stats: Sequence[FileStat]) -> np.ndarray:
         """One digest per file. `source` is the folder or list that the files came from, and names their cache."""
-        location = f"{self._folder}/{value_digest(source)}"
-        stamps = np.array([content_digest(repr(tuple(stat)).encode()) for stat in stats], DIGEST_DTYPE)
-        known_stamps, known_digests = _load(location)
-        found, rows = look_up(stamps, known_stamps)
-        digests = np.full(len(stats), UNREACHABLE, DIGEST_DTYPE)
-        digests[found] = known_digests[rows]
-        new = [row for row in np.flatnonzero(~found).tolist() if stats[row].size != files.ABSENT]
-        if new:
-            _wait_out_tick(max(stats[row].ctime_ns for row in new))
+        stamps, digests, new = self.recall(source, stats)
         saved_at = time.monotonic()
         for start in range(0, len(new), _FILES_PER_BATCH):
             batch = new[start : start + _FILES_PER_BATCH]
-            digests[batch] = _read_digests([stats[row].location for row in batch])
+            contents = read_files([stats[row].location for row in batch])
+            digests[batch] = [UNREACHABLE if content is None else content_digest(content) for content in contents]
             # A million files take long enough that an interrupted first reading must not start again.
-            if self._save and (batch[-1] == new[-1] or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES):
-                read = digests != np.array(UNREACHABLE, DIGEST_DTYPE)
-                content = array_bytes(np.stack([stamps[read], digests[read]])[:, np.argsort(stamps[read])])
-                files.write(location, content_digest(content) + content)
+            if batch[-1] == new[-1] or time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                self.remember(source, stamps, digests)
                 saved_at = time.monotonic()
         return digests
+
+    def recall(self, source: str, stats: Sequence[FileStat]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each file's stamp and its remembered digest, and the rows that have none and are now safe to read."""
+        stamps = np.fromiter((content_digest(repr(tuple(stat)).encode()) for stat in stats), DIGEST_DTYPE, len(stats))
+        known_stamps, known_digests = _load(f"{self._folder}/{value_digest(source)}")
+        found, rows = look_up(stamps, known_stamps)
+        digests = np.full(len(stats), UNREACHABLE, DIGEST_DTYPE)
+        digests[found] = known_digests[rows]
+        new = np.array([row for row in np.flatnonzero(~found).tolist() if stats[row].size != files.ABSENT], np.int64)
+        if len(new):
+            _wait_out_tick(max(stats[row].ctime_ns for row in new.tolist()))
+        return stamps, digests, new
+
+    def remember(self, source: str, stamps: np.ndarray, digests: np.ndarray) -> None:
+        """Replace what is remembered of `source`, if this cache saves."""
+        if self._save:
+            read = digests != np.array(UNREACHABLE, DIGEST_DTYPE)
+            content = array_bytes(np.stack([stamps[read], digests[read]])[:, np.argsort(stamps[read])])
+            files.write(f"{self._folder}/{value_digest(source)}", content_digest(content) + content)
 
 
 def _wait_out_tick(changed_ns: int) -> None:
@@ -70,17 +80,20 @@ def _load(location: str) -> np.ndarray:
     return np.load(io.BytesIO(content)) if check == content_digest(content) else np.zeros((2, 0), DIGEST_DTYPE)
 
 
-def _read_digest(location: str) -> bytes:
+def read_files(locations: Sequence[str]) -> Iterator[bytes | None]:
+    """Each file's content, or None for one that is missing or cannot be opened."""
+    if files.is_remote(locations[0]):
+        yield from files.threaded_map(_content, locations)
+        return
+    for start in range(0, len(locations), _FILES_PER_BATCH):
+        files.read_ahead(batch := locations[start : start + _FILES_PER_BATCH])  # threads would contend for Python
+        yield from map(_content, batch)
+
+
+def _content(location: str) -> bytes | None:
     try:
-        return content_digest(files.read(location))
+        return files.read(location)
     except (FileNotFoundError, PermissionError):
-        return UNREACHABLE
+        return None
     except OSError as error:
         raise InputError(f"cannot read {location}: {error}") from None
-
-
-def _read_digests(locations: list[str]) -> list[bytes]:
-    if files.is_remote(locations[0]):
-        return list(files.threaded_map(_read_digest, locations))
-    files.read_ahead(locations)  # on a disk, threads would contend for the interpreter
-    return list(map(_read_digest, locations))

@@ -169,9 +169,14 @@ def read(location: str, most: int | None = None) -> bytes:
     if not is_remote(location):  # for a small image, pyarrow's file object costs more than the reading
         with open(location.encode(errors="surrogateescape"), "rb") as local:
             return local.read(most)
-    system, path = _split(location)
-    with system.open_input_file(path) as file:
+    with opened(location) as file:
         return file.read(most)
+
+
+def opened(location: str) -> pa.NativeFile:
+    """A file to read parts of, which in a bucket are fetched by range."""
+    system, path = _split(location)
+    return system.open_input_file(path)
 
 
 def read_ahead(locations: Iterable[str]) -> None:

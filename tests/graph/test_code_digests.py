@@ -1,4 +1,5 @@
 import importlib
+import json
 import sys
 import uuid
 
@@ -8,6 +9,7 @@ import orbis_ray
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.graph import code
 from orbis_ray.graph.code import code_digest, load_same_code, modules_used, parse_source, pin_imported_code
+from tests.release import keyed_modules
 
 
 def digest(source):
@@ -89,3 +91,9 @@ def test_an_upgrade_keeps_a_key_until_a_version_is_raised_and_a_local_edit_does_
     released = key("MESSAGE = 'one wording'")
     assert key("MESSAGE = 'another'") == released
     assert len({released, key("MESSAGE = 'another'", version=2), key("MESSAGE = 'mine'", is_released=False)}) == 3
+
+
+def test_the_table_of_released_modules_is_current():
+    stored = {name: digests[0] for name, digests in json.loads(code.RELEASED.read_text()).items()}
+    now = {name: code.source_digests(name)[0] for name in keyed_modules()}
+    assert stored == now, "run `python -m tests.release`"

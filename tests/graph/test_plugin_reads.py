@@ -42,6 +42,14 @@ def test_a_file_that_is_opened_in_training_retrains_its_plug_in_alone_and_undoin
         assert loss(run(sweep, tmp_path / "out")) == (scale, trained)
 
 
+def test_a_file_that_appears_in_a_listed_folder_retrains(tmp_path):
+    (tmp_path / "rules").mkdir()
+    sweep = sweep_with(tmp_path, "len(list((HERE / 'rules').glob('*')))")
+    for count, trained in [(1, 2), (2, 1), (2, 0)]:
+        (tmp_path / f"rules/{count}").touch()
+        assert loss(run(sweep, tmp_path / "out")) == (count, trained)
+
+
 def test_a_module_that_is_loaded_late_is_keyed(tmp_path):
     late = f"late_{uuid.uuid4().hex}"
     sweep = sweep_with(tmp_path, f"importlib.import_module('{late}').SCALE")
@@ -78,8 +86,9 @@ CELLS = [
     "from orbis_ray.training.method import Method",
     "class Mine(Settings):\n    factor: Positive = 1.0",
     "def scaled(loss):\n    return loss * SCALE * float(ONES.mean())",
-    "class Scaled(Method):\n    name = 'scaled'\n    Settings = Mine\n    def losses(self, batch):\n"
-    "        loss = super().losses(batch)['classification']\n        return {'classification': scaled(loss)}",
+    "class Scaled(Method):\n    name = 'scaled'\n    times = 1\n    Settings = Mine\n    def losses(self, batch):\n"
+    "        loss = super().losses(batch)['classification']\n"
+    "        return {'classification': scaled(loss) * self.times}",
     "SCALE, ONES, loss, batch = 2, np.ones(2), object(), object()",
 ]
 
@@ -100,6 +109,8 @@ def test_a_class_from_a_notebook_is_keyed_by_what_it_refers_to(tmp_path, monkeyp
     assert outcome() == (2, 0)
     notebook.SCALE = 3
     assert outcome() == (3, 1)
+    notebook.Scaled.times = 2
+    assert outcome() == (6, 1)
     notebook.SCALE = object()
     with pytest.raises(InputError, match="refers to SCALE"):
         outcome()

@@ -49,11 +49,13 @@ def test_george_numbers_clusters_by_size_and_flags_the_hard_one():
 
 def test_a_grid_trains_each_finder_once_for_each_seed_and_its_rows_use_no_bias_labels(tmp_path):
     grid = {"method": [f"{method}+{finder}" for method in ("groupdro", "sampling") for finder in ("errors", "xrm")]}
-    sweep = brief({"train.steps": 4}, grid=grid | {"train.lr": [1e-3, 1e-2]}, seeds=2)
+    sweep = brief({"train.steps": 4}, grid=grid | {"train.momentum": [0.5, 0.9]}, seeds=2)
     plan = run(sweep, tmp_path).results.plan
     assert len({row.finder for row in plan.rows}) == 2 * 2
     assert len(list((tmp_path / "store/trials").iterdir())) == len(plan.rows) + 2 * 2
     assert {(cell.select, *cell.bias_labels) for cell in plan.cells} == {("val_inferred",)}
+    with pytest.raises(InputError, match=r"errors\.steps changes the groups"):
+        forecast(brief({"method": "adjust+errors"}, search={"space": {"errors.steps": {"int": [1, 5]}}}), tmp_path)
     with pytest.raises(InputError, match="val_inferred needs a finder"):
         forecast(brief({"select": "val_inferred"}), tmp_path)
 

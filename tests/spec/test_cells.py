@@ -239,6 +239,8 @@ def test_a_cells_stored_settings_give_the_cell_again(rho):
     [
         ("{vanilla: , group_dro: }", "Did you mean method: groupdro?"),
         ("{orbis: {orbis.lambda: 0.1}}", "Did you mean method: vanilla+orbis?"),
+        ("{lff_long: {train.steps: 5000}}", "Did you mean method: lff?"),
+        ("{subsample: {data.fraction: 10%}}", "Say which is meant"),
         ("{LfF-BE: {train.lr: 0.1}}", "Did you mean method: lff+be?"),
         ("{ours: {orbis.lambda: 0.1}, vanilla: }", "'ours' names no method, so it would train vanilla exactly as"),
     ],

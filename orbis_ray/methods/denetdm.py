@@ -1,0 +1,102 @@
+"""Debiasing by Network Depth Modulation, or DeNetDM (Sreelatha et al. 2024), after kadarsh22/DeNetDM.
+
+First a deep and a shallow branch train together on CE(W·(h_deep + h_shallow)), and the deep one takes the shortcut.
+Then the deep one is frozen, and a new branch and W train on the same loss plus T²·KL from the first stage's W·h_shallow
+at temperature T. The new branch alone predicts.
+
+Departures: for any model, the shallow branch is the model itself, and the deep one has `depth` further layers of its
+width. The authors' MLPs are `mlp.widths: [100, 100]`, and need about 100 epochs a stage for the branches to part; in a
+short run both learn the shortcut. The first stage is taken at its last step, where the authors' code chooses it on
+test.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from orbis_ray.lazy import F, nn, torch
+from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.settings import Count, NonNegative, Positive, Settings
+from orbis_ray.training.batch import Batch, Terms
+from orbis_ray.training.context import Context
+from orbis_ray.training.method import Method
+from orbis_ray.training.spec import TrialSpec
+
+
+class DepthSettings(Settings):
+    depth: Count = 2
+    """The layers that the deep branch has beyond the model's."""
+    first_weight_decay: NonNegative = 1e-3
+    """The first stage's `train.weight_decay`."""
+
+
+class DeNetDmSettings(DepthSettings):
+    temperature: Positive = 2.0
+    """T."""
+    weight: NonNegative = 1.0
+    """The weight of the distillation."""
+
+
+def distillation(teacher: torch.Tensor, student: torch.Tensor, temperature: float) -> torch.Tensor:
+    """T² times the mean KL divergence from the teacher's softened logits to the student's."""
+    taught, learnt = ((logits / temperature).log_softmax(1) for logits in (teacher, student))
+    return temperature**2 * F.kl_div(learnt, taught, reduction="batchmean", log_target=True)
+
+
+def _two_branches(context: Context, depth: int) -> Any:
+    """A classifier on the shallow branch, which also holds the deep one as `deep`."""
+    network, backbone = context.classifier("shallow"), context.backbone("deep")
+
+    def layers() -> nn.Module:
+        pairs = [(nn.Linear(backbone.width, backbone.width), nn.ReLU()) for _ in range(depth)]
+        return nn.Sequential(*(layer for pair in pairs for layer in pair))
+
+    network.deep = nn.Sequential(backbone, context.module("deep/layers", layers))
+    return network
+
+
+class TwoDepths(Method):
+    """The first stage."""
+
+    name = "denetdm's first stage"
+    Settings = DepthSettings
+    backbones = 2
+    cost = 2.0
+
+    def build_network(self) -> nn.Module:
+        return _two_branches(self.context, self.settings.depth)
+
+    def losses(self, batch: Batch) -> Terms:
+        logits = self.network.head(self.network.backbone(batch.inputs) + self.network.deep(batch.inputs))
+        return {"classification": self.example_losses(logits, batch).mean()}
+
+
+class DeNetDm(Method):
+    name = "denetdm"
+    Settings = DeNetDmSettings
+    backbones = 1.5
+    cost = 1.7
+    not_state = ("first",)
+
+    @classmethod
+    def refusal(cls, settings: DeNetDmSettings, spec: TrialSpec) -> str | None:
+        return frozen_backbone(cls.name, spec)
+
+    @classmethod
+    def earlier(cls, settings: DeNetDmSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
+        own = DepthSettings(depth=settings.depth, first_weight_decay=settings.first_weight_decay)
+        return {"first": spec.with_method(TwoDepths, own).with_train(weight_decay=settings.first_weight_decay)}
+
+    def __init__(self, context: Context, settings: DeNetDmSettings) -> None:
+        super().__init__(context, settings)
+        self.first = context.earlier_network("first", _two_branches(context, settings.depth)).requires_grad_(False)
+        self.network.head.load_state_dict(self.first.head.state_dict())
+
+    def losses(self, batch: Batch) -> Terms:
+        features, logits = self.outputs(batch)
+        joint = self.network.head(features + self.first.deep(batch.inputs))
+        divergence = distillation(self.first(batch.inputs), logits, self.settings.temperature)
+        return {
+            "classification": self.example_losses(joint, batch).mean(),
+            "distillation": self.settings.weight * divergence,
+        }

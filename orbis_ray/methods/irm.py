@@ -1,0 +1,39 @@
+"""Invariant Risk Minimization (Arjovsky et al. 2019), as in DomainBed, with each bias value as an environment.
+
+With g_i = Σ_c p_c·z_c − z_y, the slope of the cross-entropy in a scale on the logits, an environment's penalty is the
+product of the means of g over its even and its odd inputs. The loss is the mean over environments of CE + λ·penalty.
+
+It does not remove a shortcut that is equally strong in every environment, as each colour of Colored MNIST is: the
+biased model is then invariant too. Departure: an environment with one input in the batch has no penalty, in place of
+NaN.
+"""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from orbis_ray.lazy import torch
+from orbis_ray.methods._environments import Penalised, PenaltySettings
+from orbis_ray.settings import NonNegative
+from orbis_ray.training.batch import Batch
+
+
+class IrmSettings(PenaltySettings):
+    lambda_: NonNegative = Field(100.0, alias="lambda")
+    """λ, the weight of the penalty."""
+
+
+def invariance_penalty(members: torch.Tensor, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """The mean penalty of the environments whose [E, B] members are given."""
+    slopes = (logits.softmax(1) * logits).sum(1) - logits.gather(1, labels[:, None])[:, 0]
+    even = members * (members.cumsum(1) % 2)
+    first, second = (half @ slopes / half.sum(1).clamp(min=1) for half in (even, members - even))
+    return (first * second).mean()
+
+
+class Irm(Penalised):
+    name = "irm"
+    Settings = IrmSettings
+
+    def penalty(self, members: torch.Tensor, risks: torch.Tensor, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        return invariance_penalty(members, logits, batch.labels)

@@ -1,0 +1,69 @@
+"""SelecMix (Hwang et al. 2022), after iwhwang/SelecMix: mixup between contradicting pairs.
+
+An auxiliary network trains alongside on a supervised contrastive loss whose terms −ln p_ij are weighted by
+q·sg(p_ij)^q, so that its similarities follow the bias. A coin then gives every input a partner: the least similar of
+its class, or the most similar of another. The evaluated network trains on λ·x + (1 − λ)·x_partner, λ ~ U(0, 0.5), with
+the partner's label.
+
+Departures: partners come from one batch, not four, and the auxiliary network has the trial's model and recipe. This is
+the authors' version on plain training, not that on LfF.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from orbis_ray.lazy import F, nn, torch
+from orbis_ray.methods._supervised_contrast import log_neighbour_probabilities
+from orbis_ray.settings import Positive, Settings
+from orbis_ray.training.batch import Batch, Terms
+from orbis_ray.training.context import Context
+from orbis_ray.training.method import Method
+
+
+class SelecMixSettings(Settings):
+    q: Positive = 0.7
+    """The exponent that favours pairs that are alike already."""
+    kappa: Positive = 0.2
+    """κ, the temperature."""
+
+
+def generalised_contrastive_loss(features: torch.Tensor, labels: torch.Tensor, kappa: float, q: float) -> torch.Tensor:
+    """The mean over anchors of the mean over their classmates of −q·sg(p)^q·ln p."""
+    logs = log_neighbour_probabilities(features, kappa)
+    positive = (labels[:, None] == labels).fill_diagonal_(False)
+    return -((q * torch.exp(q * logs.detach()) * logs * positive).sum(1) / positive.sum(1).clamp(min=1)).mean()
+
+
+def contradicting_partners(features: torch.Tensor, labels: torch.Tensor, within_class: bool) -> torch.Tensor:
+    """[B] places in the batch. An input without a candidate is its own partner."""
+    unit = F.normalize(features, dim=1)
+    merits = -(unit @ unit.T) if within_class else unit @ unit.T
+    return merits.masked_fill((labels[:, None] == labels) != within_class, -torch.inf).fill_diagonal_(-2).argmax(1)
+
+
+class SelecMix(Method):
+    name = "selecmix"
+    Settings = SelecMixSettings
+    input_kinds = ("image", "vector")
+    input_reason = "blends inputs"
+    backbones = 2
+    cost = 2.0
+
+    def __init__(self, context: Context, settings: SelecMixSettings) -> None:
+        from orbis_ray.models.networks import projection_head
+
+        super().__init__(context, settings)
+        backbone = context.backbone("auxiliary")
+        self.auxiliary = nn.Sequential(backbone, context.module("auxiliary", lambda: projection_head(backbone.width)))
+        self.auxiliary_optimizer = context.optimizer(self.auxiliary)
+
+    def losses(self, batch: Batch) -> Terms:
+        context, settings, rng = self.context, self.settings, self.context.rng("selecmix", batch.step)
+        features = self.auxiliary(batch.inputs)
+        auxiliary_loss = generalised_contrastive_loss(features, batch.labels, settings.kappa, settings.q)
+        self.auxiliary_optimizer.descend(auxiliary_loss, batch.step)
+        partner = batch.take(contradicting_partners(features.detach(), batch.labels, bool(rng.random() < 0.5)))
+        shares = context.tensor(rng.uniform(0, 0.5, len(features)).astype(np.float32))
+        logits = self.network(batch.mixed_with(partner, shares).inputs)
+        return {"classification": self.example_losses(logits, partner).mean(), "auxiliary": auxiliary_loss.detach()}

@@ -1,0 +1,1 @@
+adjust.eta: {uniform: [0.8, 2.0]}

@@ -1,0 +1,2 @@
+biascon.alpha: {loguniform: [0.01, 1]}
+biascon.cap: {choice: [10, 100, 1000]}

@@ -1,0 +1,1 @@
+coral.gamma: {loguniform: [0.1, 10]}

@@ -1,0 +1,1 @@
+cvar.alpha: {loguniform: [0.01, 1]}

@@ -1,1 +1,0 @@
-errors.steps: {choice: [50, 100, 200, 400]}

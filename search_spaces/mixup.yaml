@@ -1,0 +1,1 @@
+mixup.alpha: {loguniform: [0.1, 10]}

@@ -1,0 +1,1 @@
+spectral.lambda: {loguniform: [1e-5, 1]}

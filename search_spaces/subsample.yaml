@@ -1,0 +1,1 @@
+subsample.size: {choice: [null, 8, 32, 128]}
