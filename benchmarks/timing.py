@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
+checkout = ROOT
+"""The copy of orbis_ray whose sweeps are timed."""
 
 
 def timed(module: str, *arguments: object, environment: dict[str, str] | None = None) -> tuple[float, Any]:
     """The seconds that `python -m module ...` takes, and the JSON of its last line."""
-    command = [sys.executable, "-m", module, *map(str, arguments)]
+    command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
     variables = os.environ | {"PYTHONPATH": str(ROOT)} | (environment or {})
     began = time.perf_counter()
     ended = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
@@ -27,7 +29,9 @@ def timed_sweep(sweep: dict[str, Any] | Path, out: Path, *arguments: object) -> 
     if isinstance(sweep, dict):
         (file := out.with_suffix(".yaml")).write_text(json.dumps(sweep))
         sweep = file
-    return timed("orbis_ray.sweep", sweep, "--out", out, "--json", *arguments)
+    return timed(
+        "orbis_ray.sweep", sweep, "--out", out, "--json", *arguments, environment={"PYTHONPATH": str(checkout)}
+    )
 
 
 def quiet_ray(home: Path) -> dict[str, str]:
