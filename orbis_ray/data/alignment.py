@@ -73,7 +73,9 @@ def _marked(labels: Labels, tables: list[np.ndarray]) -> Labels:
     each = _each_bias(labels)
     flags = np.stack([table[labels.label, bias] for table, bias in zip(tables, each.T, strict=True)], 1)
     flags &= each != UNKNOWN
-    return replace(labels, aligned=flags.all(1), biases_aligned=None if labels.biases is None else flags)
+    return replace(
+        labels, aligned=np.logical_and.reduce(flags, 1), biases_aligned=None if labels.biases is None else flags
+    )
 
 
 def _chosen(

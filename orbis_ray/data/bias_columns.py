@@ -55,7 +55,8 @@ def read_bias(
             )
     found = {name: pair for name, pair in found.items() if pair[0]}
     if len(found) <= 1:
-        return Bias(*next(iter(found.values()), ([], None)), notes=notes)
+        only = next(iter(found.values()), ([], None))
+        return Bias(only[0], only[1], notes=notes)
     each_values = {name: values for name, (values, _) in found.items()}
     each_labels = np.stack([labels for _, labels in found.values()], 1)
     return Bias(*joint(each_values, each_labels), each_values, each_labels, notes)

@@ -51,7 +51,8 @@ def table_sources(root: str) -> dict[str, str]:
 def read_table(sources: dict[str, str], settings: TableSettings) -> Table:
     """Read the tables that `table_sources` gives."""
     roles = roles_in(sample_of(sources, settings), settings)
-    sheets, notes = [], [roles.note()]
+    sheets: list[Sheet] = []
+    notes = [roles.note()]
     for source in sources:
         if settings.splits.get(sources[source].lower(), "") is None:
             continue

@@ -37,7 +37,8 @@ def locate(paths: list[str], source: str, start: str, splits: list[str]) -> tupl
         )
     tails = ["/".join(_parts(path)[dropped:]) for path in paths]
     fitting = _by_ending(below, set(tails))
-    found, listed_as = [], {}
+    found: list[str] = []
+    listed_as: dict[str, str] = {}
     for row, (path, tail) in enumerate(zip(paths, tails, strict=True)):
         fits = _best(fitting.get(tail, []), tail, splits[row])
         if len(fits) > 1:

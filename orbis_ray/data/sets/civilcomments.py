@@ -41,7 +41,7 @@ class CivilComments(Dataset):
         # Each column is the share of raters who said yes.
         says_yes = encoded(sheet, {"columns": dict.fromkeys(["toxicity", *IDENTITIES]), "missing": [""]}) >= 0.5
         label, identities = says_yes[:, 0].astype(np.int64), says_yes[:, 1:]
-        bias = identities.any(1).astype(np.int64)
+        bias = np.where(identities.any(1), 1, 0)
         labels = Labels(label, bias, label == bias, identities=identities)
         texts = Texts(sheet.cells("comment_text"), None, list(map(sheet.place, range(len(sheet)))))
         split_of = sheet.codes("split", {name: number for number, name in enumerate(SPLIT_NAMES)})

@@ -111,7 +111,7 @@ def _coloured(labels_file: str, part: str, rhos: tuple[float, ...]) -> tuple[int
         both = [labels.arrays(), assign_colours(labels.label, rhos[1], stream_rng(0, f"cmnist/{part}/back")).arrays()]
         each, flags = (np.stack([one[name] for one in both], 1) for name in ("bias", "aligned"))
         joint = each[:, 0] * len(COLOURS) + each[:, 1]
-        labels = Labels(labels.label, joint, flags.all(1), biases=each, biases_aligned=flags)
+        labels = Labels(labels.label, joint, flags[:, 0] & flags[:, 1], biases=each, biases_aligned=flags)
     return len(digits), rows, labels
 
 
