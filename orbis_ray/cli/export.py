@@ -30,7 +30,7 @@ def export(
     from orbis_ray.store.entries import Store
 
     store = Store(default_out(out))
-    choice, record, origin = under_rule(store, choose(store, target, filters or ()), select)
+    choice, record, origin = under_rule(store, choose(store, target, filters or (), select), select)
     labels = (words.setting(name, value) for name, value in choice.labels.items() if value is not None)
     print(f"Trial {choice.key[:12]} of {choice.plan.name} ({choice.plan.invocation}): {', '.join(labels)}")
     print(f"Checkpoint: step {record.step:,}, {words.selection_rule(record.select)} ({origin})", flush=True)

@@ -131,12 +131,14 @@ def judge(pairs: Sequence[tuple[Sample, Sample]], leader: bool = False) -> list[
     family = [_Pair(*pair) for pair in pairs]
     unclear = [pair for pair in family if not pair.is_trivial]
     _borrow_variance(unclear)
-    while True:
+    levels: dict[_Pair, float] = {}
+    while unclear:
         rivals = Counter(pair.second for pair in unclear).values()
-        level = ERROR_RATE / max(1, sum(count * (count + 1) / 2 if leader else count for count in rivals))
-        before, unclear = len(unclear), [pair for pair in unclear if not pair.is_clear(level)]
-        if len(unclear) == before or not unclear:
-            return [pair.difference(level) for pair in family]
+        level = ERROR_RATE / sum(count * (count + 1) / 2 if leader else count for count in rivals)
+        levels |= dict.fromkeys(unclear, level)  # a pair keeps the strict level at which it became clear
+        left = [pair for pair in unclear if not pair.is_clear(level)]
+        unclear = left if len(left) < len(unclear) else []
+    return [pair.difference(levels.get(pair, ERROR_RATE)) for pair in family]
 
 
 def _borrow_variance(family: list[_Pair]) -> None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from orbis_ray.errors import InputError, suggestion
+from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.report import words
 from orbis_ray.report.folder import shown_select
 from orbis_ray.report.results import load_plan_plugins, load_results
@@ -103,8 +104,11 @@ def kept_checkpoint(store: Store, choice: Choice, record: Record) -> Checkpoint 
     return Checkpoint(trial.entry, record, name) if name else None
 
 
-def choose(store: Store, target: str, filters: Sequence[str]) -> Choice:
-    """`target` is a sweep's name or the start of a trial's key. The latest invocation with a match decides."""
+def choose(store: Store, target: str, filters: Sequence[str], select: str | None = None) -> Choice:
+    """`target` is a sweep's name or the start of a trial's key. The latest invocation with a match decides.
+
+    Rows that share a trial are one choice if they come to the same checkpoint, as they do under one asked `select`.
+    """
     store.check_format()
     wanted = [_parsed(text) for text in filters]
     latest: list[Choice] = []
@@ -113,7 +117,9 @@ def choose(store: Store, target: str, filters: Sequence[str]) -> Choice:
         latest = latest or choices
         known.update(*(choice.values for choice in choices))
         matches = [c for c in choices if all(_matches(name, text, c.values.get(name)) for name, text in wanted)]
-        if len({(choice.key, choice.cell.select) for choice in matches}) > 1:
+        if (rule := select or (shown_select(store, matches[0].plan) if matches else None)) == INFERRED:
+            matches = [choice for choice in matches if choice.row.finder] or matches
+        if len({_checkpoint_of(choice, rule or choice.cell.select) for choice in matches}) > 1:
             raise InputError(f"{len(matches)} rows of '{target}' match. Choose one with {_options(matches)}.")
         if matches:
             return matches[0]
@@ -126,6 +132,10 @@ def choose(store: Store, target: str, filters: Sequence[str]) -> Choice:
         f"no finished trial of '{target}' has {' and '.join(filters)}. "
         f"Its latest has {_options(latest, [name for name, _ in wanted])}."
     )
+
+
+def _checkpoint_of(choice: Choice, rule: str) -> tuple[str, str, str | None]:
+    return choice.key, rule, choice.row.finder if rule == INFERRED else None
 
 
 def _by_invocation(store: Store, target: str) -> Iterator[list[Choice]]:

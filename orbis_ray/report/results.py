@@ -171,19 +171,24 @@ def load_results(store: Store, plan: Plan) -> Results:
     entries = files.threaded_map(lambda key: store.get(Ref(TRIAL_KIND, key)), keys, threads)
     labels = StoredLabels(store)
     trials = {entry.ref.key: StoredTrial(entry, labels) for entry in entries if entry}
-    stored = ((row, trials[row.key]) for row in plan.rows if row.key and row.key in trials)
+    stored = [(row, trials[row.key]) for row in plan.rows if row.key and row.key in trials]
     if plan.plugins and any(_needs_plugins(plan, row, trial) for row, trial in stored):
         load_plan_plugins(plan)
-    plan = plan.model_copy(update={"data": [_headed_by(data, plan.metric) for data in plan.data]})
+    examples = {plan.cells[row.cell].data: trial for row, trial in stored if trial.has_predictions}
+    data = [_headed_by(each, plan.metric, examples.get(at)) for at, each in enumerate(plan.data)]
+    plan = plan.model_copy(update={"data": data})
     results = Results(store, plan, trials)
     _check(results)
     return results
 
 
-def _headed_by(data: DataSummary, metric: str | None) -> DataSummary:
+def _headed_by(data: DataSummary, metric: str | None, trial: StoredTrial | None) -> DataSummary:
     headline = metric or data.headline
     beside = [name for name in dict.fromkeys([data.headline, *data.also_shown]) if name != headline]
-    return data.model_copy(update={"headline": headline, "also_shown": beside})
+    # A plug-in may have gained a metric since the plan was stored.
+    lower = list(trial.task.lower_is_better) if trial and trial.task else []
+    lower += [name for name in data.lower_is_better if name not in lower and name not in METRICS]
+    return data.model_copy(update={"headline": headline, "also_shown": beside, "lower_is_better": lower})
 
 
 def _needs_plugins(plan: Plan, row: PlannedRow, trial: StoredTrial) -> bool:

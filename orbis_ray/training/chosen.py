@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from orbis_ray.errors import StageError
@@ -50,7 +51,8 @@ class ChosenStage(Stage):
             meta: dict[str, Any] = entry.meta | record.model_dump()
             files: dict[str, Any] = {each: entry.read(each) for each in entry.sizes}
         else:
-            again = next(self.trial.run_together([self.trial], store, lambda _, share: progress(self, share)))[1]
+            rerun = self._rerun()
+            again = next(rerun.run_together([rerun], store, lambda _, share: progress(self, share)))[1]
             if isinstance(again, Exception):
                 raise again
             meta, files = again.meta, again.files
@@ -59,4 +61,10 @@ class ChosenStage(Stage):
         return Output(meta | {"weights": {WEIGHTS_FILE: meta["step"]}}, others | {WEIGHTS_FILE: files[name]})
 
     def tidy(self, store: Store) -> None:
-        self.trial.tidy(store)
+        self._rerun().tidy(store)
+
+    def _rerun(self) -> Stage:
+        """The trial with checkpoints of its own, since those left under another rule hold other weights."""
+        rerun = copy.copy(self.trial)
+        rerun.key_inputs = {**rerun.key_inputs, "trial": self.ref.key}
+        return rerun

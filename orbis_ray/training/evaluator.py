@@ -36,7 +36,7 @@ class Evaluator:
         self._task, self._select = task, select
         name = INFERRED_METRIC if select == INFERRED else select.removeprefix("val_")
         self._metric = metric() if metric else task.every_metric.get(name)
-        self._inferred = inferred_truth(task.truths["val"], flagged) if isinstance(flagged, np.ndarray) else None
+        self._inferred = None if flagged is None else inferred_truth(task.truths["val"], flagged)
         self.curve: list[Point] = []
         self._scores: list[Point] = []
         """Each evaluation's value of `select`. A finder's or a plug-in's is in no key, so it stays out of `curve`."""

@@ -45,6 +45,8 @@ def test_clear_rows_leave_their_share_of_the_error_rate_to_the_others():
     close, far, equal = (sample(*spread + t * error) for t in (2.3, 9, 0))
     assert [each.sign for each in judge([(row, baseline) for row in (close, far, far, baseline)])] == [1, 1, 1, 0]
     assert [each.sign for each in judge([(row, baseline) for row in (close, equal, equal)])] == [0, 0, 0]
+    first, _ = judge([(far, baseline), (close, baseline)])
+    assert first.interval == pytest.approx(stats.t.interval(0.975, 19.5, 9 * error, error))
 
 
 @pytest.mark.parametrize("setting", [Setting(3, 80), Setting(10, 80, rows=4), Setting(3, 2000, "one row × 8", rows=5)])

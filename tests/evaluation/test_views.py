@@ -83,6 +83,9 @@ def test_a_plug_ins_metric_heads_and_chooses_among_stored_trials(table, tmp_path
     results = run(sweep, tmp_path / "out").results
     METRICS._loaded.clear()  # as in a later `report`
     assert load_results(results.store, results.plan).rows() == results.rows()
+    before_the_metric = [data.model_copy(update={"lower_is_better": []}) for data in results.plan.data]
+    older = results.plan.model_copy(update={"data": before_the_metric})
+    assert load_results(results.store, older).rows() == results.rows()
     for row in results.plan.rows:
         record, answers = results.record(row), results.answers(row)
         p = np.where(answers.correct, answers.confidence, 1 - answers.confidence)

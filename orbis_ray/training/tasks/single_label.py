@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-import numpy as np
-
 from orbis_ray.evaluation.metric import Answers, Metric
 from orbis_ray.evaluation.metrics._accuracy import ACCURACIES, TRAIN_WEIGHTED, bias_gaps
 from orbis_ray.evaluation.metrics._classes import Auroc, CalibrationError, MacroF1
@@ -56,9 +54,3 @@ class SingleLabel(Task):
         if val is None or val.conflicting is None:
             return None
         return "conflict_balanced" if val.conflicting.sum() >= ENOUGH_CONFLICTING else None
-
-
-def accuracy_by(group: np.ndarray, correct: np.ndarray) -> np.ndarray:
-    """The accuracy of each group that has members."""
-    counts = np.bincount(group)
-    return np.bincount(group, correct)[counts > 0] / counts[counts > 0]
