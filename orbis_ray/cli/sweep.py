@@ -97,7 +97,7 @@ def _run(invocation: "Invocation") -> dict[str, Any]:
     print(f"{counts.trained:,} trained, {counts.reused:,} reused, {counts.failed:,} failed.")
     if counts.failed_search_points:
         print(f"{counts.failed_search_points:,} search points failed; the report gives their causes.")
-    print(f"Report: {outcome.folder}/report.html (beside results.csv, table.md and table.tex)")
+    print(f"Report: {outcome.folder}/report.html (beside results.csv, and summary and table as .md and .tex)")
     if outcome.ui_command:
         print(f"MLflow: {outcome.ui_command}")
     return {

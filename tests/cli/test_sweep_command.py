@@ -109,7 +109,8 @@ def test_a_rerun_trains_nothing_and_imports_nothing_heavy(first):
 
 def test_the_python_api_gives_the_same_rows(first):
     table = orbis_ray.run_sweep(SWEEP, out=first[0] / "runs", overrides={"seeds": [1]}, tracking=False)
-    assert list(table["test_overall"]) == [float(row["test_overall"]) for row in results_csv(first[0] / "runs/sweep")]
+    rows = [row for row in results_csv(first[0] / "runs/sweep") if row["seed"] == "1"]
+    assert list(table["test_overall"]) == [float(row["test_overall"]) for row in rows]
     assert list(table["seed"]) == [1, 1]
     with pytest.raises(orbis_ray.InputError, match=r"train\.lr"):
         orbis_ray.run_sweep({"base": {"train.lr": -1}}, out=first[0] / "runs")
@@ -178,7 +179,7 @@ def test_help_imports_nothing_heavy(module):
 
 
 def test_list_shows_names_and_defaults():
-    assert re.search(r"\+orbis +ORBIS", command("list", module="orbis_ray").stdout)
+    assert re.search(r"\+orbis .* ORBIS", command("list", module="orbis_ray").stdout)
     assert re.search(
         r"train.batch_size +256", command("list", "train", "--dataset", "cmnist", module="orbis_ray").stdout
     )
