@@ -3,7 +3,7 @@
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.finder import ImageFinder
-from orbis_ray.data.open_set import OpenSettings, read_open_set
+from orbis_ray.data.open_set import open_images
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
 
@@ -21,7 +21,7 @@ def load(name, root, rho=None, **settings):
 
 
 def open_set(root):
-    return read_open_set(OpenSettings(root=str(root)), finder())
+    return open_images(str(root), "open.root", finder())
 
 
 def names(images):

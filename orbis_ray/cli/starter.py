@@ -38,7 +38,9 @@ _SECONDS_FOR_DETAIL = 30
 _SAMPLED_IMAGES = 16
 _ENCODER_SIZE = 224
 _FROZEN_MODEL = "vit_small_patch14_dinov2.lvd142m"
-_METHODS = ["vanilla", "lff"]
+_METHODS = ["vanilla", "lff", "adjust+committee"]
+_NO_MODEL = {"model": "linear", "train.freeze": "none"}
+"""For questions that do not concern the model, which might otherwise be looked up on the network."""
 _WITH_OPEN_SET = {"orbis.top_k": "10%", "orbis.per_class": True, "orbis.lambda": 0.01}
 _PATHS = ("data.root", "data.images", "data.features", "data.extra", "open.root")
 _COMMENTS = {
@@ -82,7 +84,7 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
     resolver, finder = Resolver(hardware_chooser()), ImageFinder(DigestCache(Store(files.node_cache()), save=False))
 
     def read(settings: Given) -> Manifest:
-        choice = resolver.from_settings(settings).data
+        choice = resolver.from_settings(settings | _NO_MODEL).data
         return DATASETS[choice.dataset](choice.settings, choice.rho, finder).load()
 
     written = load_sweep_file({"base": {}}, overrides).base
@@ -115,7 +117,7 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
 
 def _recipe(base: Given, methods: list[str], manifest: Manifest, opened: int, resolver: Resolver) -> tuple[Given, str]:
     """The settings that size the sweep for this machine, and a sentence about them."""
-    kind, setup = manifest.splits["train"].inputs.kind, resolver.from_settings(base)
+    kind, setup = manifest.splits["train"].inputs.kind, resolver.from_settings(base | _NO_MODEL)
     has_gpu = setup.spec.hardware.device == "cuda"
     is_own = base["dataset"] in ("folder", "table") or DATASETS[base["dataset"]].defaults(base) == for_photos(base)
     if kind == "vector" or base.keys() & {"model", "train.freeze"}:

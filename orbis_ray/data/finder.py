@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -30,48 +30,58 @@ class ImageFinder:
     """What a reader uses to turn locations into images. Each folder is walked once per sweep."""
 
     def __init__(self, cache: DigestCache) -> None:
-        self._cache = cache
+        self.cache = cache
         self._folders: dict[str, ImageFiles] = {}
 
     def folder(self, folder: str) -> ImageFiles:
         """The images at any depth below `folder`, sorted by path, without hidden files and system litter."""
         if folder not in self._folders:
-            try:
-                stats = [stat for stat in files.walk(folder, is_litter) if holds_image(stat)]
-                for stat in stats:
-                    stat.location.encode()
-            except OSError as error:
-                raise InputError(f"cannot list {folder}: {error}") from None
-            except UnicodeError as error:
-                name = getattr(error, "object", folder)
-                raise InputError(f"the file name {name!a} is not UTF-8 text. Rename the file.") from None
-            self._folders[folder] = self._images(folder, stats)
+            self._folders[folder] = self._images(folder, files_in(folder, holds_image))
         return self._folders[folder]
 
     def listed(self, source: str, locations: Sequence[str], absent_share: float = 0) -> ImageFiles:
         """The images that the file `source` lists, in its order. Up to `absent_share` of them may be missing."""
-        try:
-            stats = look_for(locations)
-        except OSError as error:
-            raise InputError(f"cannot look for the files that {source} lists: {error}") from None
-        absent = [stat.location for stat in stats if stat.size == files.ABSENT]
-        if len(absent) > absent_share * len(stats):
-            others = f" and {len(absent) - 1:,} more files that do" if len(absent) > 1 else ", which does"
-            is_a_list = absent_share and len(absent) == len(stats)
-            advice = " Its paths start from its own folder." if is_a_list else ""
-            raise InputError(f"{source} lists {absent[0]}{others} not exist.{advice}")
-        return self._images(f"{source} (listed)", stats)
+        return self._images(f"{source} (listed)", files_listed(source, locations, absent_share))
 
     def file_digest(self, location: str) -> str:
         """The digest of any one file's content, in hexadecimal."""
         stat = files.stat(location)
         if stat is None:
             raise InputError(f"there is no file {location}")
-        return self._cache.digests(location, [stat]).tobytes().hex()
+        return self.cache.digests(location, [stat]).tobytes().hex()
 
     def _images(self, source: str, stats: Sequence[FileStat]) -> ImageFiles:
         sizes = np.array([stat.size for stat in stats], np.int64).clip(0)
-        return ImageFiles([stat.location for stat in stats], sizes, self._cache.digests(source, stats))
+        return ImageFiles([stat.location for stat in stats], sizes, self.cache.digests(source, stats))
+
+
+def files_in(folder: str, wanted: Callable[[FileStat], bool]) -> list[FileStat]:
+    """The wanted files at any depth below `folder`, sorted by path, without hidden files and system litter."""
+    try:
+        stats = list(filter(wanted, files.walk(folder, is_litter)))
+        for stat in stats:
+            stat.location.encode()
+    except OSError as error:
+        raise InputError(f"cannot list {folder}: {error}") from None
+    except UnicodeError as error:
+        name = getattr(error, "object", folder)
+        raise InputError(f"the file name {name!a} is not UTF-8 text. Rename the file.") from None
+    return stats
+
+
+def files_listed(source: str, locations: Sequence[str], absent_share: float) -> list[FileStat]:
+    """The files that `source` lists, in its order. Up to `absent_share` of them may be missing."""
+    try:
+        stats = look_for(locations)
+    except OSError as error:
+        raise InputError(f"cannot look for the files that {source} lists: {error}") from None
+    absent = [stat.location for stat in stats if stat.size == files.ABSENT]
+    if len(absent) > absent_share * len(stats):
+        others = f" and {len(absent) - 1:,} more files that do" if len(absent) > 1 else ", which does"
+        is_a_list = absent_share and len(absent) == len(stats)
+        advice = " Its paths start from its own folder." if is_a_list else ""
+        raise InputError(f"{source} lists {absent[0]}{others} not exist.{advice}")
+    return stats
 
 
 def look_for(locations: Sequence[str]) -> list[FileStat]:

@@ -30,7 +30,7 @@ def _opened(source: str) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
     try:
-        with pq.ParquetFile(pa.BufferReader(files.read(source)) if files.is_remote(source) else source) as file:
+        with files.opened(source) as handle, pq.ParquetFile(handle) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
         read_bytes(source)  # names a missing file or a failed download
@@ -76,6 +76,13 @@ def _contents(file: Any, column: str, group: int) -> Iterator[bytes]:
             yield (cell["bytes"] if isinstance(cell, dict) else cell) or b""
 
 
+def column_contents(source: str, column: str) -> Iterator[bytes]:
+    """The files in a column, one for each row."""
+    with _opened(source) as file:
+        for group in range(file.num_row_groups):
+            yield from _contents(file, column, group)
+
+
 class ParquetImages(Images):
     """Encoded images in a column of a Parquet file.
 
@@ -94,7 +101,7 @@ class ParquetImages(Images):
         with _opened(source) as file:
             stored = files.read(cached) if files.stat(cached) else b""
             if len(stored) != file.metadata.num_rows * record.itemsize:
-                contents = (each for group in range(file.num_row_groups) for each in _contents(file, column, group))
+                contents = column_contents(source, column)
                 stored = np.array([(content_digest(each), len(each)) for each in contents], record).tobytes()
                 node_cache.offer(cached, stored)
             found = np.frombuffer(stored, record)

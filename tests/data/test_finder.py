@@ -114,7 +114,7 @@ class TestDigestCache:
     def test_an_interrupted_reading_continues(self, read_now, monkeypatch):
         monkeypatch.setattr(digest_cache, "_FILES_PER_BATCH", 2)
         monkeypatch.setattr(digest_cache, "_SECONDS_BETWEEN_SAVES", -1)
-        real = digest_cache._read_digest
+        real = digest_cache._content
 
         def interrupted(location):
             if location.endswith("00003.png"):
@@ -122,6 +122,6 @@ class TestDigestCache:
             return real(location)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(digest_cache, "_read_digest", interrupted)
+            patch.setattr(digest_cache, "_content", interrupted)
             read_now()
         assert read_now()[1] == ["00002.png", "00003.png", "00004.png"]

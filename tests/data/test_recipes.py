@@ -29,4 +29,4 @@ def test_celeba_is_cut_square_and_scored_by_groups(tmp_path):
 
 @pytest.mark.parametrize("name", DATASETS.names())
 def test_every_recipe_is_made_of_valid_settings(name):
-    assert resolved(dataset=name).data.dataset == name
+    assert resolved(dataset=name, model="linear").data.dataset == name
