@@ -22,6 +22,8 @@ _CIFAR10S_RECIPE = {
 
 
 class AdversarialSettings(Settings):
+    """The settings of `confusion` and `reversal`."""
+
     alpha: NonNegative = 1.0
     """α, how hard the classifier works against the adversary."""
     period: Count = 3

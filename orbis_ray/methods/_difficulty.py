@@ -15,6 +15,8 @@ _TINY = 1e-8
 
 
 class DifficultySettings(Settings):
+    """The settings of a biased network and of the running losses."""
+
     q: Positive = 0.7
     """The exponent of the generalised cross-entropy: the higher, the more the biased network favours easy images."""
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.7

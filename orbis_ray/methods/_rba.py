@@ -23,6 +23,7 @@ def bounds(shares: np.ndarray, margin: float) -> np.ndarray:
 
 
 def raised(multipliers: np.ndarray, violations: np.ndarray, rate: float) -> np.ndarray:
+    """The multipliers after one round."""
     return np.maximum(0, multipliers + rate * violations)
 
 

@@ -29,6 +29,8 @@ _VOTERS = "be.voters"
 
 
 class VoterSettings(Settings):
+    """Those of the `be.*` settings that the voters' stage depends on."""
+
     voters: Count = 5
     """M, the networks that vote."""
     q: Positive | None = None
@@ -36,6 +38,8 @@ class VoterSettings(Settings):
 
 
 class BeSettings(VoterSettings):
+    """The `be.*` settings."""
+
     steps: Count = 1000
     """The updates of each voter, whatever `train.steps` is."""
     threshold: Annotated[float, Field(ge=0, lt=1)] = 0.99
@@ -45,6 +49,7 @@ class BeSettings(VoterSettings):
 
     @property
     def votes_needed(self) -> int:
+        """`votes`, or else a majority."""
         return self.votes or self.voters // 2 + 1
 
 
@@ -91,6 +96,8 @@ class Voters(Method):
 
 
 class Be(AddOn):
+    """An add-on that trains the host's biased network only on the examples that the voters elected."""
+
     name = "be"
     Settings = BeSettings
     order = 10

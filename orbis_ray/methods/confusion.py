@@ -20,6 +20,8 @@ def uniform_confusion(domain_logits: torch.Tensor) -> torch.Tensor:
 
 
 class Confusion(Adversarial):
+    """Training for features on which the adversary can only guess the domain."""
+
     name = "confusion"
     cost = 0.6
 

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 
 class DfrSettings(Settings):
+    """The `dfr.*` settings."""
+
     c: Annotated[tuple[Positive, ...], Field(min_length=1)] = (1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
     """The inverse L1 strength, or a list to choose it from."""
     fits: Count = 20
@@ -92,6 +94,8 @@ def best_strength(
 
 
 class Dfr(Method):
+    """A trained `vanilla` model whose last layer is fitted again on balanced validation data."""
+
     name = "dfr"
     Settings = DfrSettings
     needs_bias_labels = ("val",)

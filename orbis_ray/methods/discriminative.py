@@ -30,6 +30,8 @@ from orbis_ray.training.task import Task
 
 
 class DiscriminativeSettings(Settings):
+    """The `discriminative.*` settings."""
+
     margin: Share = 0.05
     """How far RBA lets a domain's share of a class's predictions stray from its share of the images."""
 
@@ -40,6 +42,8 @@ def prior_shifted(logits: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
 
 
 class Discriminative(OutputsPerDomain):
+    """A method with one softmax over all pairs of class and domain."""
+
     name = "discriminative"
     Settings = DiscriminativeSettings
     rules: ClassVar[dict[str, str]] = {"sum": "", "prior_max": "", "rba": "the whole test set and its bias labels"}

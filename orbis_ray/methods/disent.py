@@ -40,6 +40,8 @@ _CIFAR10C_BY_RHO = {0.005: {"disent.lambda_dis": 1.0, "train.lr": 5e-4}, 0.05: {
 
 
 class DisentSettings(DifficultySettings):
+    """The `disent.*` settings."""
+
     lambda_dis: NonNegative = 1.0
     """λ_dis, the weight of the bias head's loss."""
     lambda_swap: NonNegative = 1.0
@@ -51,6 +53,8 @@ class DisentSettings(DifficultySettings):
 
 
 class Disent(BiasAmplifying):
+    """LfF's reweighting on two encoders, whose bias features are swapped between examples."""
+
     name = "disent"
     Settings = DisentSettings
     backbones = 2

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class DistillSettings(Settings):
+    """The `distill.*` settings."""
+
     weight: NonNegative = 1.0
     """ω. At 0 the trial is the teacher."""
     kappa: Positive = 4.0
@@ -38,6 +40,8 @@ def softened_divergence(teacher: torch.Tensor, student: torch.Tensor, kappa: flo
 
 
 class Distill(AddOn):
+    """An add-on that draws the host towards the softened predictions of a fixed teacher."""
+
     name = "distill"
     Settings = DistillSettings
     order = 60

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class EndSettings(Settings):
+    """The `end.*` settings."""
+
     alpha: NonNegative = 0.1
     """α, the weight of R⊥, which pushes apart the images that share a bias."""
     beta: NonNegative = 0.1
@@ -45,6 +47,8 @@ def regularisers(
 
 
 class End(Method):
+    """Plain training with two regularisers on the angles between features."""
+
     name = "end"
     Settings = EndSettings
     needs_bias_labels = ("train",)

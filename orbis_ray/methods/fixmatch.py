@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 
 class FixmatchSettings(Settings):
+    """The `fixmatch.*` settings."""
+
     weight: NonNegative = Field(1.0, alias="lambda")
     """λ_u, the weight of the loss on open images."""
     threshold: Share = 0.95
@@ -58,6 +60,8 @@ def cut_out(images: torch.Tensor, centres: torch.Tensor, share: float) -> torch.
 
 
 class Fixmatch(PseudoLabelling):
+    """An add-on that trains strong views of open images on the confident labels of weak views."""
+
     name = "fixmatch"
     Settings = FixmatchSettings
     order = 30

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class GroupDroSettings(Settings):
+    """The `groupdro.*` settings."""
+
     eta: NonNegative = 0.01
     """η, how fast weight moves to the groups with the highest loss. At 0 this is training on balanced batches."""
     adjustment: NonNegative = 0.0
@@ -33,6 +35,8 @@ def group_means(losses: torch.Tensor, group: torch.Tensor, groups: int) -> torch
 
 
 class GroupDro(Method):
+    """Training on the groups' losses, under weights that move towards the worst of them."""
+
     name = "groupdro"
     Settings = GroupDroSettings
     needs_bias_labels = ("train",)

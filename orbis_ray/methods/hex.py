@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class HexSettings(Settings):
+    """The `hex.*` settings."""
+
     levels: Annotated[int, Field(ge=2, le=256)] = 16
     """The grey levels of the co-occurrence matrix."""
     width: Count = 32
@@ -42,6 +44,8 @@ def project_out(logits: torch.Tensor, texture_logits: torch.Tensor, ridge: float
 
 
 class Hex(Method):
+    """Training on the part of the logits that a texture branch cannot explain."""
+
     name = "hex"
     Settings = HexSettings
     input_kinds = ("image",)

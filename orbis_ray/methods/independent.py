@@ -31,6 +31,8 @@ def own_head(logits: torch.Tensor, domains: torch.Tensor) -> torch.Tensor:
 
 
 class Independent(OutputsPerDomain):
+    """A method with one head for each domain."""
+
     name = "independent"
     rules: ClassVar[dict[str, str]] = {"known_domain": "the test images' bias labels"}
 

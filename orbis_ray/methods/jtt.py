@@ -28,6 +28,8 @@ _WATERBIRDS_RECIPE = {"jtt.upweight": 100, "train.lr": 1e-5, "train.weight_decay
 
 
 class JttSettings(Settings):
+    """The `jtt.*` settings."""
+
     first_share: PositiveShare = 0.2
     """How long the first model trains, as a share of `train.epochs` or `train.steps`."""
     upweight: Annotated[int, Field(ge=0)] = 50
@@ -40,6 +42,8 @@ def with_copies(wrong: np.ndarray, upweight: int) -> np.ndarray:
 
 
 class Jtt(Method):
+    """Plain training, with more copies of the examples that a short first run got wrong."""
+
     name = "jtt"
     Settings = JttSettings
     allows_mixing = True

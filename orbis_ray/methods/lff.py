@@ -27,6 +27,8 @@ class _Biased(Stateful):
 
 
 class Lff(BiasAmplifying):
+    """Training that weights each example by how much harder a biased network finds it."""
+
     name = "lff"
     Settings = DifficultySettings
     backbones = 2

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class LnlSettings(Settings):
+    """The `lnl.*` settings."""
+
     weight: NonNegative = Field(0.01, alias="lambda")
     """λ, the weight of the bias predictor's negative entropy."""
     mu: NonNegative = 0.1
@@ -45,6 +47,8 @@ def reverse_gradient(features: torch.Tensor, scale: float) -> torch.Tensor:
 
 
 class Lnl(Method):
+    """Training against a predictor of the bias label that reads the features."""
+
     name = "lnl"
     Settings = LnlSettings
     needs_bias_labels = ("train",)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class OrbisSettings(Settings):
+    """The `orbis.*` settings."""
+
     weight: NonNegative = Field(0.01, alias="lambda")
     """λ, the weight of the contrastive loss. At 0 the trial is the host's own."""
     kappa: Positive = 0.1
@@ -35,6 +37,8 @@ class OrbisSettings(Settings):
 
 
 class Orbis(AddOn):
+    """An add-on that puts a contrastive loss on the host's backbone."""
+
     name = "orbis"
     Settings = OrbisSettings
     order = 20

@@ -16,6 +16,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class Pseudolabel(PseudoLabelling):
+    """An add-on that appends the open images to the training set, under their nearest class."""
+
     name = "pseudolabel"
     order = 5
     uses_pool_classes = True

@@ -32,6 +32,8 @@ _BAGNET_BYTES_PER_PIXEL = 1950
 
 
 class RebiasSettings(Settings):
+    """The `rebias.*` settings."""
+
     weight: NonNegative = Field(1.0, alias="lambda")
     """λ, the weight of HSIC in the evaluated network's loss."""
     lambda_g: NonNegative = 1.0
@@ -61,6 +63,8 @@ def hsic(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
 
 
 class Rebias(Method):
+    """Training for features that are independent of those of a network that sees only small patches."""
+
     name = "rebias"
     Settings = RebiasSettings
     input_kinds = ("image",)

@@ -27,6 +27,8 @@ def projected_reversal(class_gradient: torch.Tensor, domain_gradient: torch.Tens
 
 
 class Reversal(Adversarial):
+    """Training on a gradient from which all that helps the adversary is removed."""
+
     name = "reversal"
     cost = 0.8
 

@@ -45,6 +45,8 @@ def attribute_weights(labels: Labels) -> np.ndarray:
 
 
 class Sampling(Method):
+    """Plain training on an epoch in which the rare groups of each class are repeated."""
+
     name = "sampling"
     needs_bias_labels = ("train",)
     handles_multi_label = True

@@ -27,6 +27,8 @@ _PUBLISHED_WIDTH = 2048
 
 
 class SimSiamSettings(Settings):
+    """The `simsiam.*` settings."""
+
     weight: NonNegative = 1.0
     """γ. At 0 the host still trains on two views, which makes a control."""
     width: Count | None = None
@@ -62,6 +64,8 @@ def predictor(width: int) -> nn.Module:
 
 
 class SimSiam(AddOn):
+    """An add-on that shows the host two views of each image, and has each predict the other."""
+
     name = "simsiam"
     Settings = SimSiamSettings
     order = 50

@@ -4,6 +4,8 @@ from orbis_ray.training.method import Method
 
 
 class Vanilla(Method):
+    """The baseline, which overrides nothing."""
+
     name = "vanilla"
     handles_multi_label = True
     allows_mixing = True

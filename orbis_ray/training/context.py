@@ -8,7 +8,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from orbis_ray.models.hardware import to_device, torch_seeded
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.models.weights import load_weights
 from orbis_ray.store.entries import Store
-from orbis_ray.store.hashing import array_digest
 from orbis_ray.streams import stream_rng, stream_seed
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.findings import Findings
@@ -57,29 +56,11 @@ class TrainingSet:
         return len(self.labels)
 
 
-class _Rows:
-    """Some rows of a set of inputs, numbered anew."""
-
-    def __init__(self, whole: InputTensors, rows: np.ndarray) -> None:
-        self._whole, self._rows = whole, rows
-        self.identity = f"{whole.identity}/{array_digest(rows)}"
-        self.shape = whole.shape
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def gather(self, rows: np.ndarray) -> Tensor:
-        return self._whole.gather(self._rows[rows])
-
-    def prefetch(self, rows: np.ndarray) -> None:
-        self._whole.prefetch(self._rows[rows])
-
-
 class Context:
     """A running trial as its components see it. All that they draw at random from here is a function of the seed."""
 
     def __init__(self, stage: TrialInputs, store: Store, shared: Shared) -> None:
-        from orbis_ray.data.tensors import open_source
+        from orbis_ray.data.tensors import SomeTensors, open_source
 
         self.spec = stage.spec.looped
         self.device = self.spec.hardware.claim()
@@ -103,7 +84,7 @@ class Context:
         self.data = TrainingSet(self.inputs["train"], self.task.labels["train"])
         """What the method trains on: the training split, unless an add-on has changed it."""
         if len(rows := self.split_rows) < len(self.data):
-            self.data = TrainingSet(cast("InputTensors", _Rows(self.data.inputs, rows)), self.data.labels.take(rows))
+            self.data = TrainingSet(SomeTensors(self.data.inputs, rows), self.data.labels.take(rows))
         self.pool = open_source(stage.pool.source, store, self.device) if stage.pool else None
         """The open images that `orbis.pool` names; None for `none`."""
         self.pool_classes = copy.copy(stage.pool.classes) if stage.pool else None
@@ -118,11 +99,6 @@ class Context:
         self._host_identity = stage.host_identity
         self._initial_weights = store[stage.init] if stage.init else None
         self._backbone_parameters: set[Tensor] = set()
-
-    @property
-    def pixels(self) -> dict[str, InputTensors]:
-        """`inputs`, under the name that code for images knows them by."""
-        return self.inputs
 
     def _task_for_method(self) -> Task:
         true, method = self.true_task, self.spec.method.kind
@@ -225,8 +201,9 @@ class Context:
             return self.inputs["train"].statistics
         if self.shape.kind != "image":
             return None
-        is_inherited = name == "weights" and self._initial_weights
-        return self._initial_weights.meta["statistics"] if is_inherited else STATISTICS.get(name)
+        if name == "weights" and self._initial_weights:
+            return self._initial_weights.meta["statistics"]
+        return STATISTICS.get(name)
 
     # Batches
 

@@ -51,7 +51,7 @@ class Finder(Method):
     @cached_property
     def _found(self) -> dict[str, Findings]:
         labels = self.context.task.labels
-        found = {split: self.find(split) for split in ("train", "val", "test") if split in labels}
+        found: dict[str, Findings] = {split: self.find(split) for split in ("train", "val", "test") if split in labels}
         for split, each in found.items():
             for name, array in each.files(split).items():
                 if array.shape != (len(labels[split]),):

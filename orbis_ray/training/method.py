@@ -50,7 +50,7 @@ class Method(Component):
     """Whether it is a finder, which is shown no bias labels but those that it `needs_bias_labels` for."""
 
     backbones: ClassVar[float] = 1
-    not_state = ("_outputs",)
+    not_state: ClassVar[tuple[str, ...]] = ("_outputs",)
 
     def __init__(self, context: Context, settings: Any) -> None:
         super().__init__(context, settings)
@@ -170,7 +170,7 @@ class AddOn(Component):
     runs_apart: ClassVar[bool] = False
     """True promises that its loss does not read the host's `outputs`, so it can have its own backward pass."""
 
-    not_state = ("host",)
+    not_state: ClassVar[tuple[str, ...]] = ("host",)
 
     def __init__(self, context: Context, settings: Any, host: Method) -> None:
         super().__init__(context, settings)

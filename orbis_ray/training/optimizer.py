@@ -80,7 +80,7 @@ class Optimizer:
 def recipe_optimizer(train: TrainSettings, lr: Callable[[int], float], backbones: Collection[Tensor]) -> Optimizer:
     """The optimiser that `train` describes, with nothing added yet. `backbones` holds the backbones' parameters."""
     scale = (train.backbone_lr or train.lr) / train.lr
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [], "lr_scale": lr_scale, "weight_decay": decay}
         for lr_scale in (1, scale)
         for decay in (train.weight_decay, 0.0)

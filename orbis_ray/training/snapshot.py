@@ -105,7 +105,8 @@ class Snapshot:
         if value is not self._root and _saves_itself(value):
             self.fixed[place] = type(value)
             return ["state_dict", self._save(value.state_dict(), f"{place}.state_dict()", in_library=False)]
-        is_library = _is_library(type(value)) and not isinstance(value, SimpleNamespace)
+        kind: type = type(value)
+        is_library = _is_library(kind) and not isinstance(value, SimpleNamespace)
         prefix = f"{place}." if place else ""
         saved = {name: self._save(item, prefix + name, is_library) for name, item in attributes(value).items()}
         return ["object", self._class(value, place), saved]
@@ -241,8 +242,9 @@ class _Restorer:
 
 def attributes(value: Any) -> dict[str, Any]:
     """An object's attributes, without those that its classes list in `not_state` and without a module's hooks."""
-    slots = {name: getattr(value, name) for name in _slots(type(value)) if hasattr(value, name)}
-    excluded = _excluded(type(value))
+    kind: type = type(value)
+    slots = {name: getattr(value, name) for name in _slots(kind) if hasattr(value, name)}
+    excluded = _excluded(kind)
     return {name: item for name, item in (getattr(value, "__dict__", {}) | slots).items() if name not in excluded}
 
 
@@ -295,8 +297,9 @@ def _can_save(value: Any) -> bool:
         return not value.dtype.hasobject
     if isinstance(value, (*_CONTAINERS, bytearray)) or _generator_kind(value) or _saves_itself(value):
         return True
-    is_opaque = isinstance(value, Iterator) and not is_users(type(value))
-    return not is_opaque and (hasattr(value, "__dict__") or bool(_slots(type(value))))
+    kind: type = type(value)
+    is_opaque = isinstance(value, Iterator) and not is_users(kind)
+    return not is_opaque and (hasattr(value, "__dict__") or bool(_slots(kind)))
 
 
 def _name(kind: type) -> str:

@@ -93,7 +93,7 @@ class Vandal(Method):
         batch.raw.zero_()
         batch.labels[:4], batch.rows[:] = 0, 0
         context = self.context
-        context.view_pairs(context.pixels["train"], self.sampler(), batch.step, "orbis/views").numpy()[:] = 0
+        context.view_pairs(context.inputs["train"], self.sampler(), batch.step, "orbis/views").numpy()[:] = 0
         context.task.labels["test"].label[:] = 0
         return super().losses(batch)
 
