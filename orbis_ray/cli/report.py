@@ -46,8 +46,8 @@ def report(
 
     store = Store(default_out(out))
     if only_list:
-        for name in names or [None]:
-            for identity, sweep in matching_invocations(store, name, invocation):
+        for name in names or [""]:
+            for identity, sweep in matching_invocations(store, name or None, invocation):
                 print(f"{identity}  {sweep}  {_summary(store, sweep, identity)}")
         return
     results = ask(store, names or (), invocation=invocation, baseline=baseline, metric=metric, select=select)

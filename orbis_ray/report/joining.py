@@ -33,6 +33,7 @@ def joined(plans: Sequence[Plan]) -> Plan:
         tuned=[axis for axis in axes if all(axis in plan.tuned for plan in plans if axis in plan.axes)],
         baseline=next((plan.baseline for plan in plans if plan.baseline), None),
         metric=next((plan.metric for plan in plans if plan.metric), None),
+        plugins=union("plugins"),
         data=[],
         cells=[],
         rows=[],
@@ -92,8 +93,8 @@ def _rename_other_data(whole: Plan, plan: Plan) -> None:
     for name in {data.dataset for data in plan.data}:
         earlier, own = ([_test_set(data) for data in each.data if data.dataset == name] for each in (whole, plan))
         if earlier and not any(test_set in earlier for test_set in own):
-            for item in (item for item in (*plan.data, *plan.cells) if item.dataset == name):
-                item.dataset = f"{name} ({plan.name})"
+            for cell in (cell for cell in plan.cells if cell.dataset == name):
+                cell.dataset = plan.data[cell.data].dataset = f"{name} ({plan.name})"
 
 
 def _rename_other_rows(whole: Plan, plan: Plan) -> None:

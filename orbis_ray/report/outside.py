@@ -90,11 +90,11 @@ class _File:
         return found[0]
 
     def seeds(self, runs: Sequence[list[int]]) -> list[int]:
-        """Each run's `seed`, or else the sweep's seeds in turn, by which it is paired with the baseline."""
+        """What pairs the runs with other rows: their `seed` if the sweep has each, or else its seeds in turn."""
         given = [self._number("seed", rows[0]) for rows in runs]
-        if None not in given and len(set(given)) == len(given):
-            return [int(seed or 0) for seed in given]
         used = list(dict.fromkeys(row.seed for row in self._results.plan.rows))
+        if len(set(given) & set(used)) == len(given):
+            return [int(seed or 0) for seed in given]
         return [*used, *range(max(used) + 1, max(used) + 1 + len(runs))][: len(runs)]
 
     def stored(self, like: PlannedRow, rows: list[int]) -> str:

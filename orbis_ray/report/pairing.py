@@ -26,7 +26,7 @@ def baselines(cells: Sequence[CellResult], name: str, axes: Sequence[str]) -> di
 
     An axis that the baseline does not vary asks for no match. ρ does if either of the two varies it.
     """
-    found = {}
+    found: dict[CellResult, CellResult] = {}
     is_variant = any(cell.planned.variant == name for cell in cells)
     for same_test in grouped(cells, lambda cell: cell.test_set).values():
         series = grouped(same_test, lambda cell: cell.series)

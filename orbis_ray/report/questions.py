@@ -28,7 +28,7 @@ def ask(
     sweeps = [name for name in dict.fromkeys(names) if name not in outside]
     if invocation and len(sweeps) > 1:
         raise InputError("--invocation: an ID belongs to one sweep, and several are named")
-    plans = [find_plan(store, name, invocation) for name in sweeps or [None]]
+    plans = [find_plan(store, name, invocation) for name in sweeps] or [find_plan(store, None, invocation)]
     plan = joined([_under_rule(plan, select) for plan in plans] if select else plans)
     if metric:
         plan = plan.model_copy(update={"metric": metric.removeprefix("test_")})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from orbis_ray.evaluation.verdicts import Difference, Sample, judge
@@ -12,6 +12,7 @@ from orbis_ray.report import words
 from orbis_ray.report.cells import CellResult, grouped
 from orbis_ray.report.comparison import Comparison, comparisons
 from orbis_ray.report.pairing import baselines
+from orbis_ray.report.ranking import ranked
 from orbis_ray.report.results import Results
 
 _NO_SCORE = "no validation score chooses checkpoints"
@@ -35,6 +36,16 @@ class SummaryLine:
     """From the baseline, in the headline metric on test."""
     is_best: bool = False
     """Whether it is the best of its column on test, or cannot be told from it."""
+    is_untested: bool = False
+    """Whether it shares under two seeds with the best, so that the two could not be compared."""
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """Those of `settings` for which validation had several values to choose from."""
+        if self.is_listed:
+            return {}
+        varied = (name for name in self.settings if len({repr(cell.setting(name)) for cell in self.candidates}) > 1)
+        return {name: self.settings[name] for name in (*varied, *self.cell.rows[0].searched)}
 
     @property
     def why_unranked(self) -> str:
@@ -114,7 +125,7 @@ def summarise(results: Results) -> Summary:
     lines.sort(key=lambda line: line.candidates[0].position)
     _pair_with_baselines(results, lines)
     columns = grouped(lines, lambda line: (line.cell.test_set, line.cell.planned.rho))
-    contests = [_contest(same) for same in columns.values()]
+    contests = [_contest(results, same) for same in columns.values()]
     _mark_best(results, contests)
     return Summary(results, compared, lines, contests)
 
@@ -123,7 +134,7 @@ def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:
     lines = []
     for cells in grouped(comparison.cells, lambda cell: comparison.describe(cell, comparison.tuned)).values():
         criterion = _criterion(results, cells)
-        shown = [max(cells, key=partial(_merit, column=criterion))] if criterion else cells
+        shown = ranked(results, cells, criterion)[:1] if criterion else cells
         for cell in shown:
             tuned = {axis: cell.setting(axis) for axis in comparison.tuned if comparison.uses(cell, axis)}
             lines.append(SummaryLine(comparison, cell, tuned | cell.rows[0].searched, cells, criterion))
@@ -134,15 +145,6 @@ def _criterion(results: Results, cells: list[CellResult]) -> str | None:
     criteria = {results.objective(cell.planned) for cell in cells}
     criterion = criteria.pop() if len(criteria) == 1 else None
     return criterion if criterion and all(cell.values(criterion) for cell in cells if cell.records) else None
-
-
-def _merit(cell: CellResult, column: str) -> tuple[float, float]:
-    """More is better. A setting at which some seeds diverged must not win on the seeds that are left."""
-    found = cell.estimate(column)
-    if found is None:
-        return 0.0, 0.0
-    is_lower_better = column.partition("_")[2] in cell.data.lower_is_better
-    return found.n / len(cell.rows), -found.mean if is_lower_better else found.mean
 
 
 def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
@@ -169,42 +171,39 @@ def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
         line.difference = difference
 
 
-def _contest(lines: list[SummaryLine]) -> Contest:
+def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
     finished = [line for line in lines if line.cell.records]
-    ranked = [line for line in finished if line.criterion]
+    scored = [line for line in finished if line.criterion]
     if not finished:
         return Contest(lines, why_no_leader="no row has finished")
-    if len(ranked) < min(2, len(finished)):
+    if len(scored) < min(2, len(finished)):
         line = next(line for line in finished if not line.criterion)
         if line.cell.planned.fits_on_validation:
             return Contest(lines, why_no_leader=f"{line.cell.planned.method} trains on the validation set")
         return Contest(lines, why_no_leader=_NO_SCORE)
-    if (criterion := _shared_criterion(ranked)) is None:
-        return Contest(lines, why_no_leader="the rows have no validation score in common")
-    return Contest(lines, sorted(ranked, key=lambda line: _merit(line.cell, criterion), reverse=True))
-
-
-def _shared_criterion(lines: Sequence[SummaryLine]) -> str | None:
-    """The first of the lines' own that measures all of them alike, which groups from different finders do not."""
-    has_one_finder = len({line.cell.planned.finder for line in lines}) == 1
-    for criterion in dict.fromkeys(line.criterion or "" for line in lines):
-        if all(line.cell.values(criterion) for line in lines) and (has_one_finder or criterion != "val_inferred"):
-            return criterion
-    return None
+    shared = (line.criterion or "" for line in scored)
+    if criterion := next((each for each in shared if all(line.cell.values(each) for line in scored)), None):
+        by_cell = {line.cell: line for line in scored}
+        return Contest(lines, [by_cell[cell] for cell in ranked(results, list(by_cell), criterion)])
+    return Contest(lines, why_no_leader="the rows have no validation score in common")
 
 
 def _mark_best(results: Results, contests: list[Contest]) -> None:
-    """Listed lines take no part, since marking one would choose its settings on test."""
-    pairs, bests = {}, {}
+    """Listed lines take no part, since marking one would choose its settings on test. Nor do those with one seed."""
+    pairs: dict[SummaryLine, tuple[Sample, Sample]] = {}
+    bests: dict[SummaryLine, SummaryLine] = {}
     for contest in contests:
-        lines = [line for line in contest.lines if not line.is_listed and line.cell.values(line.cell.headline)]
-        if len(lines) > 1:
-            best = max(lines, key=lambda line: _merit(line.cell, line.cell.headline)[1])
+        means = {
+            line: line.comparison.gain(found.mean)
+            for line in contest.lines
+            if not line.is_listed and (found := line.cell.estimate(line.cell.headline))
+        }
+        if len(means) > 1:
+            best = max(means, key=means.__getitem__)
             sample = best.sample(results)
-            pairs |= {line: (line.sample(results), sample) for line in lines if line is not best}
-            bests |= dict.fromkeys(lines, best)
-    gaps = dict(zip(pairs, judge(list(pairs.values()), leader=True), strict=True))
-    tested = {bests[line] for line, gap in gaps.items() if gap and gap.interval}  # one seed tells nothing apart
-    for line, best in bests.items():
-        gap = gaps.get(line)
-        line.is_best = best in tested and not (gap and line.comparison.gain(gap.sign) < 0)
+            pairs |= {line: (line.sample(results), sample) for line in means if line is not best}
+            bests |= dict.fromkeys(means, best)
+    for line, gap in zip(pairs, judge(list(pairs.values()), leader=True), strict=True):
+        line.is_untested = not (gap and gap.interval)
+        if gap and gap.interval:
+            line.is_best, bests[line].is_best = line.comparison.gain(gap.sign) >= 0, True

@@ -64,13 +64,13 @@ class SummaryGrid:
         lines, compared = summary.lines, summary.comparisons
         self._names = series_names([line.cell for line in lines])
         self._conditions = list(dict.fromkeys(axis for comparison in compared for axis in comparison.conditions))
-        self._further: dict[str, Callable[[SummaryLine], str]] = {}
-        if any(line.is_listed for line in lines):
-            self._further["settings"] = lambda line: _settings_text(line) if line.is_listed else "tuned"
-        if len({tuple(line.cell.planned.bias_labels) for line in lines}) > 1:
-            self._further["bias labels"] = lambda line: ", ".join(line.cell.planned.bias_labels) or "none"
-        self.headers = [*map(words.setting_name, self._names + self._conditions), *self._further]
-        self.rows = grouped(lines, self.labels)
+        self._lists_settings = any(line.is_listed for line in lines)
+        self.name_headers = list(map(words.setting_name, self._names + self._conditions))
+        self._shows_bias_labels = len({tuple(line.cell.planned.bias_labels) for line in lines}) > 1
+        self.headers = (
+            self.name_headers + ["settings"] * self._lists_settings + ["bias labels"] * self._shows_bias_labels
+        )
+        self.rows = {(*row, *self._bias_labels(same)): same for row, same in grouped(lines, self._row).items()}
         self.columns = [
             (comparison, rho)
             for comparison in compared
@@ -80,10 +80,18 @@ class SummaryGrid:
         self.measure = compared[0].measure if len(self.metrics) == 1 else "Test score (%)"
         self.subject = f" on {compared[0].title}" if len(compared) == 1 else ""
 
-    def labels(self, line: SummaryLine) -> tuple[str, ...]:
-        """What stands under `headers` for this line."""
-        further = (text(line) for text in self._further.values())
-        return (*line.comparison.labels(line.cell, self._names + self._conditions), *further)
+    def names(self, line: SummaryLine) -> tuple[str, ...]:
+        """What stands under `name_headers` for this line."""
+        return line.comparison.labels(line.cell, self._names + self._conditions)
+
+    def _row(self, line: SummaryLine) -> tuple[str, ...]:
+        settings = ", ".join(words.setting(*item) for item in line.settings.items()) if line.is_listed else "chosen"
+        return *self.names(line), *[settings if line.settings else words.NOTHING] * self._lists_settings
+
+    def _bias_labels(self, row: list[SummaryLine]) -> list[str]:
+        """A row may use validation's on one data set and none on another."""
+        uses = dict.fromkeys(", ".join(line.cell.planned.bias_labels) or "none" for line in row)
+        return [" / ".join(uses)] * self._shows_bias_labels
 
     def table(self, title: str, value: Callable[[SummaryLine], Value], remarks: list[str], label: str = "") -> Table:
         """A table with `value` of each line in its place. Rows that are left blank are dropped."""
@@ -107,10 +115,6 @@ class SummaryGrid:
         return headers, spanning if len(spanning) > 1 else []
 
 
-def _settings_text(line: SummaryLine) -> str:
-    return ", ".join(words.setting(name, value) for name, value in line.settings.items())
-
-
 def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
     lines, cells = summary.lines, [line.cell for line in summary.lines]
     found = []
@@ -118,7 +122,7 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
         scores = (f"{words.metric_name(each.data.headline)} on {each.data.dataset}" for each in summary.comparisons)
         found.append(f"The score is {words.listed(list(scores))}.")
     found += [notes.spread_note(cells), *notes.direction_notes(cells), notes.checkpoint_note(cells, words.checkpoint)]
-    if chosen := [line for line in lines if line.criterion and line.settings]:
+    if chosen := [line for line in lines if line.criterion and line.chosen]:
         others = dict.fromkeys(line.criterion or "" for line in chosen if line.criterion != line.cell.rule)
         score = words.listed(list(map(words.checkpoint, others)), last="or") or "the same score"
         found.append(f"Settings are chosen by {score}, averaged over seeds.")
@@ -128,6 +132,12 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
     if any(line.is_best for line in lines):
         among = " Listed settings take no part." * any(line.is_listed for line in lines)
         found.append(f"Bold: the best, and those that cannot be told from it at the 5% level.{among}")
+        if untested := list(dict.fromkeys(line.name for line in lines if line.is_untested)):
+            found.append(f"Not compared with the best, for lack of two seeds in common: {words.listed(untested)}.")
+    baseline = summary.results.plan.baseline
+    if baseline and (alone := [line.name for line in lines if not line.baseline and baseline not in line.cell.series]):
+        names = words.listed(list(dict.fromkeys(alone)), 4)
+        found.append(f"No single row of {baseline} has the data and conditions of {names}, so no difference is given.")
     found += dict.fromkeys(
         f"No leader is named{f' on {contest.lines[0].cell.data.dataset}' * (len(summary.comparisons) > 1)}: "
         f"{contest.why_no_leader}."
@@ -144,18 +154,17 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
 
 def _chosen_settings(summary: Summary, grid: SummaryGrid) -> list[Table]:
     """A row for each line and setting, in the columns of the scores."""
-    chosen = [line for line in summary.lines if line.settings and not line.is_listed]
+    chosen = [line for line in summary.lines if line.chosen]
     if not chosen:
         return []
     rows = []
-    kept = [place for place, header in enumerate(grid.headers) if header not in ("settings", "bias labels")]
-    for labels, lines in grouped(chosen, lambda line: tuple(grid.labels(line)[place] for place in kept)).items():
-        by_column = {(line.comparison, line.cell.planned.rho): line.settings for line in lines}
-        for place, name in enumerate(dict.fromkeys(name for line in lines for name in line.settings)):
+    for labels, lines in grouped(chosen, grid.names).items():
+        by_column = {(line.comparison, line.cell.planned.rho): line.chosen for line in lines}
+        for place, name in enumerate(dict.fromkeys(name for line in lines for name in line.chosen)):
             values = [Value(words.rounded(name, by_column.get(column, {}).get(name))) for column in grid.columns]
             rows.append(Row((*([""] * len(labels) if place else labels), words.setting_name(name)), values))
     headers, spanning = grid.column_headers() if len(grid.columns) > 1 else (["value"], [])
-    label_headers = [*(grid.headers[place] for place in kept), "setting"]
+    label_headers = [*grid.name_headers, "setting"]
     title = "Settings chosen on validation" + grid.subject.replace(" on ", " for ", 1)
     return [Table(title, label_headers, headers, [Band("", rows)], [], spanning, "settings")]
 

@@ -81,7 +81,7 @@ def setting(name: str, value: Any) -> str:
 
 def rounded(name: str, value: Any) -> str:
     """A setting's value, with the digits of a sampled number cut to three."""
-    return f"{value:.3g}" if isinstance(value, float) else setting_value(name, value)
+    return setting_value(name, float(f"{value:.3g}") if isinstance(value, float) else value)
 
 
 def data_name(data: DataSummary) -> str:

@@ -1,12 +1,15 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 from orbis_ray.report.results import load_results
 from orbis_ray.report.summary import summarise
 from orbis_ray.report.summary_tables import leading_markdown
-from tests.plans import data_summary, make_record, stored_plan
+from orbis_ray.store.entries import Output, Ref
+from orbis_ray.training.findings import Findings
+from tests.plans import data_summary, make_record, predicted_trial, stored_plan
 from tests.report.pages import csv_rows, report, text_of
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
@@ -79,6 +82,32 @@ def test_a_method_that_trains_on_validation_is_not_tuned_there(store):
     ]
     assert [line.name for line in summary.contests[0].ranking] == ["vanilla", "jtt"]
     assert "since the method trains on the validation set" in leading_markdown(summary.results)
+
+
+def test_a_line_that_could_not_be_compared_is_not_bold(store):
+    def one_seed_of_lff(cell, seed):
+        return "NaN" if seed and cell.method == "lff" else outcome(cell, seed)
+
+    summary = summarise(load_results(store, tuned_plan(store, outcome=one_seed_of_lff)))
+    assert [line.name for line in summary.lines if line.is_best] == ["vanilla", "jtt"]
+    assert "for lack of two seeds in common: lff." in leading_markdown(summary.results)
+
+
+def test_a_finder_that_flags_easy_inputs_does_not_win_by_that(store):
+    # The first setting's finder flags the conflicting half. The second's flags four inputs that are always right.
+    accuracy, flags = {1: 0.8, 2: 0.7}, {1: np.arange(200) >= 100, 2: np.arange(200) < 4}
+
+    def trained(cell, seed):
+        return predicted_trial(store, [(accuracy[cell.swept["xrm.steps"]], 0.5)])
+
+    fields = {"outcome": trained, "select": "val_inferred", "tuned": ["xrm.steps"]}
+    plan = stored_plan(store, {"": "groupdro+xrm"}, [0.01], 1, {"xrm.steps": [1, 2]}, **fields)
+    for row, found in zip(plan.rows, flags.values(), strict=True):
+        row.finder = f"finder{row.cell}"
+        store.put(Ref("trials", row.finder), {}, Output(files=Findings(found, found, found).files("val")))
+    (line,) = summarise(load_results(store, plan)).lines
+    first, second = (cell.estimate("val_inferred").mean for cell in line.candidates)
+    assert second > first and line.chosen == {"xrm.steps": 1}
 
 
 def test_methods_with_grids_of_their_own_are_still_compared(store):

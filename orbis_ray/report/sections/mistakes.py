@@ -1,6 +1,6 @@
 """Error analysis on test: which classes are confused, the surest mistakes, and what a method fixes or breaks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -158,7 +158,7 @@ def _gallery(
     title: str,
     answered: _Answered,
     previews: Previews,
-    strips: dict[str, tuple[np.ndarray, Callable[[int], str]]],
+    strips: Mapping[str, tuple[np.ndarray, Callable[[int], str]]],
     note: str,
 ) -> Gallery:
     """Each strip has a weight for every test input, of which the largest above 0 are shown, and their captions."""

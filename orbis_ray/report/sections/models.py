@@ -16,12 +16,12 @@ def models(summary: Summary) -> list[Block]:
     for contest in summary.contests[:MOST_ROWS]:
         if line := contest.leader:
             row = max(line.cell.finished_rows, key=lambda row: results.score(row) or 0)
-            settings = "".join(f", {words.setting_name(k)} = {words.rounded(k, v)}" for k, v in line.settings.items())
+            settings = "".join(f", {words.setting_name(k)} = {words.rounded(k, v)}" for k, v in line.chosen.items())
             blocks.append(f"The best on validation on {contest.title} is “{line.name}”{settings}, seed {row.seed}:")
             blocks.append(Command(f"orbis-ray export {(row.key or '')[:12]} --select {line.cell.rule} --out {out}"))
         elif any(each.cell.records for each in contest.lines):
             blocks.append(leader_sentence(contest))
-    other = [
+    other: list[Block] = [
         "This writes any row's model, given its key from results.csv:",
         Command(f"orbis-ray export KEY --out {out}"),
     ]

@@ -48,7 +48,8 @@ def leader_sentence(contest: Contest) -> str:
 def _best(contest: Contest) -> str:
     best = [f"“{line.name}”" for line in contest.lines if line.is_best]
     if len(best) < 2:
-        return f"On test, {best[0]} is clearly ahead." if best else ""
+        rest = " of those that it could be compared with" * any(line.is_untested for line in contest.lines)
+        return f"On test, {best[0]} is clearly ahead{rest}." if best else ""
     if len(best) == sum(bool(line.cell.records) and not line.is_listed for line in contest.lines):
         return "On test, no row can be told from the best."
     return f"On test, {words.listed(best, 4)} are the best or cannot be told from it."
