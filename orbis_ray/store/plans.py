@@ -1,8 +1,8 @@
 """The stored form of one invocation of a sweep. With the records that it names, it is all that a view needs."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError, model_validator
 
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
@@ -105,6 +105,12 @@ class PlannedCell(BaseModel):
     """Whether its method trains on the validation split, whose scores then rank nothing."""
     rules: dict[str, str] = {}
     """Further inference rules, each with what it needs from the test set (empty if nothing)."""
+
+    @model_validator(mode="after")
+    def _fill_in_for_format_1(self) -> Self:
+        if "fits_on_validation" not in self.model_fields_set:
+            self.fits_on_validation = self.method.partition("+")[0] == "dfr"
+        return self
 
 
 class PlannedRow(BaseModel):
