@@ -30,7 +30,7 @@ def locate(paths: list[str], source: str, start: str, splits: list[str]) -> tupl
     below = [stat.location[len(start) + 1 :] for stat in files.walk(start, is_litter) if is_image(stat.location)]
     dropped = _foreign_parts(sample, below)
     if dropped is None:
-        may_be_no_images = not below and not any(map(is_image, sample))
+        may_be_no_images = not any(map(is_image, sample))
         raise (NoSuchColumn if may_be_no_images else InputError)(
             f"{source} lists {sample[0]}, and none of the {len(below):,} images below {start} has that name. "
             "Set data.images to the folder that holds the images."
