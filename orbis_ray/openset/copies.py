@@ -19,6 +19,7 @@ from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import DIGEST_DTYPE, array_digest, content_digest
 
 _MOST_NAMED = 100
+_BRIGHTNESS_OFF = 0.12
 
 
 class CopiesStage(Stage):
@@ -83,6 +84,16 @@ class Findings:
         self.near_copies += zip(*(entry.array(n).tolist() for n in ("copies", "originals", "mirrored")), strict=True)
         self.levels |= zip(entry.array("deep").tolist(), entry.array("levels"), strict=True)
 
+    def copies(self) -> list[tuple[bytes, bytes, bool]]:
+        """The near copies, but for deep images that differ in brightness: each was fingerprinted in its own range."""
+
+        def is_as_bright(copy: bytes, original: bytes) -> bool:
+            if copy not in self.levels or original not in self.levels:
+                return True
+            return bool(np.isclose(self.levels[copy][1], self.levels[original][1], rtol=_BRIGHTNESS_OFF))
+
+        return [pair for pair in self.near_copies if is_as_bright(*pair[:2])]
+
     def groups(self, manifest: Manifest) -> np.ndarray | None:
         """A number for each of the manifest's `unsplit` rows, equal for near copies. None if no split parts any."""
         assert manifest.unsplit
@@ -93,7 +104,7 @@ class Findings:
 
         digests, rows = np.unique(manifest.unsplit.digests, return_inverse=True)
         place = {digest: at for at, digest in enumerate(digests.tolist())}
-        pairs = [(place[a], place[b]) for a, b, _ in self.near_copies if a in place and b in place]
+        pairs = [(place[a], place[b]) for a, b, _ in self.copies() if a in place and b in place]
         if not pairs:
             return None
         links = coo_array((np.ones(len(pairs)), np.transpose(pairs)), shape=(len(digests), len(digests)))
@@ -200,7 +211,7 @@ class LeftOut:
         splits, places = self._manifest.splits, self._places([d for pair in findings.near_copies for d in pair[:2]])
         return {
             copy: original
-            for copy_digest, original_digest, mirrored in findings.near_copies
+            for copy_digest, original_digest, mirrored in findings.copies()
             for copy in places[copy_digest]
             for original in places[original_digest]
             if original.split in held_out_from(self._manifest, copy.split)

@@ -26,6 +26,8 @@ _LEAST_CONTRAST = 4
 _SMALLEST_CROPPED = 32
 _MOST_PLAIN = 0.6
 """A crop of a shape on a plain ground cannot be told from a larger shape."""
+_MIRRORED_SHAPE = 3
+"""How much nearer a mirrored shape on a plain ground must be. One stroke is easily another's mirror image."""
 _LARGEST_BLEMISH = 0.6
 """In standard deviations of the picture. Another object in front of the same background differs by more."""
 _LEVELS_OFF = 2
@@ -156,7 +158,10 @@ class HeldOut:
         """[3, n] those of the pairs that pass every test within these windows."""
         first, second = _facing(prints, pairs), self._prints.take(pairs.originals)
         errors = _compared(first.greys, own) - _compared(second.greys, held)
-        passed = self._is_near((errors**2).sum(1) / 2, pairs.originals)
+        is_mirrored_shape = pairs.mirrored & self._plain[pairs.originals]
+        passed = self._is_near(
+            (errors**2).sum(1) / 2 * np.where(is_mirrored_shape, _MIRRORED_SHAPE, 1), pairs.originals
+        )
         if self._strict:
             passed &= np.abs(errors).max(1) * _COMPARED_SIDE <= _LARGEST_BLEMISH
             passed &= _same_colours(first, own, second, held)

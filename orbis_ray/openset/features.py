@@ -12,7 +12,8 @@ from orbis_ray.data.inputs import Inputs
 from orbis_ray.data.pack import source_for
 from orbis_ray.data.sources import Source, shard_rows
 from orbis_ray.graph.stage import Progress, Stage
-from orbis_ray.models.backbone import BACKBONES, Backbone
+from orbis_ray.models.backbone import Backbone
+from orbis_ray.models.backbones.linear import Linear
 from orbis_ray.models.shape import InputShape
 from orbis_ray.openset.encoder import frozen_network
 from orbis_ray.openset.scan import EmbeddingTable
@@ -92,7 +93,7 @@ def on_features(spec: TrialSpec) -> TrialSpec:
 
 @cache
 def _identity() -> Backbone:
-    return BACKBONES["linear"](BACKBONES["linear"].Settings())
+    return Linear(Linear.Settings())
 
 
 def frozen_encoder(store: Store, frozen: dict[str, Any], backbone: Backbone) -> Any:

@@ -19,6 +19,7 @@ from orbis_ray.openset.fingerprints import DETAIL, SIDE, Fingerprints, thumbnail
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
 
+LARGEST_SEGMENT = 8192
 _BATCH_SIZE = 256
 
 

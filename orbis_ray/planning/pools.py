@@ -7,21 +7,21 @@ import numpy as np
 
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.images import Images, JoinedImages
-from orbis_ray.data.open_set import read_open_set
 from orbis_ray.data.pack import LARGEST_PACKED_OPEN_SET, PixelSource
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.graph.builder import Builder
-from orbis_ray.graph.promises import Promise
+from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.models.weights import PretrainedWeights, WeightsFromFile, WeightsStage
 from orbis_ray.openset.encoder import Encoder
 from orbis_ray.openset.gallery import GalleryStage
 from orbis_ray.openset.scan import EmbeddingTable, labelled_fingerprints
 from orbis_ray.openset.scores import ScoreStage
 from orbis_ray.openset.screen import LeftOutStage, ScreenStage
-from orbis_ray.openset.segments import by_digest, distinct
+from orbis_ray.openset.segments import distinct
 from orbis_ray.openset.selection import relevant_rows
 from orbis_ray.openset.simclr import SimclrStage
 from orbis_ray.planning.labelled import LoadedDatasets
+from orbis_ray.planning.open_sets import OpenSets
 from orbis_ray.planning.scans import Scans, Tables
 from orbis_ray.planning.screens import Screens
 from orbis_ray.spec.setup import Setup, needs_scores
@@ -57,30 +57,26 @@ class Pools:
     def __init__(self, builder: Builder, datasets: LoadedDatasets) -> None:
         self._builder, self._datasets = builder, datasets
         self._once = builder.tasks.once
-        self._open_sets: dict[Any, Images] = {}
+        self._open_sets = OpenSets(builder, datasets)
         self.tables = Tables(builder)
         self.screens = Screens(builder, self.tables)
 
-    def open_set(self, setup: Setup) -> Images:
-        """Sorted by digest."""
-        assert setup.open
-        key = setup.open if setup.open.root else setup.data
-        if key not in self._open_sets:
-            own = self._datasets[setup.data].dataset.open_set
-            self._open_sets[key] = by_digest(
-                read_open_set(setup.open, self._datasets.finder) if setup.open.root else own()
-            )
-        return self._open_sets[key]
+    def open_set(self, setup: Setup) -> None:
+        """Refuse the cell's `open.root` if it names no open set."""
+        self._open_sets.check(setup)
 
     def embedded(self) -> int:
         """The open images that this sweep has embedded."""
         return self.tables.embedded()
 
-    def weights(self, setup: Setup) -> Promise[WeightsStage]:
-        """The stage that gives the encoder's weights. It is built only when something missing needs it."""
+    def weights(self, setup: Setup, size: int | None = None) -> Promise[WeightsStage]:
+        """The stage that gives the encoder's weights. It is built only when something missing needs it.
+
+        Weights that are loaded, and not trained, are fitted to images of `size`: a ViT's positions depend on that.
+        """
         assert setup.encoder
-        opened = self.open_set(setup).digest if setup.encoder.simclr else None
-        return self._once(("encoder", setup.encoder, setup.data, opened), lambda: self._weights(setup))
+        side = size if size and not setup.encoder.simclr else setup.encoder.settings.side
+        return self._once(("encoder", setup.encoder, setup.data, setup.open, side), lambda: self._weights(setup, side))
 
     def selection(self, setup: Setup, seed: int) -> Promise[Selection]:
         """The open images that the cell's settings choose."""
@@ -113,10 +109,9 @@ class Pools:
         assert setup.pool
         return needs_scores(setup.pool, [part.kind for part in setup.spec.parts])
 
-    async def _weights(self, setup: Setup) -> WeightsStage:
+    async def _weights(self, setup: Setup, size: int) -> WeightsStage:
         encoder = setup.encoder
         assert encoder
-        size = encoder.settings.side
         if encoder.settings.is_file:
             try:
                 digest = self._datasets.finder.file_digest(encoder.settings.name)
@@ -128,16 +123,19 @@ class Pools:
         if not encoder.simclr:
             return PretrainedWeights(encoder.backbone, size)
         # Only the images that remain are in SimCLR's key, so data sets that the open set has no copy of share it.
-        unseen = [self._datasets[choice].held_out for choice in dict.fromkeys((*encoder.unseen, setup.data))]
-        stage = ScreenStage(self.open_set(setup), distinct(JoinedImages(unseen)))
-        usable = (await self._screened(stage, self.tables[EmbeddingTable(None)], setup)).usable
+        datasets = [self._datasets[choice] for choice in dict.fromkeys((*encoder.unseen, setup.data))]
+        # A screen may redraw the splits of data that came without them.
+        await all_of(self.screens.screened(data, setup.resources) for data in datasets if data.read.unsplit)
+        unseen = [data.held_out for data in datasets]
+        usable = (await self._screened(setup, distinct(JoinedImages(unseen)), self.tables[EmbeddingTable(None)])).usable
         if len(usable) < 2:
             raise StageError("SimCLR needs at least two usable open images")
         images = PixelSource(usable, Geometry(size), LARGEST_PACKED_OPEN_SET)
         return SimclrStage(encoder.backbone, images, encoder.simclr, encoder.hardware)
 
-    def _screened(self, stage: ScreenStage, table: Scans, setup: Setup) -> Promise[Screened]:
+    async def _screened(self, setup: Setup, held_out: Images, table: Scans) -> Screened:
         """`table` may be any, since embedding an image takes its fingerprint too."""
+        stage = ScreenStage(await self._open_sets.images(setup, table), held_out)
 
         async def prepare() -> None:
             scanned = table.cover(stage.open_images, setup.resources, is_open=True)
@@ -155,20 +153,17 @@ class Pools:
                 )
             return Screened(usable, left_out)
 
-        return self._once(("screened", stage.ref), screened)
+        return await self._once(("screened", stage.ref), screened)
 
     async def _scored(self, setup: Setup, by_class: bool) -> tuple[Screened, Entry]:
         assert setup.encoder
         data, weights = self._datasets[setup.data], await self.weights(setup)
         geometry = Geometry(weights.size, black=data.geometry.black, white=data.geometry.white)
         embeddings = self.tables[EmbeddingTable(Encoder(weights, setup.encoder.hardware, geometry))]
-        screen = ScreenStage(self.open_set(setup), data.held_out)
-        screening = self._screened(
-            screen, self.tables[EmbeddingTable(None)] if setup.encoder.simclr else embeddings, setup
-        )
-        if not self._builder.is_stored(screen):  # so that the training images join the open set's pass
+        if not embeddings.stored:  # so that the training images join the open set's pass
             embeddings.cover(data.train, setup.resources)
-        screened = await screening
+        table = self.tables[EmbeddingTable(None)] if setup.encoder.simclr else embeddings
+        screened = await self._screened(setup, data.held_out, table)
         stage = ScoreStage(embeddings.table, screened.usable, data.train, data.memberships, by_class)
 
         async def prepare() -> None:
@@ -189,8 +184,7 @@ class Pools:
             key = ("scored", setup.data, id(setup.open), setup.encoder, by_class)
             screened, scores = await self._once(key, lambda: self._scored(setup, by_class))
         else:
-            screen = ScreenStage(self.open_set(setup), data.held_out)
-            screened = await self._screened(screen, self.tables[EmbeddingTable(None)], setup)
+            screened = await self._screened(setup, data.held_out, self.tables[EmbeddingTable(None)])
         usable = len(screened.usable)
         if settings.pool == "all":
             rows = np.arange(usable)

@@ -11,14 +11,13 @@ from orbis_ray.data.texts import Texts
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.graph.resources import ResourceSettings
-from orbis_ray.openset.scan import EmbeddingTable, ScanStage
+from orbis_ray.openset.scan import LARGEST_SEGMENT, EmbeddingTable, ScanStage
 from orbis_ray.store.digest_cache import look_up
 from orbis_ray.store.entries import DamagedEntry, Ref
 
 _SEGMENT_SECONDS = (1.0, 60.0)
 """Short segments keep every worker busy to the end, and long ones keep their number down."""
 _SEGMENTS_WANTED = 64
-_LARGEST_SEGMENT = 8192
 
 
 class _Segment(NamedTuple):
@@ -34,11 +33,15 @@ class Scans:
         self.table = table
         self.open_scans: list[ScanStage] = []
         """The scans of open images that this sweep asked for."""
+        self.taken_in = 0
+        """How many more open images it has gained as their files were first read."""
         self._builder = builder
-        self._segments: list[_Segment] | None = None
+        self._segments: list[_Segment] = []
         folder = f"{table.kind}/{table.key}"
-        self._stored = [Ref(table.kind, f"{table.key}/{name}") for name in sorted(builder.listing(folder))]
-        builder.named.update(self._stored)
+        self.stored = [Ref(table.kind, f"{table.key}/{name}") for name in sorted(builder.listing(folder))]
+        """Its segments as the sweep began."""
+        builder.named.update(self.stored)
+        self._unread = list(self.stored)
         for need in table.encoder.needs if table.encoder else ():
             builder.name(need)
 
@@ -46,6 +49,23 @@ class Scans:
         """Segments that between them hold all of `inputs`."""
         key = ("cover", self.table.key, inputs.digest)
         return self._builder.tasks.once(key, lambda: self._cover(inputs, resources, is_open))
+
+    def adopt(self, keys: list[str], images: int) -> None:
+        """Take note of the segments that an `IntakeStage` has just stored, and of how many images they hold."""
+        refs = [Ref(self.table.kind, key) for key in keys if key.startswith(self.table.key)]
+        self._builder.named.update(refs)
+        self._unread += refs
+        self.taken_in += images
+
+    def segment_rows(self, inputs: Inputs) -> list[np.ndarray]:
+        """The rows of each segment, if all these inputs were to be scanned."""
+        if not len(inputs):
+            return []
+        seconds = self.table.seconds(inputs)
+        batch = self.table.encoder.batch_size if self.table.encoder else 1
+        size = np.clip(seconds / _SEGMENTS_WANTED, *_SEGMENT_SECONDS) / seconds * len(inputs)
+        size = math.ceil(min(size, LARGEST_SEGMENT) / batch) * batch
+        return np.split(np.arange(len(inputs)), range(size, len(inputs), size))
 
     async def _cover(self, inputs: Inputs, resources: ResourceSettings, is_open: bool) -> list[Ref]:
         digests, first_rows = np.unique(inputs.digests, return_index=True)
@@ -64,24 +84,16 @@ class Scans:
         return [segment.ref for segment in useful]
 
     def _known(self) -> list[_Segment]:
-        if self._segments is None:
-            self._segments = []
-            for ref in self._stored:
-                with contextlib.suppress(DamagedEntry):  # its images then count as lacking
-                    self._segments.append(_Segment(ref, self._builder.store[ref].array("digests"), None))
+        for ref in self._unread:
+            with contextlib.suppress(DamagedEntry):  # its images then count as lacking
+                self._segments.append(_Segment(ref, self._builder.store[ref].array("digests"), None))
+        self._unread = []
         return self._segments
 
     def _scans(self, inputs: Inputs) -> list[ScanStage]:
-        if not len(inputs):
-            return []
         if isinstance(inputs, Texts):  # a segment of like lengths fills its batches
             inputs = inputs.take(np.argsort([sum(map(len, row)) for row in inputs.rows()], kind="stable"))
-        seconds = self.table.seconds(inputs)
-        batch = self.table.encoder.batch_size if self.table.encoder else 1
-        size = np.clip(seconds / _SEGMENTS_WANTED, *_SEGMENT_SECONDS) / seconds * len(inputs)
-        size = math.ceil(min(size, _LARGEST_SEGMENT) / batch) * batch
-        starts = range(0, len(inputs), size)
-        return [ScanStage(self.table, inputs.take(np.arange(at, min(at + size, len(inputs))))) for at in starts]
+        return [ScanStage(self.table, inputs.take(rows)) for rows in self.segment_rows(inputs)]
 
 
 class Tables:
@@ -98,5 +110,6 @@ class Tables:
 
     def embedded(self) -> int:
         """How many open images this sweep has embedded."""
-        scans = (scan for each in self._by_key.values() if each.table.encoder for scan in each.open_scans)
-        return sum(len(scan.scanned) for scan in scans if self._builder.has_made(scan.ref))
+        tables = [each for each in self._by_key.values() if each.table.encoder]
+        scans = [scan for each in tables for scan in each.open_scans if self._builder.has_made(scan.ref)]
+        return sum(len(scan.scanned) for scan in scans) + sum(each.taken_in for each in tables)

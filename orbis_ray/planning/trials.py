@@ -53,9 +53,9 @@ class Trials:
             if evaluations and not self._builder.is_stored(stage):
                 stage = stage.paused_after(evaluations)
             trial.trained |= not self._builder.is_stored(stage)
-            await self._builder.build(stage, trial.setup.resources)
-            if stage.finder_stage:  # a stored trial builds none of its needs, and its finder may be new
+            if stage.finder_stage:  # here, so that its failure is this row's and not that of others with this key
                 await self._builder.build(stage.finder_stage, trial.setup.resources)
+            await self._builder.build(stage, trial.setup.resources)
             return stage
         except StageError as error:
             trial.error = describe(error)
@@ -120,7 +120,7 @@ class Trials:
     async def _weights(self, setup: Setup) -> WeightsStage | None:
         """The stage that gives the weights that the backbone starts from."""
         if setup.init != "pretrained":
-            return await self._pools.weights(setup) if setup.init == "encoder" else None
+            return await self._pools.weights(setup, setup.data.settings.size) if setup.init == "encoder" else None
         key = (setup.spec.backbone, setup.data.settings.size)
         if key not in self._pretrained:
             self._pretrained[key] = PretrainedWeights(*key)

@@ -60,7 +60,7 @@ def test_a_missing_file_is_unreadable(root):
         ("list.txt", "\n", "holds no images"),
         ("list.txt", "<html><body>Quota exceeded", "page of HTML"),
         ("list.txt", "http://images.invalid/1.jpg", "web addresses"),
-        ("photos.tar", "", "Unpack it first"),
+        ("photos.tar.gz", "", "is compressed"),
         ("a/1.png", "", "is one image"),
     ],
 )

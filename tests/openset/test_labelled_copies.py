@@ -100,7 +100,10 @@ def test_deep_images_share_one_scale_from_the_training_set(root):
     for path in root.glob("*/*/*.png"):
         grey = np.asarray(Image.open(path).convert("L"), np.uint16)
         Image.fromarray(grey * (4 if path.parent.name == "cat" else 1)).save(path)
+    darker = np.asarray(Image.open(root / "test/cat/test0.png")) // 4
+    Image.fromarray(darker).save(root / "train/dog/train0.png")
     plan = plan_of(root)
+    assert plan.data[0].copies == {}
     store = Store(str(root.parent / "out"))
     packs = [store[Ref(*name.split("/"))] for name in plan.entries if name.startswith("packs/")]
     pack = max(packs, key=lambda entry: entry.sizes["pixels"])

@@ -19,6 +19,7 @@ from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.garbage import find_garbage
 from tests import readers, trees
 from tests.sweeps import run
+from tests.text_models import WORDS, tiny_bert
 
 SIZE = 16
 
@@ -135,7 +136,7 @@ def test_only_new_open_images_are_ever_embedded(sweep, tmp_path):
 def test_an_embedding_does_not_depend_on_the_images_beside_it(sweep, tmp_path, monkeypatch):
     trees.open_folder(tmp_path / "open/more", 260)
     whole = run(sweep, tmp_path / "whole")
-    monkeypatch.setattr(scans, "_LARGEST_SEGMENT", 1)
+    monkeypatch.setattr(scans, "LARGEST_SEGMENT", 1)
     run(sweep, tmp_path / "parts", f"open.root={trees.open_folder(tmp_path / 'some/more', 3)}")
     parts = run(sweep, tmp_path / "parts")
     assert len(list(tmp_path.glob("parts/store/embeddings/*/*"))) > len(list(tmp_path.glob("whole/*/embeddings/*/*")))
@@ -190,3 +191,18 @@ def test_methods_rates_seeds_and_pools_share_the_embeddings_with_the_open_set(fr
 def test_augmentation_keeps_a_frozen_backbone_running(frozen, tmp_path):
     assert run(frozen, tmp_path / "out", "train.augment=flip", "train.steps=1").counts.trained == 1
     assert not vectors_by_digest(tmp_path / "out")
+
+
+def test_a_text_has_one_vector_whatever_is_embedded_with_it(tmp_path):
+    def vectors(count, out):
+        rng = np.random.default_rng(0)
+        texts = [" ".join(rng.choice(WORDS, 6 + number)) for number in range(count)]
+        lines = [f"{text},{'ab'[n % 2]},{'test' if n % 3 else 'train'}\n" for n, text in enumerate(texts)]
+        (tmp_path / "texts.csv").write_text("".join(["text,label,split\n", *lines]))
+        base = {"dataset": "table", "data.root": str(tmp_path / "texts.csv"), "model": model, "train.steps": 1}
+        assert run({"base": base | {"train.freeze": "backbone"}, "seeds": 1}, tmp_path / out).counts.trained == 1
+        return vectors_by_digest(tmp_path / out)
+
+    model = tiny_bert(tmp_path / "bert")
+    few, many = vectors(6, "few"), vectors(24, "many")
+    assert (len(few), len(many)) == (6, 24) and few.items() <= many.items()
