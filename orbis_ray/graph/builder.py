@@ -49,6 +49,7 @@ class Builder:
         """Every entry that the sweep rests on, even through a stored stage."""
         self.seconds_missing = 0.0
         self.seconds_done = 0.0
+        self._attempts: dict[Ref, str] = {}
         self._ready: list[Work] = []
         self._listed: dict[str, set[str]] = {}
         if rerun:
@@ -69,7 +70,7 @@ class Builder:
                 if self._rerun and ref.kind in _TRAINED:
                     stage.replaces = entry.attempt
                 else:
-                    self.stored[ref] = stage
+                    self.stored[ref], self._attempts[ref] = stage, entry.attempt
         return ref in self.stored
 
     def listing(self, folder: str) -> set[str]:
@@ -84,7 +85,14 @@ class Builder:
             for need in stage.needs:
                 self.name(need)
 
+    def attempt(self, ref: Ref) -> str | None:
+        """The stored attempt at a stage that was found in the store, or has been made since."""
+        if ref not in self._attempts and self.has_made(ref) and (entry := self.store.get(ref)):
+            self._attempts[ref] = entry.attempt
+        return self._attempts.get(ref)
+
     def has_made(self, ref: Ref) -> bool:
+        """Whether this sweep has run the stage to its end."""
         work = self.missing.get(ref)
         return bool(work and work.outcome.done and not work.outcome.error)
 

@@ -139,7 +139,11 @@ class Planner:
             baseline=self.baseline,
             data=[self.datasets[choice].summary() for choice in places],
             cells=[self._planned_cell(rows, places[rows.cell.setup.data], baseline) for rows, baseline in cells],
-            rows=[_planned_row(at, trial, rows) for at, rows in enumerate(self.cells) for trial in rows.trials],
+            rows=[
+                _planned_row(at, trial, rows, self.builder)
+                for at, rows in enumerate(self.cells)
+                for trial in rows.trials
+            ],
             searches=[rows.search.summary(at, finished) for at, rows in enumerate(self.cells) if rows.search],
             entries=sorted(map(str, self.builder.named)),
             previews=self._previews.keys(list(places)),
@@ -222,11 +226,12 @@ class Planner:
         )
 
 
-def _planned_row(cell: int, trial: PlannedTrial, rows: PlannedRows) -> PlannedRow:
+def _planned_row(cell: int, trial: PlannedTrial, rows: PlannedRows, builder: Builder) -> PlannedRow:
     return PlannedRow(
         cell=cell,
         seed=trial.seed,
         key=trial.stage.ref.key if trial.stage else None,
+        attempt=builder.attempt(trial.stage.ref) if trial.stage else None,
         error=trial.error,
         finder=trial.stage.finder.key if trial.stage and trial.stage.finder else None,
         pool=trial.pool,

@@ -120,6 +120,8 @@ class PlannedRow(BaseModel):
     seed: int
     key: str | None = None
     """None while the key waits for an earlier stage, or if that stage failed."""
+    attempt: str | None = None
+    """Which training of that key the row shows, once there is one. `--rerun` gives the same key another."""
     error: Text | None = None
     pool: PoolSummary | None = None
     finder: str | None = None

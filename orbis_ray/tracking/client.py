@@ -6,17 +6,14 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy
 from mlflow import MlflowClient
-from mlflow.store.entities import PagedList
 
 from orbis_ray.store import files
 from orbis_ray.tracking.contents import Contents, save_receipt, stamp
 from orbis_ray.tracking.destination import Destination, sqlite_uri
-
-Item = TypeVar("Item")
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _PAGE_SIZE = 250
@@ -41,7 +38,7 @@ def connect(destination: Destination) -> MlflowClient:
     return MlflowClient(uri, registry_uri=uri)
 
 
-def every_page(search: Callable[..., PagedList[Item]]) -> Iterator[Item]:
+def every_page(search: Callable[..., Any]) -> Iterator[Any]:
     """All that one of the client's searches finds."""
     token = None
     while True:

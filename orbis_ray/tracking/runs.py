@@ -45,7 +45,7 @@ class Run:
     seconds: float = 0.0
 
 
-def report_run(tables: str) -> Run:
+def report_run(tables: str, artifacts: Iterable[str]) -> Run:
     """The run whose description is the sweep's leading tables, given as Markdown."""
 
     def spaced(line: re.Match[str]) -> str:
@@ -54,7 +54,9 @@ def report_run(tables: str) -> Run:
 
     note = re.sub(r"^\| (?![:-]{3}).*", spaced, tables, flags=re.MULTILINE)
     note = note if len(note) <= _LONGEST_TEXT else "The tables and the report are under Artifacts."
-    return Run(REPORT, REPORT, "FINISHED", tags=_tags(REPORT) | {NOTE_TAG: note})
+    # The client cannot delete an artifact, and another param makes a new run.
+    params = {"artifacts": " ".join(sorted(artifacts))[:_LONGEST_TEXT]}
+    return Run(REPORT, REPORT, "FINISHED", params=params, tags=_tags(REPORT) | {NOTE_TAG: note})
 
 
 def curves_of(points: Iterable[Mapping[str, float]]) -> Curves:

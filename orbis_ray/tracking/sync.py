@@ -8,8 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
 from orbis_ray.report.results import load_results
 from orbis_ray.report.summary import summarise
 from orbis_ray.report.summary_tables import leading_markdown
@@ -33,7 +31,7 @@ class Sync:
         self._store, self._destination = store, destination
         self._experiment: Experiment | None = None
         self._claim: OwnClaim | None = None
-        self._ended: set[tuple[int, int, str | None, str | None]] = set()
+        self._ended: set[tuple[object, ...]] = set()
         """The rows whose final state is written."""
         self._news: dict[str, Curves] = defaultdict(dict)
         """By key: the trials that have started or been evaluated since their runs were last written."""
@@ -65,7 +63,8 @@ class Sync:
                 for row in (row for row in rows if _mark(row) in changed):
                     if (run := runs.row(row)).status != "RUNNING":
                         experiment.put(run, parent)
-                        self._ended.add(_mark(row))
+                        if row.error is not None or row.key in stored:  # or its cell would never be completed
+                            self._ended.add(_mark(row))
                     elif row.key and row.key in self._news:
                         experiment.put(replace(run, curves=self._news[row.key]), parent)
         # A key may be reported before a saved plan names it. One that never becomes a row is dropped once it is stored.
@@ -133,16 +132,12 @@ class Sync:
         views = {name: location for name, location in views.items() if not os.path.basename(name).startswith(".")}
         if not views:
             return
-        run = self._client.get_run(experiment.put(report_run(tables)))
-        artifacts = get_artifact_repository(run.info.artifact_uri, tracking_uri=self._client.tracking_uri)
-        for old in artifacts.list_artifacts():
-            if old.is_dir or old.path not in views:
-                artifacts.delete_artifacts(old.path)
+        run = experiment.put(report_run(tables, views))
         with tempfile.TemporaryDirectory() as copy:
             for name, location in views.items():
                 files.write(f"{copy}/{name}", files.read(location))
-            artifacts.log_artifacts(copy)
+            self._client.log_artifacts(run, copy)
 
 
-def _mark(row: PlannedRow) -> tuple[int, int, str | None, str | None]:
-    return row.cell, row.seed, row.key, row.error
+def _mark(row: PlannedRow) -> tuple[object, ...]:
+    return row.cell, row.seed, row.key, row.attempt, row.error

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from orbis_ray.errors import InputError
+from orbis_ray.runner import Invocation, Options
 from orbis_ray.store.entries import Ref
 from tests import trees
 from tests.sweeps import brief, forecast, run
@@ -105,3 +106,14 @@ def test_a_dry_run_says_why_a_trial_will_run(out):
 def test_an_impossible_request_is_refused_before_ray_starts(tmp_path):
     with pytest.raises(InputError, match=r"resources\.cpus: no node can ever give 5000 CPUs"):
         forecast(brief({"resources.cpus": 5000}), tmp_path)
+
+
+def test_rerun_trains_again_under_the_same_key_and_changes_what_mlflow_must_show(tmp_path):
+    sweep, options = brief({"train.steps": 2}), Options(str(tmp_path), tracks=False, in_process=True, rerun=True)
+    (before,) = run(sweep, tmp_path).results.plan.rows
+    with Invocation.open(sweep, (), options) as invocation:
+        assert invocation.forecast().counts.reused == 0
+        again = invocation.run()
+    (after,) = again.results.plan.rows
+    assert (again.counts.trained, after.key) == (1, before.key)
+    assert before.attempt != after.attempt == run(sweep, tmp_path).results.plan.rows[0].attempt
