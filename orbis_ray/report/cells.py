@@ -54,7 +54,7 @@ class CellResult:
     @property
     def test_set(self) -> Hashable:
         """Equal for cells whose test figures answer one question."""
-        return self.planned.dataset, self.data.headline, self.data.test_task
+        return self.planned.dataset, self.data.headline, tuple(self.data.classes), self.data.test_task
 
     def setting(self, name: str) -> Any:
         """The value of a column of `results.csv` that is the same for all seeds."""
