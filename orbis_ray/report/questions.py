@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orbis_ray.errors import InputError
-from orbis_ray.evaluation.rules import LAST
+from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.report.joining import joined
 from orbis_ray.report.lookup import find_plan
 from orbis_ray.report.pairing import paired
@@ -45,7 +45,9 @@ def ask(
 def _under_rule(plan: Plan, select: str) -> Plan:
     plan = plan.model_copy(deep=True)
     for cell in plan.cells:
-        cell.select = plan.data[cell.data].auto_select if select == "auto" else select
+        data = plan.data[cell.data]
+        auto = INFERRED if cell.finder and "val" in data.counts else data.auto_select
+        cell.select = auto if select == "auto" else select
         cell.settings["select"] = cell.select
         cell.swept |= {"select": cell.select} if "select" in cell.swept else {}
         cell.objective = plan.objective or (None if cell.select == LAST else cell.select)
