@@ -16,7 +16,8 @@ def test_every_package_has_its_place():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_package_imports_only_from_below(layer):
-    above = [f"orbis_ray.{name}" for name in ("api", "runner", *LAYERS[: LAYERS.index(layer)])]
+    top = ("api", "tune") if layer == "cli" else ("api", "tune", "runner")
+    above = [f"orbis_ray.{name}" for name in (*top, *LAYERS[: LAYERS.index(layer)])]
     barred = [*above, *(library for library, layers in ONLY_IN.items() if layer not in layers)]
     for path in (ROOT / "orbis_ray" / layer).rglob("*.py"):
         imported = parse_source(path.read_bytes(), ".".join(path.parent.relative_to(ROOT).parts))[1]

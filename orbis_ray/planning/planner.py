@@ -15,12 +15,12 @@ from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.spec.baselines import baseline_name, paired_baselines
 from orbis_ray.spec.cells import Cell, Sweep
 from orbis_ray.spec.plugins import plugin_location
-from orbis_ray.spec.setup import Setup
+from orbis_ray.spec.setup import DataChoice, Setup
 from orbis_ray.spec.sweep_names import seen_from
 from orbis_ray.spec.tuned import tuned_axes
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
-from orbis_ray.store.plans import Plan, PlannedCell, PlannedRow, SearchSummary
+from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow, SearchSummary
 
 
 class CellSearch(Protocol):
@@ -82,7 +82,7 @@ class Planner:
         self._previews = PlannedPreviews(self.builder, self.datasets)
         self.baseline = baseline_name(sweep)
         self._tuned = tuned_axes(sweep)
-        auto = self.datasets.auto_rules(sweep.cells)
+        auto = self._auto = self.datasets.auto_rules(sweep.cells)
         self._baselines = paired_baselines(sweep, self.baseline, lambda cell: self.datasets[cell.setup.data].test_task)
         self.cells = [self._checked(cell, auto[cell.setup.data]) for cell in sweep.cells]
         for rows in self.cells:
@@ -137,7 +137,7 @@ class Planner:
             metric=sweep.file.metric,
             objective=sweep.search.objective if sweep.search else None,
             baseline=self.baseline,
-            data=[self.datasets[choice].summary() for choice in places],
+            data=list(map(self._data_summary, places)),
             cells=[self._planned_cell(rows, places[rows.cell.setup.data], baseline) for rows, baseline in cells],
             rows=[
                 _planned_row(at, trial, rows, self.builder)
@@ -180,6 +180,10 @@ class Planner:
             reason = f"this {setup.data.dataset} cannot give that. {suggestion(metric, data.metrics['test'])}"
             raise self.sweep.file.single["metric"].refused(reason)
         return PlannedRows(cell, select, [PlannedTrial(setup, select, seed) for seed in self.sweep.seeds])
+
+    def _data_summary(self, choice: DataChoice) -> DataSummary:
+        data = self.datasets[choice]
+        return data.summary().model_copy(update={"test_task": data.test_task, "auto_select": self._auto[choice]})
 
     def _start_trials(self, rows: PlannedRows) -> None:
         for trial in rows.trials:

@@ -81,7 +81,7 @@ def test_rows_are_paired_and_ranked_only_on_one_task(tmp_path):
     lone = brief(base, variants={"vanilla": {}, "ours": {"method": "lff", "grid": targets}})
     assert [cell.baseline for cell in forecast(lone, tmp_path / "out").plan.cells] == [None, 0, None]
     results = run(brief(base, variants={"vanilla": {}, "lff": {}}, grid=targets), tmp_path / "out").results
-    leaders = [sentence for sentence in findings(summarise(results))[0].sentences if sentence.startswith("On")]
+    leaders = [sentence for sentence in findings(summarise(results))[0].sentences if sentence.startswith("On ")]
     assert len(leaders) == 2 and "Blond_Hair" in leaders[0] and "Heavy_Makeup" in leaders[1]
 
 
