@@ -67,6 +67,9 @@ class Snapshot:
             return ["bytes", np.frombuffer(value, np.uint8)] if kind is bytes else ["number", np.asarray(value)]
         if isinstance(value, enum.Enum) and _class_named(_name(kind)):
             return ["enum", _name(kind), value.name]
+        if isinstance(value, set | frozenset) and any(map(_is_fixed_member, value)):
+            self.fixed[place] = frozenset(value)  # a set has no positions by which to find the twin's members
+            return ["fixed"]
         if isinstance(value, tuple | frozenset):
             items = [self._save(item, f"{place}[{at}]", in_library) for at, item in enumerate(value)]
             return ["tuple" if isinstance(value, tuple) else "frozenset", self._class(value, place), items]
@@ -92,8 +95,11 @@ class Snapshot:
             return ["generator", generator, self._save(_generators()[generator].get(value), place, in_library)]
         if isinstance(value, dict):
             pairs = [
-                [self._save(key, place, in_library), self._save(item, f"{place}[{_shown(key)}]", in_library)]
-                for key, item in value.items()
+                [
+                    self._save(key, f"key {at} of {place}", in_library),
+                    self._save(item, f"{place}[{repr(key) if isinstance(key, _SCALARS) else f'key {at}'}]", in_library),
+                ]
+                for at, (key, item) in enumerate(value.items())
             ]
             factory = getattr(value, "default_factory", None)
             if factory and _FACTORIES.get(getattr(factory, "__name__", "")) is not factory:
@@ -212,8 +218,9 @@ class _Restorer:
             mapping.default_factory = _FACTORIES[factory]
         before = dict(mapping)
         mapping.clear()
+        keys = iter(before)
         for key_node, node in pairs:
-            key = self.load(None, key_node)
+            key = self.load(next(keys, None), key_node)
             mapping[key] = self.load(before.get(key), node)
         return mapping
 
@@ -316,8 +323,11 @@ def _class_named(name: str) -> Any:
     return kind if is_plain or not _is_library(kind) else None
 
 
-def _shown(key: Any) -> str:
-    return repr(key) if isinstance(key, _SCALARS) else "..."
+def _is_fixed_member(member: Any) -> bool:
+    if isinstance(member, tuple | frozenset):
+        return any(map(_is_fixed_member, member))
+    is_named = isinstance(member, enum.Enum) and _class_named(_name(type(member)))
+    return not (is_named or isinstance(member, (*_SCALARS, bytes, np.generic))) and _is_constant(member)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -35,8 +35,6 @@ class TrainStage(LoopStage):
     memory_advice = "Lower train.batch_size or data.size, or raise resources.gpus or resources.cpus."
     evaluations: int | None = None
     """If set, the trial pauses after this many evaluations."""
-    recomputes = False
-    """Set to run it again after it ran out of memory: activations are then recomputed, which changes no result."""
 
     def __init__(self, spec: TrialSpec, data: TrialData, pool: Pool | None = None, init: Stage | None = None) -> None:
         """`init` is the stage whose weights every backbone starts from."""

@@ -14,6 +14,7 @@ import torch
 from orbis_ray.errors import StageError
 from orbis_ray.training.checkpoints import decode, encode
 from orbis_ray.training.method import AddOn, Method
+from orbis_ray.training.snapshot import Snapshot
 from orbis_ray.training.spec import Part
 from orbis_ray.training.stage import TrainStage
 from orbis_ray.training.state import Stateful
@@ -164,6 +165,21 @@ def test_what_cannot_be_saved_is_refused_in_a_run_that_saves_nothing(store, step
     with pytest.raises(StageError, match=message):
         run(store, stage_with(store, Odd))
     assert run(store, stage_with(store, type("Listed", (Odd,), {"not_state": ("held",)})))[0]["steps"] == 8
+
+
+def test_classes_stay_as_keys_and_members():
+    def made():
+        holder = Stateful()
+        holder.scale, holder.kinds = {torch.nn.Linear: 1, (torch.nn.ReLU, 2): 2}, {torch.nn.Linear, 3}
+        return holder
+
+    saved, twin = made(), made()
+    saved.scale[torch.nn.Linear], first = 5, Snapshot(saved).fixed
+    twin.load_state_dict(decode(encode(saved.state_dict())))
+    assert (twin.scale, twin.kinds) == (saved.scale, saved.kinds)
+    saved.kinds.add(4)
+    with pytest.raises(StageError, match="kinds was set during training"):
+        Snapshot(saved).check_against(first)
 
 
 def test_a_checkpoint_cannot_name_a_library_class():
