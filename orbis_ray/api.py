@@ -13,6 +13,9 @@ from orbis_ray.execution import check_platform
 if TYPE_CHECKING:
     import pandas as pd
 
+ARGUMENTS = "ORBIS_SWEEP_ARGUMENTS"
+"""The variable in which `run_sweep` hands the sweep's process its arguments."""
+
 
 def run_sweep(
     source: str | os.PathLike[str] | Mapping[str, Any],
@@ -108,8 +111,10 @@ def load_predictions(
 
 def _run_command(source: str | os.PathLike[str] | Mapping[str, Any], arguments: list[str]) -> dict[str, Any]:
     file, content = ("-", _as_yaml(source)) if isinstance(source, Mapping) else (os.fspath(source), "")
-    command = [sys.executable, "-m", "orbis_ray.sweep", "--json", *arguments, "--", file]
+    command = [sys.executable, "-m", "orbis_ray.sweep"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    # A URI may hold a password, and every user of the machine can read a command line.
+    environment[ARGUMENTS] = json.dumps(["--json", *arguments, "--", file])
     ended = subprocess.run(command, input=content.encode(), stdout=subprocess.PIPE, env=environment, check=False)
     summary = json.loads(ended.stdout or "{}")
     if "invocation" not in summary:

@@ -33,6 +33,7 @@ from orbis_ray.spec.sweep_names import stored_name
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.leases import leased
 from orbis_ray.store.plans import save_plan
+from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.tracking.mirror import Mirror
 
 _MOST_PLANNINGS = 6
@@ -129,7 +130,7 @@ class Invocation:
                 mirror.update(plan)
 
         def watch(work: Work, update: Update) -> None:
-            if mirror and work.stage.group and not update.ended:
+            if mirror and update.ref.kind == TRIAL_KIND and not update.ended:
                 if work not in started:
                     started.add(work)
                     mirror.started(update.ref.key)
@@ -216,7 +217,8 @@ class Invocation:
                 status = replace(status, activity=f"{WAITING} ({reason or '`ray status` shows what is asked for'})")
             show(status)
             if (began := time.monotonic()) >= next_save:
-                save(planner)
+                with contextlib.suppress(OSError):  # the trials need not end for it, and the last save is checked
+                    save(planner)
                 next_save = began + max(_SECONDS_BETWEEN_SAVES, (time.monotonic() - began) / _SHARE_OF_TIME_FOR_SAVES)
 
         scheduler = Scheduler(events, self._session, self.sweep.plugins, tick, meter.settings_of)

@@ -113,7 +113,7 @@ class _Base:
     def train(self, config: Mapping[str, Any], tell: Tell) -> None:
         """Tell of each evaluation in turn. The last is told once the trial is stored."""
         planners: list[Planner] = []
-        told = 0
+        told = -1.0  # the last step, since a trial that is tried again repeats its evaluations
 
         def start(planner: Planner) -> None:
             planners.append(planner)
@@ -122,8 +122,9 @@ class _Base:
         def watch(work: Work, update: Update) -> None:
             nonlocal told
             trial = planners[-1].cells[0].trials[0]
-            if update.point and update.share < 1 and trial.stage and trial.stage.ref == update.ref:
-                told += 1
+            is_own = trial.stage and trial.stage.ref == update.ref
+            if is_own and update.point and update.point["step"] > told and update.share < 1:
+                told = update.point["step"]
                 tell(update)
 
         restore_home()
@@ -134,5 +135,5 @@ class _Base:
             if trial.error or not trial.stage:
                 raise StageError("\n".join([str(trial.error), *invocation.traces.values()]))
             curve = invocation.store[trial.stage.ref].meta["curve"]
-        for count, point in enumerate(curve[told:], told + 1):
-            tell(Update(trial.stage.ref, point=without_test(point), ended=count == len(curve)))
+        for point in (point for point in curve if point["step"] > told):
+            tell(Update(trial.stage.ref, point=without_test(point), ended=point is curve[-1]))

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from orbis_ray.execution.failures import Failure, perform_in_child
 from orbis_ray.graph.plugin_code import PluginCode
@@ -25,6 +25,7 @@ REAL_HOME = "ORBIS_REAL_HOME"
 """A private Ray starts under a home folder of its own, and its workers find the user's here."""
 _SECONDS_BETWEEN_UPDATES = 0.5
 
+T = TypeVar("T")
 Groups = Sequence[Sequence[Stage]]
 """The stages of each group run together, and the groups one after another."""
 
@@ -60,21 +61,29 @@ def perform(
             gc.collect()
         return found
 
-    for group in groups:
-        left = {stage.ref: stage for stage in group}
+    def attempt(action: Callable[..., T], *arguments: Any) -> T | Exception:
+        """An error in beginning or storing one stage is no fault of its neighbours."""
         try:
-            for stage in group:
-                if not stage.begin(store):
-                    yield left.pop(stage.ref).ref, None
+            return action(*arguments)
+        except Exception as error:
+            return error
+
+    for group in groups:
+        left = {}
+        for stage in group:
+            if (begun := attempt(stage.begin, store)) is True:
+                left[stage.ref] = stage
+            else:
+                yield stage.ref, failure(begun) if isinstance(begun, Exception) else None
+        try:
             if group[0].device:
                 torch.set_num_threads(threads)
             for stage, result in type(group[0]).run_together(list(left.values()), store, progress) if left else ():
-                if not isinstance(result, Exception):
-                    stage.commit(store, result)
-                yield stage.ref, failure(result) if isinstance(result, Exception) else None
+                error = result if isinstance(result, Exception) else attempt(stage.commit, store, result)
+                yield stage.ref, None if error is None else failure(error)
                 del left[stage.ref]
-        except (Exception, SystemExit) as error:
-            yield from ((ref, failure(error)) for ref in left)
+        except (Exception, SystemExit) as shared:
+            yield from ((ref, failure(shared)) for ref in left)
         if group[0].device == "cuda" and "torch" in sys.modules:
             gc.collect()
             torch.cuda.empty_cache()  # other workers may share this GPU

@@ -29,6 +29,8 @@ _EVERY_SESSION = {
 }
 _LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 """On Linux too, a 0 here keeps every listener on loopback. Ray reads it as it is imported."""
+_TOKEN = "RAY_AUTH_TOKEN"
+"""Ray reads it once in a process, so it outlasts a session, as the one above does."""
 _PRIVATE_SESSION = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -49,6 +51,8 @@ class RaySession:
         self.started = False
         self.scratch = ""
         """A folder on this machine that lasts as long as the session."""
+        self._variables: dict[str, str | None] = {}
+        """The earlier values of those that the start changed."""
         self._lock: IO[str] | None = None
         self._nodes: tuple[float, list[NodeKind]] = (-_NODES_FRESH_SECONDS, [])
 
@@ -62,6 +66,7 @@ class RaySession:
         """On the main thread only: Ray's processes end with the thread that started them."""
         if self.started:
             return
+        before = dict(os.environ)
         self.prepare()
         self._make_scratch()
         on_termination = signal.getsignal(signal.SIGTERM)
@@ -71,6 +76,8 @@ class RaySession:
         except SystemExit:  # Ray's answer to SIGTERM, until the handler is put back
             raise KeyboardInterrupt from None
         finally:
+            changed = {name for name in os.environ if os.environ[name] != before.get(name)} - {_LOOPBACK, _TOKEN}
+            self._variables = {name: before.get(name) for name in changed}
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_termination)
 
@@ -87,6 +94,9 @@ class RaySession:
         was_started, self.started = self.started, False
         if was_started and (ray := sys.modules.get("ray")):  # an interrupted import cannot be done again
             ray.shutdown()
+        for name, value in self._variables.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        self._variables = {}
         if self._lock:
             shutil.rmtree(self.scratch, ignore_errors=True)
             self._lock.close()
@@ -107,7 +117,8 @@ class RaySession:
             raise InputError(f"Ray is imported already, so it would listen on the network. Set {_LOOPBACK}=0 first.")
         home = os.path.expanduser("~")
         source_root = str(Path(__file__).parents[2])
-        os.environ.update(_PRIVATE_SESSION, RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONUSERBASE=site.getuserbase())
+        os.environ.update(_PRIVATE_SESSION, PYTHONUSERBASE=site.getuserbase())
+        os.environ.setdefault(_TOKEN, secrets.token_hex(32))
         os.environ[REAL_HOME] = home
         if source_root not in site.getsitepackages():
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [source_root, os.environ.get("PYTHONPATH")]))

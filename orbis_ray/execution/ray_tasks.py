@@ -37,8 +37,9 @@ class _ShardRunner:
     def __call__(self, batch: Any) -> dict[str, list[bytes]]:
         updates: list[Update] = []
         for row in batch["job"].to_pylist():
-            pickle.loads(row).perform(updates.append)
-        return {"ended": [pickle.dumps(update) for update in updates if update.ended]}
+            item = pickle.loads(row)
+            item.perform(updates.append) if isinstance(item, Job) else updates.append(item)
+        return {"updates": [pickle.dumps(update) for update in updates if update.ended or update is updates[0]]}
 
 
 def run_on_pool(jobs: Sequence[Job], request: Request, actors: int) -> Iterator[Update]:
@@ -50,7 +51,8 @@ def run_on_pool(jobs: Sequence[Job], request: Request, actors: int) -> Iterator[
 
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # `max_task_retries` has no other way in
-    rows = ray.data.from_items([{"job": pickle.dumps(job)} for job in jobs], override_num_blocks=len(jobs))
+    items = [Update(jobs[0].refs[0]), *jobs]  # the first comes straight back, to tell that an actor is up
+    rows = ray.data.from_items([{"job": pickle.dumps(item)} for item in items], override_num_blocks=len(items))
     # From one actor upwards, so that the pass starts on whatever is free, and the autoscaler sees the rest.
     pool = ray.data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors, max_tasks_in_flight_per_actor=2)
     outcomes: Any = rows.map_batches(
@@ -64,6 +66,6 @@ def run_on_pool(jobs: Sequence[Job], request: Request, actors: int) -> Iterator[
     )
     try:
         for batch in outcomes.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            yield from map(pickle.loads, batch["ended"].to_pylist())
+            yield from map(pickle.loads, batch["updates"].to_pylist())
     except ray.exceptions.RayError as error:
         raise WorkerLost(f"{type(error).__name__}: {error}") from None

@@ -58,6 +58,7 @@ class Scheduler:
         self._here = ThreadPoolExecutor(2)
         self._outside: dict[Assignment, threading.Thread] = {}
         """What Ray runs outside Tune, each with the thread that listens to it."""
+        self._pool: Assignment | None = None
         self._checked = 0
         self._is_closed = False
 
@@ -112,9 +113,12 @@ class Scheduler:
         return bool(self.events.running) or any(waiting.count for waiting in self.trials.values())
 
     def must_make_way(self) -> bool:
-        """Whether other work has waited for Tune's resources for as long as it takes to replace an actor."""
+        """Whether other work has waited for Tune's resources for as long as it takes to replace an actor.
+
+        A Ray Data pool can use every worker, so it counts as waiting until it ends.
+        """
         overdue = time.monotonic() - _START_OF_A_WORKER
-        return any(each.waiting_since and each.waiting_since < overdue for each in self._outside)
+        return any((each.waiting_since or overdue) < overdue or each is self._pool for each in self._outside)
 
     def job(self, groups: list[list[Work]], request: Request) -> Job:
         refs = [work.stage.ref for group in groups for work in group]
@@ -169,12 +173,13 @@ class Scheduler:
             count = min(len(shards), 1 + int(seconds / _START_OF_A_WORKER), max(1, slots(nodes, request)))
             wants_pool = wish == "always" or (wish == "auto" and seconds >= _SHORTEST_PASS_FOR_A_POOL)
             if wants_pool and not any(work.losses for work in shards):
-                self._listen(shards, run_on_pool([self.job([[work]], request) for work in shards], request, count))
+                jobs = [self.job([[work]], request) for work in shards]
+                self._pool = self._listen(shards, run_on_pool(jobs, request, count))
                 continue
             for part in (shards[first::count] for first in range(count)):
                 self._listen(part, run_as_task(self.job([[work] for work in part], request), request))
 
-    def _listen(self, works: list[Work], updates: Iterator[Update | None]) -> None:
+    def _listen(self, works: list[Work], updates: Iterator[Update | None]) -> Assignment:
         """Pass on the updates of work that runs outside Tune. What they leave unfinished has lost its worker."""
 
         def relay() -> None:
@@ -193,6 +198,7 @@ class Scheduler:
         post, assignment = self.events.post, self.events.assign(works)
         self._outside[assignment] = threading.Thread(target=relay, daemon=True)
         self._outside[assignment].start()
+        return assignment
 
 
 def _stages(groups: list[list[Work]]) -> Groups:

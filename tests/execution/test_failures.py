@@ -7,6 +7,7 @@ import weakref
 from functools import partial
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
@@ -56,6 +57,12 @@ def test_a_checkpoint_that_cannot_be_written_fails_no_trial(tmp_path, monkeypatc
     monkeypatch.setattr(Checkpoints, "save", save := mock.Mock(side_effect=OSError(errno.EIO, "I/O error")))
     assert errors(run(PAIR, tmp_path, "resources.checkpoint_seconds=0")) == [None, None]
     assert save.called
+
+
+def test_a_trial_that_cannot_be_stored_fails_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(Lff, "products", lambda method: {"odd": np.array([object()])})
+    vanilla, lff = errors(run(PAIR, tmp_path))
+    assert vanilla is None and "allow_pickle" in lff
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,10 @@ import json, os, sys
 from orbis_ray.tune import local_ray, trainable
 
 with local_ray():
+    pass
+assert "RAY_TMPDIR" not in os.environ
+
+with local_ray():
     from ray import tune
 
     class Note(tune.Callback):
