@@ -16,8 +16,8 @@ from orbis_ray.runner import Invocation, Options
 from orbis_ray.training.stored import StoredTrial
 
 METHODS = ["vanilla", "lff", "groupdro", "sampling"]
-RULES = ["conflict_balanced", "conflicting", "unbiased", "worst_group", "worst_class", "balanced"]
-FEW = (2, 5, 10, 20)
+RULES = ["unbiased", "conflict_balanced", "conflicting", "worst_group", "worst_class", "balanced"]
+FEW = (5, 10, 20)
 DRAWS = 10
 
 
@@ -29,9 +29,9 @@ def trained(out: str, name: str, base: dict, rhos: list[str], seeds: int) -> Res
 
 
 def with_few_conflicting(trial: StoredTrial, count: int, rng: np.random.Generator) -> int:
-    """The checkpoint that `val_conflict_balanced` chooses if validation keeps only so many conflicting images."""
+    """The checkpoint that `val_unbiased` chooses if validation keeps only so many conflicting images."""
     task = trial.task
-    labels, metric = task.labels["val"], task.every_metric["conflict_balanced"]
+    labels, metric = task.labels["val"], task.every_metric["unbiased"]
     rows = np.concatenate([np.flatnonzero(labels.aligned), rng.permutation(np.flatnonzero(labels.conflicting))[:count]])
     truth, history = task.truths["val"].take(rows), stored_predictions(trial.entry, "val", "", task.classes)
     curve = [{"val": metric.value(Answers(truth, each.take(rows)))} for each in history]

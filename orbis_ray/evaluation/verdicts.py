@@ -95,9 +95,11 @@ class _Pair:
         by_seeds, unit_degrees = self.moderated / seeds, self.units - 1
         if not (total := by_seeds + self.shared):
             return self._test_margin(level, seeds)
-        degrees = 1 / (
-            (by_seeds / total) ** 2 / (seeds - 1 + self.borrowed) + (self.shared / total) ** 2 / unit_degrees
-        )
+        seed_degrees = seeds - 1 + self.borrowed
+        # A few seeds that agree by chance would pass for a minor term, and take on the test set's degrees of freedom.
+        feared = by_seeds * max(1, (4 / seed_degrees) ** 2)
+        share = feared / (feared + self.shared)
+        degrees = 1 / (share**2 / seed_degrees + (1 - share) ** 2 / unit_degrees)
         by_both = t_quantile(degrees, level) * math.sqrt(total) + self.luck * math.sqrt(by_seeds)
         # Seeds that happen to agree are still no surer than their own test noise allows.
         return max(by_both, self._test_margin(level, seeds))

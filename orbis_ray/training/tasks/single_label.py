@@ -11,8 +11,7 @@ from orbis_ray.lazy import F, torch
 from orbis_ray.store.records import GroupResult
 from orbis_ray.training.task import Task
 
-ENOUGH_CONFLICTING = 10
-"""The conflicting validation inputs, of any classes, from which `select: auto` trusts validation."""
+_ENOUGH_CONFLICTING, _ENOUGH_PER_CLASS = 20, 5
 
 
 class SingleLabel(Task):
@@ -53,4 +52,9 @@ class SingleLabel(Task):
             return "worst_group"
         if val is None or val.conflicting is None:
             return None
-        return "conflict_balanced" if val.conflicting.sum() >= ENOUGH_CONFLICTING else None
+        return "unbiased" if val.conflicting.sum() >= self.enough_conflicting else None
+
+    @property
+    def enough_conflicting(self) -> int:
+        """The conflicting validation inputs, of any classes, from which `select: auto` trusts validation."""
+        return min(_ENOUGH_CONFLICTING, _ENOUGH_PER_CLASS * self.classes)

@@ -59,7 +59,7 @@ def test_results_by_group():
     assert {(group.label, group.bias): (group.correct, group.count) for group in groups} == GROUPS
 
 
-@pytest.mark.parametrize(("conflicting", "metric"), [(10, "conflict_balanced"), (9, None)])
+@pytest.mark.parametrize(("conflicting", "metric"), [(10, "unbiased"), (9, None)])
 def test_validation_chooses_with_enough_conflicting_images_of_any_classes(conflicting, metric):
     val, _ = grouped(GROUPS | {(0, 1): (0, conflicting), (1, 0): (0, 0)})
     assert TASKS["single_label"](2, 2, {"val": val}).auto_metric() == metric
