@@ -44,7 +44,8 @@ class CopiesStage(Stage):
     def run(self, store: Store, progress: Progress) -> Output:
         digests, held_out = np.unique(self.digests), np.unique(self.held_out)
         index = HeldOut(fingerprints_of(store, self.segments, held_out), strict=True) if len(held_out) else None
-        pairs, reasons = [np.zeros((3, 0), np.int64)], {}
+        pairs = [np.zeros((3, 0), np.int64)]
+        reasons: dict[int, str] = {}
         levels = np.full((len(digests), 3), np.nan, np.float32)
         for found in find(store, self.segments, digests):
             reasons |= found.unreadable()
@@ -197,7 +198,8 @@ class LeftOut:
         return places
 
     def _exact_copies(self) -> dict[Place, Place]:
-        splits, copies = self._manifest.splits, {}
+        splits = self._manifest.splits
+        copies: dict[Place, Place] = {}
         for held_out in reversed(held_out_from(self._manifest, "train")):
             order = np.argsort(digests := splits[held_out].inputs.digests, kind="stable")
             for name in (name for name in splits if held_out in held_out_from(self._manifest, name)):

@@ -270,5 +270,7 @@ def _cosine_basis(frequencies: int) -> tuple[np.ndarray, np.ndarray]:
 
 _TO_SPECTRUM, _SPECTRUM_IS_ODD = _cosine_basis(_SKETCH_SIDE)
 _TO_POINT, _POINT_IS_ODD = _cosine_basis(_INDEXED_FREQUENCIES)
-_TO_TINT = np.tile(np.float32([[1, 0], [-1, -1], [0, 1]]), ((COLOUR_SIDE - 2) ** 2, 1)) / (COLOUR_SIDE - 2) ** 2
+_TO_TINT = (
+    np.tile(np.array([[1, 0], [-1, -1], [0, 1]], np.float32), ((COLOUR_SIDE - 2) ** 2, 1)) / (COLOUR_SIDE - 2) ** 2
+)
 """From the middle of a colour thumbnail to its mean red and mean blue, less its mean green."""
