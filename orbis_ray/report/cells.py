@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from orbis_ray.evaluation.verdicts import Difference
@@ -11,7 +12,8 @@ from orbis_ray.report.results import Results
 from orbis_ray.report.statistics import Estimate, estimate
 from orbis_ray.report.words import GIVEN
 from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow
-from orbis_ray.store.records import Record
+from orbis_ray.store.records import GroupResult, Record
+from orbis_ray.training.stored import StoredTrial
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -28,11 +30,19 @@ class CellResult:
     rows: list[PlannedRow] = field(default_factory=list)
     records: dict[int, Record] = field(default_factory=dict)
     """By seed, for the seeds that are done."""
+    trials: dict[int, StoredTrial] = field(default_factory=dict)
     failed: int = 0
     pending: int = 0
     baseline: CellResult | None = None
     differences: dict[str, Difference] = field(default_factory=dict)
     """From the baseline at the same settings, by inference rule. The main rule has the empty name."""
+
+    @cached_property
+    def groups(self) -> list[list[GroupResult]]:
+        """The test groups of each seed that is done. They are counted from predictions, so only when shown."""
+        if not hasattr(StoredTrial, "groups"):
+            return [record.groups for record in self.records.values()]
+        return [self.trials[seed].groups(record.step) for seed, record in self.records.items()]
 
     @property
     def series(self) -> tuple[str, str]:
@@ -96,8 +106,8 @@ def cell_results(results: Results) -> list[CellResult]:
     for row in plan.rows:
         cell = cells[row.cell]
         cell.rows.append(row)
-        if record := results.record(row):
-            cell.records[row.seed] = record
+        if (record := results.record(row)) and (trial := results.trial(row)):
+            cell.records[row.seed], cell.trials[row.seed] = record, trial
         elif results.status(row) == "failed":
             cell.failed += 1
         else:

@@ -24,7 +24,7 @@ class _Column(NamedTuple):
     side: str
     label: int
     places: list[int]
-    """In a record's groups."""
+    """In a seed's groups."""
     size: int
 
 
@@ -43,11 +43,11 @@ def group_accuracy(summary: Summary) -> list[Block]:
 
 def _shortlist(contest: Contest, most: int) -> list[SummaryLine]:
     kept = contest.foremost(most)
-    return [line for line in contest.lines if line in kept and all(r.groups for r in line.cell.records.values())]
+    return [line for line in contest.lines if line in kept and all(line.cell.groups)]
 
 
 def _groups(cell: CellResult) -> list[GroupResult]:
-    return next(iter(cell.records.values())).groups
+    return cell.groups[0]
 
 
 def _group_name(group: GroupResult) -> tuple[int | None, ...]:
@@ -69,7 +69,7 @@ def _columns(cell: CellResult, merge: bool) -> list[_Column]:
 
 
 def _accuracy(cell: CellResult, column: _Column) -> float:
-    correct = sum(record.groups[place].correct for record in cell.records.values() for place in column.places)
+    correct = sum(groups[place].correct for groups in cell.groups for place in column.places)
     return correct / (column.size * len(cell.records))
 
 
@@ -88,7 +88,7 @@ def _bands(rows: dict[SummaryLine, list[Value]]) -> list[Band]:
 
 def _worst_groups(lines: list[SummaryLine]) -> Table:
     def worst(cell: CellResult) -> list[Value]:
-        columns = sorted(_columns(cell, merge=False), key=lambda column: _accuracy(cell, column))[:_WORST]
+        columns = sorted(_columns(cell, merge=False), key=lambda each: (_accuracy(cell, each), -each.size))[:_WORST]
         names = [", ".join(filter(None, [words.one_line(cell.data.classes[c.label]), c.side])) for c in columns]
         texts = [
             f"{name}: {100 * _accuracy(cell, c):.0f}% of {c.size:,}" for name, c in zip(names, columns, strict=True)

@@ -62,10 +62,9 @@ def _against_baseline(summary: Summary) -> str:
         return ""
     if all(difference.n == 1 for _, difference in found):
         return f"One seed cannot tell any row from {name}: an interval needs at least two."
-    counts = Counter(verdict(*each) for each in found)
-    parts = [
-        f"{n:,} {'is' if n == 1 else 'are'} {tone}" for tone in ("better", "worse", "unclear") if (n := counts[tone])
-    ]
+    counts = Counter("identical" if each[1].interval == (0, 0) else verdict(*each) for each in found)
+    tones = ("better", "worse", "unclear", "identical")
+    parts = [f"{n:,} {'is' if n == 1 else 'are'} {tone}" for tone in tones if (n := counts[tone])]
     return f"Of {words.counted(len(found), 'comparison')} with {name}, {words.listed(parts)}."
 
 
