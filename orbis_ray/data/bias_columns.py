@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def read_bias(
             )
     found = {name: pair for name, pair in found.items() if pair[0]}
     if len(found) <= 1:
-        only = next(iter(found.values()), ([], None))
+        only: tuple[list[str], Any] = next(iter(found.values()), ([], None))
         return Bias(only[0], only[1], notes=notes)
     each_values = {name: values for name, (values, _) in found.items()}
     each_labels = np.stack([labels for _, labels in found.values()], 1)

@@ -10,8 +10,8 @@ from orbis_ray.training.method import Method
 
 def split_last_layer(network: Any) -> tuple[nn.Module, nn.Linear]:
     """All of a classifier but its last layer, and that layer."""
-    *hidden, last = network.head if isinstance(network.head, nn.Sequential) else [network.head]
-    return nn.Sequential(network.backbone, *hidden), last
+    layers: list[Any] = list(network.head) if isinstance(network.head, nn.Sequential) else [network.head]
+    return nn.Sequential(network.backbone, *layers[:-1]), layers[-1]
 
 
 class Refitting(Method):

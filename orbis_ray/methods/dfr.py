@@ -19,8 +19,9 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from orbis_ray.errors import StageError
-from orbis_ray.lazy import nn, torch
+from orbis_ray.lazy import torch
 from orbis_ray.methods._groups import groups_of
+from orbis_ray.methods._last_layer import split_last_layer
 from orbis_ray.methods.vanilla import Vanilla
 from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.method import Method
@@ -118,9 +119,7 @@ class Dfr(Method):
             raise StageError(
                 f"dfr fits on the validation split, which has no image of class number {missing[0]} with a known bias"
             )
-        head = self.network.head
-        *hidden, last = head if isinstance(head, nn.Sequential) else [head]
-        body = nn.Sequential(self.network.backbone, *hidden).eval()
+        body, last = split_last_layer(self.network)
         train, val = (self.context.predict(body, self.context.inputs[split]).cpu() for split in ("train", "val"))
         mean, deviation = train.mean(0).double().numpy(), train.std(0, correction=0).double().numpy()
         deviation[deviation < 1e-6] = 1  # a unit that never fires in training

@@ -4,8 +4,8 @@ With g_i = Σ_c p_c·z_c − z_y, the slope of the cross-entropy in a scale on t
 product of the means of g over its even and its odd inputs. The loss is the mean over environments of CE + λ·penalty.
 
 It does not remove a shortcut that is equally strong in every environment, as each colour of Colored MNIST is: the
-biased model is then invariant too. Departure: an environment with one input in the batch has no penalty, in place of
-NaN.
+biased model is then invariant too. Under such a shortcut the default λ can even stop all learning. Departure: an
+environment with one input in the batch has no penalty, in place of NaN.
 """
 
 from __future__ import annotations

@@ -141,7 +141,7 @@ def _names_in_reach(value: Any) -> dict[str, Any]:
 def _local_names(definition: ast.AST) -> set[str]:
     """The names that are only ever a function's own, so that a notebook's variable of that name is not meant."""
     table = symtable.symtable(ast.unparse(definition), "plug-in", "exec")
-    scopes, outer, inner = [table], set(), set()
+    scopes, outer, inner = [table], set[str](), set[str]()
     while scopes:
         scope = scopes.pop()
         scopes += scope.get_children()

@@ -17,6 +17,7 @@ from orbis_ray.data.manifest import UNKNOWN, Labels
 from orbis_ray.data.views import ViewDraw
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import nn, torch
+from orbis_ray.models.backbones.linear import Linear
 from orbis_ray.models.hardware import to_device, torch_seeded
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.models.weights import load_weights
@@ -169,7 +170,13 @@ class Context:
         from orbis_ray.models.networks import classification_head
 
         kind = self.spec.train.head
-        return self.module(f"{role}/head", lambda: classification_head(kind, width, outputs or self.task.classes))
+        head = self.module(f"{role}/head", lambda: classification_head(kind, width, outputs or self.task.classes))
+        is_probe = kind == "linear" and (self.spec.train.freeze == "backbone" or isinstance(self.spec.backbone, Linear))
+        if is_probe and role == "main":
+            # A linear model has no symmetry to break, and training leaves much of a random start in it as noise.
+            for parameter in head.parameters():
+                parameter.detach().zero_()
+        return head
 
     def classifier(self, role: str = "main", outputs: int | None = None) -> Classifier:
         """A backbone and a head."""

@@ -17,8 +17,8 @@ from tests.sweeps import brief, forecast, run
 def test_the_chosen_checkpoint_is_the_best_on_validation_and_the_oracle_the_best_on_test(tmp_path):
     outcome = run(brief({"train.steps": 100, "train.eval_every": 5}), tmp_path)
     (row,), (record,) = outcome.results.rows(), outcome.results.records.values()
-    best = max(reversed(record.curve), key=lambda point: point["val_conflict_balanced"])
-    assert (row["select"], row["step"]) == ("val_conflict_balanced", best["step"])
+    best = max(reversed(record.curve), key=lambda point: point["val_unbiased"])
+    assert (row["select"], row["step"]) == ("val_unbiased", best["step"])
     assert row["test_conflicting"] == best["test_conflicting"]
     assert row["oracle_test_conflicting"] == max(point["test_conflicting"] for point in record.curve)
 
