@@ -83,7 +83,7 @@ class Predictions:
             (self._needed("log_p") if self.array("top") is None else self.scores).T, np.float32
         )
         with np.errstate(divide="ignore"):
-            rest = log_p[::-1] if self.classes == 2 else np.log(-np.expm1(log_p.clip(max=0)))
+            rest = log_p[::-1] if self.classes == 2 else np.log(1 - np.exp(log_p.clip(max=0)))
         return (log_p - rest).clip(-100, 100)
 
     @cached_property

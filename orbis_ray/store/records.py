@@ -38,7 +38,6 @@ class Record(BaseModel):
     steps: int
     curve: list[dict[str, float]]
     """One point per evaluation: `step`, the `val` and `test` metrics, and `loss.<term>` since the last point."""
-    groups: list[GroupResult]
     notes: dict[str, Any]
     """What the method and its add-ons chose to report."""
     seconds: float

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.evaluation.history import file_name
+from orbis_ray.evaluation.history import file_name, parts_of
 from orbis_ray.evaluation.metric import Answers, Metric
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.evaluation.rules import INFERRED, LAST, Point, best_point, chosen_fields, column, inferred_truth
@@ -81,23 +81,18 @@ class Evaluator:
         task, last = self._task, len(self.curve) - 1
         scored = [point | score for point, score in zip(self.curve, self._scores, strict=True)]
         select = self._select if self._select in scored[-1] else LAST
-        chosen = best_point(scored, select, task.lower_is_better)
-
-        def on_test(array: str) -> np.ndarray | None:
-            found = self._predictions.get(file_name("test", "", array))
-            return None if found is None else found[chosen]
-
         names = {at: WEIGHTS_FILE if at == last else CHOSEN_WEIGHTS_FILE for at in self._weights}
         record = Record(
             **chosen_fields(scored, select, data["headline"], task.lower_is_better),
             curve=self.curve,
-            groups=task.group_results(Answers(task.truths["test"], Predictions(task.classes, on_test))),
             weights={name: int(self.curve[at]["step"]) for at, name in names.items()},
             **fields,
         )
-        files: dict[str, bytes | np.ndarray] = {name: np.stack(each) for name, each in self._predictions.items()}
-        files |= {name: weights_bytes(self._weights[at]) for at, name in names.items()}
-        return Output(record.model_dump() | {"data": data, "earlier": dict(earlier or {})}, files)
+        # C order keeps each evaluation in one piece of its file.
+        stacked = {name: np.ascontiguousarray(np.stack(each)) for name, each in self._predictions.items()}
+        weights = {name: weights_bytes(self._weights[at]) for at, name in names.items()}
+        meta = record.model_dump() | {"data": data, "earlier": dict(earlier or {}), "parts": parts_of(stacked)}
+        return Output(meta, {**stacked, **weights})
 
     def state_dict(self) -> dict[str, Any]:
         """All that a checkpoint must hold."""

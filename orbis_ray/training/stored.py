@@ -1,7 +1,7 @@
 """Views of finished trials: any checkpoint rule and any metric, from what was stored and without training.
 
 A record's curve holds the task's own metrics at every evaluation, so most views read nothing else. Predictions are read
-for a plug-in's metric, for `val_inferred`, for the groups of another checkpoint, and for verdicts.
+for a plug-in's metric, for `val_inferred`, for a checkpoint's groups, and for verdicts.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from orbis_ray.evaluation.rules import INFERRED, LAST, Point, best_point, chosen
 from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
-from orbis_ray.store.records import SPLITS, TRIAL_KIND, Record
+from orbis_ray.store.records import SPLITS, TRIAL_KIND, GroupResult, Record
 from orbis_ray.training.evaluator import INFERRED_METRIC, Evaluator
 from orbis_ray.training.findings import Findings
 from orbis_ray.training.task import TASKS, Task, stored_labels
@@ -108,11 +108,14 @@ class StoredTrial:
         if is_as_stored and not finder and not self._measured:
             return stored
         curve = [point | measured for point, measured in zip(curve, self._curve, strict=True)]
-        fields = chosen_fields(curve, select, headline, lower_is_better)
-        if fields["step"] != stored.step:
-            task, answers = self.task, self.answers(at).get("test")
-            fields["groups"] = task.group_results(answers) if task and answers else []
-        return stored.model_copy(update=fields | {"curve": curve})
+        return stored.model_copy(update=chosen_fields(curve, select, headline, lower_is_better) | {"curve": curve})
+
+    def groups(self, step: int) -> list[GroupResult]:
+        """The test groups at that step. Release 0.1.0 stored those of its chosen step, in place of predictions."""
+        if (task := self.task) and (answers := self.answers(self.position(step)).get("test")):
+            return task.group_results(answers)
+        stored = self.entry.meta.get("groups", []) if step == self.stored.step else []
+        return [GroupResult.model_validate(group) for group in stored]
 
     def curve(self, columns: Collection[str], finder: str | None = None) -> list[Point]:
         """The curve, with these validation columns at every point if they can be had."""

@@ -66,7 +66,7 @@ def test_another_rule_or_metric_trains_nothing_and_gives_what_a_fresh_sweep_give
     assert viewed.rows() == fresh.rows() and steps(first) != steps(viewed)
     for row in viewed.plan.rows:
         record, answers = viewed.record(row), viewed.answers(row)
-        assert record.groups == fresh.record(row).groups
+        assert viewed.trial(row).groups(record.step) == fresh.trial(row).groups(record.step) != []
         assert record.metrics["val_worst_class"] == max(point["val_worst_class"] for point in record.curve)
         assert record.metrics["oracle_test_auroc"] == max(point["test_auroc"] for point in record.curve)
         assert answers.correct.mean() == pytest.approx(record.metrics["test_overall"])

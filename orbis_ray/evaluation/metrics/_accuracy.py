@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ Weights = Callable[[Groups, np.ndarray, Answers], np.ndarray | None]
 """Each group's weight, given the groups' accuracies; None where the metric does not exist."""
 
 _PRIOR_ROWS = 20
+_LARGEST_DENOMINATOR = 10**6
 
 
 @dataclass(eq=False)
@@ -33,8 +35,10 @@ class GroupAccuracy(Metric):
         _, accuracy, weights = self._terms(answers)
         if weights is None:
             return None
-        # Rounded, so that two checkpoints with the same count of right answers tie.
-        return float(round(weights @ accuracy, 14))
+        # Without the sum's rounding error, 59 of 60 is exactly 59 / 60, and checkpoints with equal counts tie.
+        value = float(weights @ accuracy)
+        ratio = float(Fraction(value).limit_denominator(_LARGEST_DENOMINATOR))
+        return ratio if abs(ratio - value) < 1e-14 else round(value, 14)
 
     def influence(self, answers: Answers) -> np.ndarray | None:
         groups, accuracy, weights = self._terms(answers)

@@ -68,7 +68,8 @@ class Auroc(Metric):
     def influence(self, answers: Answers) -> np.ndarray:
         """DeLong's placement values, from histograms: sorting every class took 15 ms a trial, and this takes 3."""
         label, terms = answers.labels.label, np.zeros(len(answers.labels))
-        levels = (np.arcsinh(answers.predictions.log_odds) * (_LEVELS / 12) + _LEVELS / 2).astype(np.int16)
+        odds = answers.predictions.log_odds
+        levels = (np.copysign(np.log(1 + np.abs(odds)), odds) * (_LEVELS / 10) + _LEVELS / 2).astype(np.int16)
         classes = answers.truth.by_class.label
         for each in classes:
             level = levels[each] + _LEVELS * (label == each)

@@ -39,6 +39,10 @@ def test_single_label_metrics():
     )
 
 
+def test_an_accuracy_is_exactly_its_ratio():
+    assert scored("single_label", *grouped({(0, 0): (19, 20), (1, 1): (40, 40)}))["overall"] == 59 / 60
+
+
 def test_empty_groups_are_left_out():
     found = scored("single_label", *grouped({(0, 0): (9, 10), (1, 1): (1, 2)}))
     assert (found["unbiased"], found["worst_group"]) == pytest.approx((0.7, 0.5))
