@@ -40,8 +40,6 @@ class CellResult:
     @cached_property
     def groups(self) -> list[list[GroupResult]]:
         """The test groups of each seed that is done. They are counted from predictions, so only when shown."""
-        if not hasattr(StoredTrial, "groups"):
-            return [record.groups for record in self.records.values()]
         return [self.trials[seed].groups(record.step) for seed, record in self.records.items()]
 
     @property

@@ -10,7 +10,7 @@ from orbis_ray.report.comparison import series_names
 from orbis_ray.report.markdown import markdown
 from orbis_ray.report.results import Results
 from orbis_ray.report.summary import Summary, SummaryLine, summarise
-from orbis_ray.report.tables import difference_value, further_test_splits, mean_value, results_table, verdict
+from orbis_ray.report.tables import difference_value, mean_value, results_table, splits_beside_headline, verdict
 
 _FIGURES = ("n", "mean", "sd", "diff", "diff_low", "diff_high", "verdict")
 
@@ -39,7 +39,11 @@ def summary_tables(summary: Summary) -> list[Table]:
         return difference_value(line.comparison, line.difference, line.baseline is not None, seeds)
 
     def on_split(split: str) -> Callable[[SummaryLine], Value]:
-        return lambda line: mean_value(line.cell, f"test_{split}_{line.cell.data.headline}", seeds)
+        def value(line: SummaryLine) -> Value:
+            _, metric = words.split_and_metric(line.cell.data.headline, line.cell.data)
+            return mean_value(line.cell, f"test_{split}_{metric}", seeds)
+
+        return value
 
     further: dict[str, Table] = {}  # by the header that each has as a column
     if any(line.baseline for line in summary.lines):
@@ -47,7 +51,7 @@ def summary_tables(summary: Summary) -> list[Table]:
         remarks = notes.interval_notes(line.difference for line in summary.lines)
         gaps = grid.table(f"Difference from {name}{grid.subject}, in points", difference, remarks, "differences")
         further[f"Δ from {name}" + " [95%]" * (seeds > 1)] = gaps
-    for split in dict.fromkeys(split for line in summary.lines for split in further_test_splits(line.cell.data)):
+    for split in dict.fromkeys(split for line in summary.lines for split in splits_beside_headline(line.cell.data)):
         name = words.one_line(split)
         further[f"on {name}"] = grid.table(f"{grid.measure} on the split {name}{grid.subject}", on_split(split), [])
     scores = grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid))

@@ -23,8 +23,8 @@ def results_table(comparison: Comparison) -> Table:
         heading = f"Paired difference from {comparison.baseline}" + " [95% interval]" * (seeds > 1)
         quantities.append(Quantity(header, heading, lambda reading: from_baseline(comparison, reading)))
     quantities += [mean_of(layout, metric) for metric in data.also_shown]
-    for split in further_test_splits(data):
-        further, name = mean_of(layout, data.headline, f"test_{split}"), words.one_line(split)
+    for split, metric in splits_beside_headline(data).items():
+        further, name = mean_of(layout, metric, f"test_{split}"), words.one_line(split)
         quantities.append(further._replace(header=f"on {name}", heading=f"{further.heading} on {name}"))
     oracle = mean_of(layout, data.headline, "oracle_test")
     quantities.append(oracle._replace(header="oracle", heading="Oracle: the checkpoint that is best on test"))
@@ -44,9 +44,10 @@ def mean_of(layout: Layout, metric: str, split: str = "test") -> Quantity:
     return Quantity(name.removesuffix(" accuracy").removeprefix("accuracy "), words.capitalised(name), value)
 
 
-def further_test_splits(data: DataSummary) -> list[str]:
-    """The splits beside `test` that are scored and decide nothing."""
-    return [split for split in data.counts if split not in ("train", "val", "test")]
+def splits_beside_headline(data: DataSummary) -> dict[str, str]:
+    """The further test splits that the headline is not about, each with the metric to show for it."""
+    own, metric = words.split_and_metric(data.headline, data)
+    return {split: metric for split in words.further_test_splits(data) if split != own}
 
 
 def absent(cell: CellResult) -> Value:

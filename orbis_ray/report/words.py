@@ -89,8 +89,23 @@ def data_name(data: DataSummary) -> str:
     return data.dataset + ("" if data.rho is None else f" at {setting('rho', data.rho)}")
 
 
+def further_test_splits(data: DataSummary) -> list[str]:
+    """The splits beside `test` that are scored and decide nothing."""
+    return [split for split in data.counts if split not in ("train", "val", "test")]
+
+
+def split_and_metric(metric: str, data: DataSummary) -> tuple[str, str]:
+    """The two parts of a name such as `night_overall`. The first is empty for a metric of the main test split."""
+    named = [split for split in further_test_splits(data) if metric.startswith(f"{split}_")]
+    split = max(named, key=len, default="")
+    return split, metric.removeprefix(f"{split}_")
+
+
 def metric_name(metric: str, data: DataSummary | None = None) -> str:
     """`metric` is without its split. `data` has the names behind those that end in a number."""
+    split, plain = split_and_metric(metric, data) if data else ("", metric)
+    if split:
+        return f"{metric_name(plain, data)} on {one_line(split)}"
     kind, _, place = metric.partition("_")
     if data and kind in ("domain", "gap") and place.isdecimal():
         start, names = ("accuracy on", data.bias_values) if kind == "domain" else ("gap for", list(data.biases))

@@ -8,6 +8,7 @@ from orbis_ray.report.results import load_results
 from orbis_ray.report.summary import summarise
 from orbis_ray.report.summary_tables import leading_markdown
 from orbis_ray.store.entries import Output, Ref
+from orbis_ray.store.records import GroupResult
 from orbis_ray.training.findings import Findings
 from tests.plans import data_summary, make_record, predicted_trial, stored_plan
 from tests.report.pages import csv_rows, report, text_of
@@ -143,3 +144,19 @@ def test_data_sets_span_their_values_of_rho_in_latex(store, packages):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", source]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=120)
     assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_a_further_test_split_can_give_the_headline(store):
+    data = data_summary()
+    data.counts |= {"night": 50, "rain": 50}
+    record = make_record(0.5, {"test_night_overall": 0.25, "test_rain_overall": 0.75})
+    plan = stored_plan(store, METHODS, [0.01], outcome=lambda *_: record, data=[data], metric="night_overall")
+    folder = report(store, plan).parent
+    for written in ((folder / name).read_text() for name in ("table.md", "summary.md")):
+        assert "overall accuracy on night" in written and "on rain" in written and "75.0" in written
+
+
+def test_the_largest_of_equally_bad_groups_is_named_first(store):
+    groups = [GroupResult(label=c, bias=0, aligned=c == 0, count=size, correct=0) for c, size in enumerate((2, 90))]
+    page = report(store, stored_plan(store, METHODS, [0.01], outcome=lambda *_: make_record(0.5, groups=groups)))
+    assert "0% of 90 cat, dark: 0% of 2" in text_of(page, "groups")

@@ -9,7 +9,8 @@ from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout
 from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS, spread
 from orbis_ray.report.summary import Contest, Summary, SummaryLine
-from orbis_ray.report.tables import further_test_splits, mean_of
+from orbis_ray.report.tables import mean_of
+from orbis_ray.report.words import further_test_splits
 from orbis_ray.store.plans import DataSummary
 from orbis_ray.store.records import GroupResult
 

@@ -165,17 +165,19 @@ def _cues(finder: _Finder) -> list[Block]:
     return [Table("Simple cues", ["cue"], headers, [Band("", rows)], [note])] if rows else []
 
 
-def _on_both_parts(finder: _Finder) -> Table:
+def _on_both_parts(finder: _Finder) -> Block:
     results, flags, rows = finder.results, finder.flags("test"), []
-    kept = finder.contest.foremost(MOST_ROWS // 2)
+    kept, circular = finder.contest.foremost(MOST_ROWS // 2), list[str]()
     for line in (line for line in finder.contest.lines if line in kept):
         answers = {row.seed: results.answers(row) for row in line.cell.finished_rows if row.seed in flags}
         right = {seed: found.correct for seed, found in answers.items() if found}
+        if right and all(flags[seed].any() and (each != flags[seed]).all() for seed, each in right.items()):
+            circular.append(f"“{line.name}” is left out: its mistakes are the flags, so it would score 100 and 0.")
+            continue
         parts = ([each[flags[seed] == side] for seed, each in right.items()] for side in (False, True))
         rows.append(Row((line.name,), [_mean(each.mean() for each in part if len(each)) for part in parts]))
     flagged, size = round(np.mean([each.sum() for each in flags.values()])), len(next(iter(flags.values())))
     headers = [f"not flagged ({size - flagged:,})", f"flagged ({flagged:,})"]
     note = "Mean ± sd over seeds. The test inputs are flagged for this table alone; brackets hold mean counts."
-    return Table(
-        f"Accuracy (%) on the two parts of the test set of {finder.where}", ["row"], headers, [Band("", rows)], [note]
-    )
+    title = f"Accuracy (%) on the two parts of the test set of {finder.where}"
+    return Table(title, ["row"], headers, [Band("", rows)], [note, *circular]) if rows else " ".join(circular)
