@@ -41,6 +41,12 @@ def data_summary(rho=0.01, **fields):
     return DataSummary(rho=rho, **defaults | fields)
 
 
+class OldRecord(Record):
+    """Release 0.1.0 stored the test groups, and no predictions."""
+
+    groups: list[GroupResult]
+
+
 def make_record(score, metrics=None, **fields):
     """A trial with a test conflicting accuracy of `score`, chosen at step 100; the oracle, at 50, is 0.02 higher."""
 
@@ -59,7 +65,7 @@ def make_record(score, metrics=None, **fields):
     ]
     defaults = {"select": "last", "step": 100, "oracle_step": 50, "steps": 100, "curve": curve, "groups": groups}
     defaults |= {"notes": {}, "seconds": 2.0, "environment": {"cpu": "a test machine"}}
-    return Record(metrics=chosen | oracle | (metrics or {}), **defaults | fields)
+    return OldRecord(metrics=chosen | oracle | (metrics or {}), **defaults | fields)
 
 
 def put_record(store, key, record, files=None):

@@ -10,6 +10,7 @@ from orbis_ray.errors import StageError
 from orbis_ray.plugin import AddOn, Finder, Findings
 from orbis_ray.training.spec import Part
 from orbis_ray.training.stage import TrainStage
+from orbis_ray.training.stored import StoredLabels, StoredTrial
 from tests.method_trials import run, started
 from tests.stages import build, digits, record, trial_spec
 
@@ -51,7 +52,8 @@ def test_a_method_sees_the_inferred_labels_and_metrics_the_true_ones(store):
     found, labels = Findings.load(store[inferred.finder], "train"), trial.context.true_task.labels["train"]
     assert batch.bias.tolist() == found.bias[batch.rows].tolist() != labels.bias[batch.rows].tolist()
     assert trial.context.task.labels["test"].bias is None
-    sizes = [[group.count for group in record(store, each).groups] for each in (inferred, true)]
+    trials = [StoredTrial(build(store, each)[0], StoredLabels(store)) for each in (inferred, true)]
+    sizes = [[group.count for group in each.groups(each.stored.step)] for each in trials]
     assert sizes[0] == sizes[1] and inferred.ref != true.ref
     note, hits = store[inferred.finder].meta["notes"]["finder"]["train"], found.conflicting[~labels.aligned].sum()
     assert (note["precision"], note["recall"]) == pytest.approx((hits / found.conflicting.sum(), hits / 50))
