@@ -162,6 +162,11 @@ class Invocation:
         ]
         return Outcome(results, counts, folder, mirror.ui_command() if mirror else None, warnings)
 
+    def save_entries(self, planner: Planner, finished: bool = False, *, name: str) -> None:
+        """Save a plan without rows under `name`, so that `gc` keeps what was built for a sweep to come."""
+        emptied = {"name": name, "cells": [], "rows": [], "searches": []}
+        save_plan(self.store, planner.plan(self.id, finished).model_copy(update=emptied))
+
     def complete(
         self,
         start: Callable[[Planner], None],

@@ -131,7 +131,9 @@ class _Base:
         with contextlib.suppress(OSError):  # Tune has moved into the trial's own folder
             os.chdir(self.folder)
         with self.open(config) as invocation:
-            trial = invocation.complete(start, watch=watch).cells[0].trials[0]
+            save = partial(invocation.save_entries, name=f"{invocation.sweep.name}-tune")
+            save(planner := invocation.complete(start, save=save, watch=watch), finished=True)
+            trial = planner.cells[0].trials[0]
             if trial.error or not trial.stage:
                 raise StageError("\n".join([str(trial.error), *invocation.traces.values()]))
             curve = invocation.store[trial.stage.ref].meta["curve"]
