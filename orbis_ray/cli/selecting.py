@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from orbis_ray.errors import InputError, describe
 from orbis_ray.execution.status import Status
@@ -13,7 +14,7 @@ from orbis_ray.report.spreadsheet import csv_bytes
 from orbis_ray.runner import Invocation
 from orbis_ray.spec.cells import Cell
 from orbis_ray.store import files
-from orbis_ray.store.plans import DataSummary, PoolSummary, save_plan
+from orbis_ray.store.plans import DataSummary, PoolSummary
 
 SELECTED_FILE = "selected.csv"
 
@@ -41,11 +42,7 @@ def select_open_images(invocation: Invocation, show: Callable[[Status], None]) -
         for cell in cells:
             asked.setdefault(planner.pools.selection(cell.setup, sweep.seeds[0]), cell)
 
-    def save(planner: Planner, finished: bool = False) -> None:
-        """A plan without rows, so that `gc` keeps the encoder and the embeddings for the sweep to come."""
-        emptied = {"name": name, "cells": [], "rows": [], "searches": []}
-        save_plan(store, planner.plan(invocation.id, finished).model_copy(update=emptied))
-
+    save = partial(invocation.save_entries, name=name)
     planner = invocation.complete(start, lambda status: show(replace(status, counts=None)), save)
     made = [
         (cell.label, planner.datasets[cell.setup.data].summary(), p.value) for p, cell in asked.items() if not p.error
