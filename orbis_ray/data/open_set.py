@@ -57,9 +57,10 @@ class OpenFiles:
             stats = [stat] if is_archive else files_listed(root, read_list(root), _MOST_ABSENT)
         loose = [stat for stat in stats if not is_shard(stat.location) and not _is_compressed(stat.location)]
         found = cls(root, setting, loose, [stat for stat in stats if is_shard(stat.location)])
-        if stats and not loose and not found.shards:
+        # Beside loose images, an archive is usually what they were unpacked from. Beside shards, it is one more.
+        for stat in (stat for stat in stats if _is_compressed(stat.location) and (found.shards or not loose)):
             raise InputError(
-                f"{setting}: {stats[0].location} is compressed, so a selected image cannot be read without all that "
+                f"{setting}: {stat.location} is compressed, so a selected image cannot be read without all that "
                 "comes before it. Decompress it to a plain .tar, or unpack it."
             )
         if not stats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -68,7 +69,8 @@ def torch_seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 @cache
 def _versions() -> dict[str, str]:
-    return {name: version(name) for name in ("torch", "timm", "numpy", "pillow")}
+    libraries = ("torch", "timm", "numpy", "pillow", "transformers")
+    return {name: version(name) for name in libraries if importlib.util.find_spec("PIL" if name == "pillow" else name)}
 
 
 def environment(device: torch.device) -> dict[str, str]:

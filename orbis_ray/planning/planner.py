@@ -84,6 +84,7 @@ class Planner:
         self._tuned = tuned_axes(sweep)
         auto = self._auto = self.datasets.auto_rules(sweep.cells)
         self._baselines = paired_baselines(sweep, self.baseline, lambda cell: self.datasets[cell.setup.data].test_task)
+        self._without_finder = {cell.setup.data for cell in sweep.cells if not cell.setup.spec.finder}
         self.cells = [self._checked(cell, auto[cell.setup.data]) for cell in sweep.cells]
         for rows in self.cells:
             if rows.cell.space:
@@ -157,7 +158,9 @@ class Planner:
         data.check_needs(setup)
         if setup.open:
             self.pools.open_set(setup)
-        if setup.spec.finder:  # a row that infers its bias labels should not need the true ones to be chosen
+        # A row that infers its bias labels is chosen without the true ones. But if the rows beside it have no rule
+        # to choose by, a rule of its own would pass off early stopping as the method's gain.
+        if setup.spec.finder and (auto != LAST or setup.data not in self._without_finder):
             auto = INFERRED if "val" in data.task.labels else LAST
         select = auto if setup.spec.select == "auto" else setup.spec.select
         objective = cell.search.objective if cell.search and (cell.space or self._tuned) else None

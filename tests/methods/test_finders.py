@@ -54,6 +54,8 @@ def test_a_grid_trains_each_finder_once_for_each_seed_and_its_rows_use_no_bias_l
     assert len({row.finder for row in plan.rows}) == 2 * 2
     assert len(list((tmp_path / "store/trials").iterdir())) == len(plan.rows) + 2 * 2
     assert {(cell.select, *cell.bias_labels) for cell in plan.cells} == {("val_inferred",)}
+    blind = brief({"data.withhold_bias": True}, grid={"method": ["vanilla", "adjust+errors"]})
+    assert [cell.select for cell in forecast(blind, tmp_path).plan.cells] == ["last", "last"]
     with pytest.raises(InputError, match=r"errors\.steps changes the groups"):
         forecast(brief({"method": "adjust+errors"}, search={"space": {"errors.steps": {"int": [1, 5]}}}), tmp_path)
     with pytest.raises(InputError, match="val_inferred needs a finder"):
