@@ -8,10 +8,11 @@ from orbis_ray import run_sweep
 from orbis_ray.methods import METHODS
 from orbis_ray.openset.simclr import SimclrStage
 from orbis_ray.runner import Invocation, Options
-from orbis_ray.spec.search import shipped_spaces
+from orbis_ray.spec.search import read_space_named, shipped_spaces
 from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.training.method import AddOn
 from tests import trees
+from tests.components import first_host
 
 ABLATIONS = Path(__file__).parents[1] / "ablations"
 SWEEPS = sorted(str(path.relative_to(ABLATIONS)) for path in ABLATIONS.rglob("*.yaml"))
@@ -101,7 +102,7 @@ def test_one_encoder_serves_every_table_of_the_paper(tmp_path):
 
 @pytest.mark.parametrize("name", shipped_spaces())
 def test_every_setting_of_a_search_space_acts_on_its_method(name, tmp_path):
-    method = f"lff+{name}" if issubclass(METHODS[name], AddOn) else name
+    method = f"{first_host(name)}+{name}" if issubclass(METHODS[name], AddOn) else name
     sweep = {"base": {"method": method}, "search": {"space": name}}
     with Invocation.open(sweep, [], Options(str(tmp_path))) as invocation:
-        assert invocation.sweep.cells[0].space.keys() == invocation.sweep.file.space.keys()
+        assert invocation.sweep.cells[0].space.keys() == read_space_named(name).keys()

@@ -8,7 +8,7 @@ never recorded.
 import contextlib
 import hashlib
 import os
-import site
+import re
 import sys
 import tempfile
 import threading
@@ -34,9 +34,9 @@ listeners: list[Callable[[set[str], Reads], None]] = []
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_USERS = tuple(
-    os.path.join(folder, "")
-    for folder in (os.path.dirname(os.__file__), *site.getsitepackages(), _PACKAGE, "/proc", "/sys", "/dev")
+    os.path.join(folder, "") for folder in (os.path.dirname(os.__file__), _PACKAGE, "/proc", "/sys", "/dev")
 )
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
 _EVENTS = frozenset(("open", "exec", "os.listdir", "os.scandir"))
 _written: set[str] = set()
 _state = threading.local()
@@ -121,15 +121,16 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if isinstance(target, int) or is_import or not (readers := _readers(caller)):
         return
     path = os.path.abspath(os.fsdecode(target))
-    if path.startswith(_NOT_THE_USERS) or (event == "exec" and not os.path.isfile(path)):
+    # The source of a module that a plug-in imports by name is in the key already, and without its comments.
+    if path.startswith(_NOT_THE_USERS) or _INSTALLED.search(path) or path in on_import:
+        return
+    if event == "exec" and not os.path.isfile(path):
         return
     if event.startswith("os.") or os.path.isdir(path):
         if not any(each.startswith(path + os.sep) for each in _written):
             _record(readers, f"folder:{path}", lambda: current_digest(f"folder:{path}"))
         return
     if event == "exec":
-        if path in on_import:  # a module that a plug-in imports by name, whose code is in the key already
-            return
         watched.add(target)
     elif arguments[2] & (os.O_WRONLY | os.O_CREAT):
         _written.add(path)

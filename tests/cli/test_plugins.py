@@ -31,8 +31,9 @@ def make(count):
 class Shades(Dataset):
     name = "shades"
     def read(self):
-        split = Split(MadeImages.of("shades", 8, make, (8,), None), Labels(np.arange(8) % 2))
-        return Manifest(["dark", "light"], {"train": split, "test": split}, "balanced")
+        both = Split(MadeImages.of("shades", 16, make, (16,), None), Labels(np.arange(16) % 2))
+        splits = {"train": both.take(np.arange(8)), "test": both.take(np.arange(8, 16))}
+        return Manifest(["dark", "light"], splits, "balanced")
 
 class Flat(Backbone):
     name = "flat"

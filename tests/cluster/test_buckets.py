@@ -102,8 +102,8 @@ def test_a_sweep_in_a_bucket_resumes_from_an_empty_disk(server, tmp_path):
 
 def test_the_other_verbs_work_on_a_bucket(server, tmp_path):
     out = f"{server[0]}/out"
-    for steps in (1, 2):
-        run(brief({"train.steps": steps}), out)
+    for overrides in (["train.steps=1"], []):
+        run(brief({"train.steps": 2}), out, *overrides)
     files.delete(f"{out}/sweep")
     invoke("report", "--out", out)
     assert "(recorded: " in invoke("export", "sweep", "--out", out, "--to", tmp_path / "model")

@@ -15,8 +15,10 @@ from orbis_ray.methods.sampling import copies
 from orbis_ray.plugin import Batch, Method
 from orbis_ray.training.inputs import Pool
 from orbis_ray.training.stage import TrainStage
+from orbis_ray.training.stored import StoredLabels, StoredTrial
 from tests.components import COMPONENTS, HOSTS, spec_of
 from tests.method_trials import resumed, run, started
+from tests.stages import build
 from tests.two_domains import texts, vectors
 
 SHORT = {"steps": 4, "eval_every": 2, "batch_size": 16, "normalize": "train"}
@@ -84,7 +86,8 @@ def test_rows_of_unknown_bias_form_no_group(store, method):
     kind = METHODS[method]
     keeps_all = kind.handles_unknown_bias or "train" not in kind.needs_bias_labels
     assert len(trial.context.data) == (192 if keeps_all else 144)
-    assert len(run(store, stage)[0]["groups"]) == 4
+    stored = StoredTrial(build(store, stage)[0], StoredLabels(store))
+    assert len(stored.groups(stored.stored.step)) == 4
 
 
 def test_a_class_without_a_known_row_is_refused(store):
