@@ -13,6 +13,7 @@ import pytest
 from orbis_ray.errors import InputError
 from tests import trees
 from tests.readers import essence, load, pixels, sizes
+from tests.sweeps import brief, run
 
 
 @pytest.fixture
@@ -186,3 +187,18 @@ def test_a_class_may_be_called_train(tmp_path):
     (tmp_path / "runs/store/digests").mkdir(parents=True)
     manifest = load("folder", tmp_path)
     assert (manifest.classes, sizes(manifest)) == (["car", "test tube", "train"], {"train": 21, "val": 3, "test": 6})
+
+
+def test_every_form_is_one_trial(root, rows, tmp_path):
+    inside = changed(rows, image=lambda row: {"bytes": (root / row["path"]).read_bytes(), "path": None}, path=None)
+    spaced = root / "spaced.txt"
+    spaced.write_text("".join(" ".join(cells) + "\n" for cells in (rows[0], *(row.values() for row in rows))))
+    for split in ("train", "val", "test"):
+        part = changed([row for row in rows if row["split"] == split], split=None, path=lambda row: f"../{row['path']}")
+        write(root / f"by_split/{split}.csv", part)
+    tables = [write(root / f"a.{suffix}", rows) for suffix in ("csv", "xlsx", "parquet", "jsonl")]
+    tables += [write(root / f"{encoding}.csv", rows, encoding) for encoding in ("cp1252", "utf-16")]
+    tables += [spaced, root / "by_split", write(tmp_path / "inside.parquet", inside)]
+    settings = {"dataset": "table", "model": "mlp", "data.size": 4, "train.steps": 1}
+    outcome = run(brief(settings, grid={"data.root": list(map(str, tables))}), tmp_path / "out")
+    assert (outcome.counts.rows, outcome.counts.trials, outcome.counts.failed) == (9, 1, 0)

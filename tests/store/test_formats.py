@@ -1,8 +1,7 @@
-"""What version 0.1.0 stored must open, whole, in every later version. Never regenerate `format_1.tar.gz`.
+"""What was stored in each format must open, whole, in every later version. Never regenerate `format_*.tar.gz`.
 
-It is the output folder of `sweep.yaml` inside it, run on `trees.table` with `trees.open_folder` as the open set: a
-halving search of `lff+be+orbis` beside `vanilla`, and a row that failed. A change of format adds a migration and a
-second archive.
+Each is the output folder of `sweep.yaml` inside it, run on `trees.table` with `trees.open_folder` as the open set: a
+halving search of `lff+be+orbis` beside `vanilla`, and a row that failed. A change of format adds an archive.
 """
 
 import shutil
@@ -11,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from orbis_ray.store.entries import Ref, Store
+from orbis_ray.store.entries import FORMAT_VERSION, Ref, Store
 from orbis_ray.store.plans import invocations, load_plan
 from tests.sweeps import invoke, results_csv
 
 
-@pytest.fixture
-def out(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format_1.tar.gz")) as archive:
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def out(tmp_path, request):
+    with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.gz")) as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path / "out"
 
@@ -29,7 +28,7 @@ def test_every_entry_is_read_whole(out):
     plan = load_plan(store, "sweep", invocations(store, "sweep")[-1])
     entries = [store[Ref(*name.split("/", 1))] for name in plan.entries]
     kinds = "embeddings fingerprints galleries labels packs paused scores screens simclr trials"
-    assert sorted({entry.ref.kind for entry in entries}) == kinds.split()
+    assert {entry.ref.kind for entry in entries} >= set(kinds.split())
     assert all(len(entry.read(name)) == size for entry in entries for name, size in entry.sizes.items())
 
 
