@@ -1,6 +1,7 @@
 """What a worker is handed, how it does it, and what it reports. Every way of running stages goes through `perform`."""
 
 import gc
+import importlib
 import os
 import pickle
 import queue
@@ -12,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from orbis_ray.execution.failures import Failure, perform_in_child
@@ -145,6 +147,14 @@ def restore_home() -> None:
         os.environ["HOME"] = os.environ[REAL_HOME]
 
 
+@cache
+def _import_torch() -> None:
+    gc.disable()
+    importlib.import_module("torch")
+    gc.freeze()  # a trial's parts refer to each other, and collecting them should not walk through all of torch
+    gc.enable()
+
+
 @dataclass(frozen=True)
 class Job:
     """Groups of stages for another process, with all that it needs to read them."""
@@ -184,6 +194,8 @@ class Job:
         except Exception as error:
             self._fail(Failure.of(error), tell)
         else:
+            if groups[0][0].device:
+                _import_torch()
             perform_and_tell(store, groups, self.threads, tell)
 
     def _fail(self, failure: Failure, tell: Tell) -> None:

@@ -1,10 +1,7 @@
 """The worker's side of Ray Tune: a trainable that reports the evaluations of work that runs on a thread."""
 
-import gc
-import importlib
 import time
 from collections.abc import Generator
-from functools import cache
 from typing import Any
 
 import ray
@@ -43,7 +40,6 @@ class Trials(BackgroundTrainable):
 
     def step(self) -> dict[str, Any]:
         """A result holds at most one evaluation of each trial, and none if a long time has passed without any."""
-        _import_torch()
         began, heard, self._heard = time.monotonic(), self._heard, []
         points = {update.ref.key: update.point for update in heard if update.point}
         has_news, finished = bool(points), False
@@ -58,11 +54,3 @@ class Trials(BackgroundTrainable):
             has_news |= bool(update.point or update.ended)
         only = next(iter(points.values()), {}) if len(self.config["trials"]) == 1 else {}
         return {**only, "trials": points, "finished": finished, "updates": heard}
-
-
-@cache
-def _import_torch() -> None:
-    gc.disable()
-    importlib.import_module("torch")
-    gc.freeze()  # a trial's parts refer to each other, and collecting them should not walk through all of torch
-    gc.enable()
