@@ -69,6 +69,7 @@ def against_release(given: argparse.Namespace, our_seconds: float, folder: Path)
     file["base"]["train"]["eval_every"] = given.release_steps
     (path := folder / "release.yaml").write_text(json.dumps(file))
     variables = {"PYTHONPATH": given.release, "PYTHONSAFEPATH": "1"}
+    os.chdir(folder)  # Ray's workers import from the working directory first
     seconds, summary = timed("orbis_ray.sweep", path, "--out", folder / "release", "--json", environment=variables)
     store = Store(str(folder / "release"))
     trials = [store[Ref("trials", row["key"])].meta["seconds"] for row in rows_of(summary)]

@@ -1,5 +1,6 @@
 """Timing whole commands."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -29,9 +30,10 @@ def timed_sweep(sweep: dict[str, Any] | Path, out: Path, *arguments: object) -> 
     if isinstance(sweep, dict):
         (file := out.with_suffix(".yaml")).write_text(json.dumps(sweep))
         sweep = file
-    return timed(
-        "orbis_ray.sweep", sweep, "--out", out, "--json", *arguments, environment={"PYTHONPATH": str(checkout)}
-    )
+    with contextlib.chdir(out.parent):  # Ray's workers import from the working directory first
+        return timed(
+            "orbis_ray.sweep", sweep, "--out", out, "--json", *arguments, environment={"PYTHONPATH": str(checkout)}
+        )
 
 
 def quiet_ray(home: Path) -> dict[str, str]:
