@@ -7,7 +7,7 @@ import json
 import pkgutil
 
 import orbis_ray
-from orbis_ray.graph.code import RELEASED, source_digests
+from orbis_ray.graph.code import RELEASED, release_entry
 from tests.curves import regenerate
 
 KEYED = ("methods", "openset", "training", "evaluation", "data", "models", "plugin", "settings", "streams")
@@ -21,5 +21,5 @@ def keyed_modules():
 
 if __name__ == "__main__":
     regenerate()
-    lines = (f"{json.dumps(name)}: {json.dumps(source_digests(name))}" for name in keyed_modules())
+    lines = (f"{json.dumps(name)}: {json.dumps(release_entry(name))}" for name in keyed_modules())
     RELEASED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

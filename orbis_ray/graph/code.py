@@ -24,7 +24,7 @@ _BUILT_FROM_SOURCE = ("torch", "torchvision")
 """Libraries, even where they are imported from a checkout."""
 
 RELEASED = Path(__file__).with_name("released.json")
-"""For each module, the digests of its bytes and of its syntax tree, which differs between versions of Python."""
+"""For each module, the digest of its bytes, that of its syntax tree, and the modules of ours that it imports."""
 _digested: set[str] = set()
 
 
@@ -102,12 +102,21 @@ def parse_source(source: bytes, package: str) -> tuple[str, set[str]]:
     return value_digest(ast.unparse(tree)), imported
 
 
+def release_entry(module: str) -> list[str]:
+    """What `released.json` holds for this module as it is now."""
+    source, path = source_of(module), source_file(module)
+    digest, imported = parse_source(source, module if path and path.stem == "__init__" else module.rpartition(".")[0])
+    return [content_digest(source).hex(), digest, *sorted(name for name in imported if _is_own(name, module))]
+
+
 @cache
 def _module(module: str) -> tuple[str, list[str]]:
-    source, path = source_of(module), source_file(module)
+    """Its digest and its imports. Parsing all that a trial imports would be half of a rerun, so the table is asked."""
     _digested.add(module)
-    digest, imported = parse_source(source, module if path and path.stem == "__init__" else module.rpartition(".")[0])
-    return digest, [name for name in imported if _is_own(name, module)]
+    entry = _released().get(module)
+    if not entry or entry[0] != content_digest(source_of(module)).hex():
+        entry = release_entry(module)
+    return entry[1], entry[2:]
 
 
 @cache
@@ -139,11 +148,6 @@ def versions(roots: tuple[str, ...]) -> dict[str, int]:
     return {module: VERSIONS[module] for module in sorted(modules_used(roots)) if module in VERSIONS}
 
 
-def source_digests(module: str) -> list[str]:
-    """The entry that `released.json` would have for this module as it is now."""
-    return [content_digest(source_of(module)).hex(), _module(module)[0]]
-
-
 @cache
 def _released() -> dict[str, list[str]]:
     return json.loads(RELEASED.read_bytes())
@@ -152,7 +156,7 @@ def _released() -> dict[str, list[str]]:
 @cache
 def edited_modules(roots: tuple[str, ...]) -> list[str]:
     """Those of `modules_used` that are not as they were released: a plug-in's, and any that were edited here."""
-    return [name for name in modules_used(roots) if set(source_digests(name)).isdisjoint(_released().get(name, ()))]
+    return [name for name, digest in modules_used(roots).items() if [digest] != _released().get(name, [])[1:2]]
 
 
 @cache
@@ -170,7 +174,7 @@ def code_digest(roots: tuple[str, ...]) -> str:
 def _is_edited(module: str) -> bool:
     path = source_file(module)
     source = path.read_bytes() if path else b""
-    return source != source_of(module) and parse_source(source, "")[0] != _module(module)[0]
+    return source != source_of(module) and parse_source(source, "")[0] != parse_source(source_of(module), "")[0]
 
 
 def pin_imported_code() -> None:

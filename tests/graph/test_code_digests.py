@@ -83,7 +83,7 @@ def test_an_upgrade_keeps_a_key_until_a_version_is_raised_and_a_local_edit_does_
         path.write_text(source)
         for function in filter(lambda each: hasattr(each, "cache_clear"), vars(code).values()):
             function.cache_clear()
-        table = {name: code.source_digests(name)} if is_released else {}
+        table = {name: code.release_entry(name)} if is_released else {}
         monkeypatch.setattr(code, "_released", lambda: table)
         monkeypatch.setattr(code, "VERSIONS", {name: version} if version else {})
         return code_digest((name,))
@@ -94,6 +94,6 @@ def test_an_upgrade_keeps_a_key_until_a_version_is_raised_and_a_local_edit_does_
 
 
 def test_the_table_of_released_modules_is_current():
-    stored = {name: digests[0] for name, digests in json.loads(code.RELEASED.read_text()).items()}
-    now = {name: code.source_digests(name)[0] for name in keyed_modules()}
+    stored = {name: [entry[0], *entry[2:]] for name, entry in json.loads(code.RELEASED.read_text()).items()}
+    now = {name: [(entry := code.release_entry(name))[0], *entry[2:]] for name in keyed_modules()}
     assert stored == now, "run `python -m tests.release`"
