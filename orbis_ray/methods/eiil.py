@@ -1,8 +1,9 @@
 """Environment Inference for Invariant Learning (Creager et al. 2021).
 
 Split the inputs in two so that IRM's penalty for a fixed plain model is largest. With g_i = Σ_c p_c·z_c − z_y, the
-slope of an input's cross-entropy in a scale on its logits z, that penalty is the sum over both parts of (Σ g_i)².
-The part with g_i > 0 is flagged: a more confident model would do worse on it.
+slope of an input's cross-entropy in a scale on its logits z, that penalty is the sum over both parts of (Σ g_i)². The
+part with g_i > 0 is flagged: a more confident model would do worse on it. As with `errors`, few inputs of a small
+training set are left to flag.
 
 Departure: the authors' code climbs the penalty over a soft split with Adam. It is convex in the split, and largest
 where the parts are the two signs of g, which is taken directly. Their two environments are `eiil.label: flag`.

@@ -1,7 +1,8 @@
 """The errors of an early model, as the first stage of Just Train Twice (Liu et al. 2021) finds them.
 
-A plain model learns the shortcut first, so the inputs that it gets wrong after a short run mostly conflict with it.
-Its prediction is the inferred bias label, and 1 − p_y the score.
+A plain model learns the shortcut first, so the inputs that it gets wrong after a short run mostly conflict with it. Its
+prediction is the inferred bias label, and 1 − p_y the score. A small training set is memorised within the default
+number of steps, and few errors are then left.
 """
 
 from __future__ import annotations

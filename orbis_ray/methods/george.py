@@ -6,6 +6,7 @@ clusters whose mean loss is over twice the largest one's are flagged, and the sc
 
 Departures: principal components in place of UMAP, and no second, finer clustering. A cluster's number means nothing
 outside its class, so this suits methods that use groups, such as `groupdro`, and not those that compare bias values.
+Where the conflicting inputs are few and unlike each other, as digits in many colours are, they form no cluster.
 """
 
 from __future__ import annotations

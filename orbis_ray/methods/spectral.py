@@ -1,7 +1,8 @@
 """Spectral decoupling (Pezeshki et al. 2021), as in DomainBed.
 
 Adds λ·mean(z²) over the host's logits z. A shortcut can then never drive the loss to 0, so the other features keep
-receiving a gradient. It is meant to replace weight decay.
+receiving a gradient. It is meant to replace weight decay. It does not weaken a shortcut that predicts nearly every
+label, and it slows the fitting of the few inputs that conflict with one.
 """
 
 from __future__ import annotations
