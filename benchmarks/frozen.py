@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["probes", "tune"])
     parser.add_argument("--release", type=os.path.abspath, help="a checkout of release 0.1.0")
     parser.add_argument("--release-rates", type=int, default=local_cpus())
-    parser.add_argument("--release-steps", type=int, default=10)
+    parser.add_argument("--release-steps", type=int, default=20)
     parser.add_argument("--grid-model", default="resnet18.tv_in1k", help="the backbone of the 200 probes")
     parser.add_argument("--grid-size", type=int, default=64)
     given = parser.parse_args()
