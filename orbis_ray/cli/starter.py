@@ -38,7 +38,8 @@ _SECONDS_FOR_DETAIL = 30
 _SAMPLED_IMAGES = 16
 _ENCODER_SIZE = 224
 _FROZEN_MODEL = "vit_small_patch14_dinov2.lvd142m"
-_METHODS = ["vanilla", "lff", "adjust+committee"]
+_METHODS = ["vanilla", "lff", "groupdro+committee"]
+"""Where a finder flags nearly nothing, GroupDRO trains as usual, while `adjust` has nearly nothing to learn from."""
 _NO_MODEL = {"model": "linear", "train.freeze": "none"}
 """For questions that do not concern the model, which might otherwise be looked up on the network."""
 _WITH_OPEN_SET = {"orbis.top_k": "10%", "orbis.per_class": True, "orbis.lambda": 0.01}

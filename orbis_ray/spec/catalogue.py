@@ -15,7 +15,7 @@ from orbis_ray.training.method import AddOn
 from orbis_ray.training.spec import Declaration
 
 TRY_FIRST = (
-    "Try first: adjust and groupdro if you have bias labels, and adjust+committee and lff if you have none. "
+    "Try first: adjust and groupdro if you have bias labels, and groupdro+committee and lff if you have none. "
     "A finder, joined with +, gives its inferred bias labels to any method that needs them."
 )
 _TEXT = {"type": "string"}

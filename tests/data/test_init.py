@@ -11,7 +11,7 @@ from orbis_ray.runner import Invocation, Options
 from orbis_ray.spec.sweep_file import load_sweep_file
 from tests import trees
 
-ROWS = ["vanilla", "lff", "adjust+committee"]
+ROWS = ["vanilla", "lff", "groupdro+committee"]
 
 
 @pytest.fixture(autouse=True)
