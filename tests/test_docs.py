@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 OURS = re.compile(r"(?:orbis-ray|\S*python -m orbis_ray(\.sweep)?) (.*)")
 # These wait for ever, need a cluster or a bucket, or import a plug-in for good. They have tests of their own, and here
 # only their arguments are checked.
-NOT_RUN_HERE = re.compile(r"^ui |s3://|--address|decoupling")
+NOT_RUN_HERE = re.compile(r"^ui |s3://|--address|decoupling|\bhard\b")
 
 
 def blocks(language):
@@ -84,8 +84,8 @@ def test_commands(line, workspace):
     invoke(line.replace(" --delete", "") if "--keep-last" in line else line)
 
 
-@pytest.mark.parametrize(("page", "text"), blocks("yaml"), ids=lambda value: value[:20])
-def test_sweep_files(page, text, tmp_path):
+@pytest.mark.parametrize("text", [text for _, text in blocks("yaml") if "plugins:" not in text], ids=lambda t: t[:20])
+def test_sweep_files(text, tmp_path):
     sweep = document(text)
     if not sweep.keys() <= set(TOP_LEVEL):
         sweep = {"base": sweep}
@@ -102,7 +102,7 @@ def python(code):
 
 def test_python_examples():
     """In one process, since each would spend seconds on imports."""
-    examples = [text for page, text in blocks("python") if page != "own-method.md"]
+    examples = [text for page, text in blocks("python") if page not in ("own-method.md", "tutorial.md")]
     quiet = "import os, functools, orbis_ray; os.environ['MLFLOW_DISABLE_TELEMETRY'] = 'true'\n"
     without_ray = "orbis_ray.run_sweep = functools.partial(orbis_ray.run_sweep, in_process=True, tracking=False)\n"
     assert "lff" in python(quiet + without_ray + "".join(f"exec({text!r}, {{}})\n" for text in examples))
@@ -115,7 +115,18 @@ def test_plug_in_examples_train_together(workspace):
             trees.save(workspace / f"pets/{split}/{('cat', 'dog')[number % 2]}_{number}.jpg", number % 2)
     base = {"method": "focal+decoupling", "model": "shallow", "dataset": "pets", "data.root": "pets", "data.size": 16}
     sweep = {"plugins": ["mine.py"], "base": base | {"train.steps": 100}}
-    assert python(f"from tests.sweeps import run; print(run({sweep!r}, 'own').results.rows()[0]['status'])") == "done\n"
+    readme = next(document(text) for page, text in blocks("yaml") if page == "README.md")
+    readme["base"]["train.steps"] = 2
+    sweeps = [sweep, readme | {"grid": {"method": ["hard"]}, "seeds": 1}]
+    code = (
+        f"from tests.sweeps import run\nfor sweep in {sweeps!r}: print(run(sweep, 'own').results.rows()[0]['status'])"
+    )
+    assert python(code) == "done\ndone\n"
+
+
+def test_the_tutorial_shows_its_example_files():
+    for language, name in [("python", "hard.py"), ("yaml", "hard.yaml")]:
+        assert ("tutorial.md", (ROOT / "examples" / name).read_text("utf-8")) in blocks(language)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
