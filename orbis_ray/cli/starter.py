@@ -6,7 +6,8 @@ import os
 import re
 import textwrap
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from orbis_ray.data.decode import UnreadableImage
 from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import Images
 from orbis_ray.data.manifest import Manifest
-from orbis_ray.data.open_set import open_images
+from orbis_ray.data.open_set import OpenFiles
 from orbis_ray.data.sets._recipes import SMALL_TEXT_MODEL, for_photos
+from orbis_ray.data.shards import members
 from orbis_ray.errors import InputError
 from orbis_ray.execution.hardware import hardware_chooser, local_cpus
 from orbis_ray.spec.resolve import Resolver
@@ -26,8 +28,6 @@ from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.store import files
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
-from orbis_ray.store.files import FileStat
-from orbis_ray.store.hashing import DIGEST_DTYPE
 from orbis_ray.training.inputs import TrialData
 from orbis_ray.training.stage import estimated_seconds
 
@@ -37,13 +37,16 @@ _SECONDS_FOR_DETAIL = 30
 """Frozen features are computed from more than 112 pixels only if that takes no longer."""
 _SAMPLED_IMAGES = 16
 _ENCODER_SIZE = 224
-_FROZEN_MODEL = "vit_small_patch14_dinov2.lvd142m"
+_FINE_TUNINGS: list[Given] = [
+    {"data.size": size, "model": "resnet18", "train.steps": steps, "train.batch_size": batch, "train.lr": 1e-4}
+    for size, steps, batch in ((224, 1000, 64), (128, 600, 32), (96, 300, 32), (64, 300, 32), (64, 150, 32))
+]
 _METHODS = ["vanilla", "lff", "groupdro+committee"]
 """Where a finder flags nearly nothing, GroupDRO trains as usual, while `adjust` has nearly nothing to learn from."""
 _NO_MODEL = {"model": "linear", "train.freeze": "none"}
 """For questions that do not concern the model, which might otherwise be looked up on the network."""
 _WITH_OPEN_SET = {"orbis.top_k": "10%", "orbis.per_class": True, "orbis.lambda": 0.01}
-_PATHS = ("data.root", "data.images", "data.features", "data.extra", "open.root")
+_PATHS = ("data.root", "data.images", "data.features", "data.extra", "data.cinic", "open.root")
 _COMMENTS = {
     "data.size": "the side that images are scaled to",
     "data.feature_columns": "remove any that would not be known when predicting",
@@ -57,29 +60,6 @@ _COMMENTS = {
 }
 
 
-class _Scale(NamedTuple):
-    size: int
-    steps: int
-    batch_size: int
-
-
-_SCALES = [
-    _Scale(224, 1000, 64),
-    *(_Scale(size, steps, 32) for size, steps in ((128, 600), (96, 300), (64, 300), (64, 150))),
-]
-"""For fine-tuning, from the largest down."""
-
-
-class _NoDigests(DigestCache):
-    """Counting an open set must not wait for every one of its images to be read."""
-
-    def __init__(self) -> None:
-        pass
-
-    def digests(self, source: str, stats: Sequence[FileStat]) -> np.ndarray:
-        return np.zeros(len(stats), DIGEST_DTYPE)
-
-
 def starter_file(path: str, open_root: str | None, folder: str, overrides: Sequence[str] = ()) -> str:
     """The text of a sweep file that will lie in `folder`. The three paths are absolute."""
     resolver, finder = Resolver(hardware_chooser()), ImageFinder(DigestCache(Store(files.node_cache()), save=False))
@@ -89,12 +69,12 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
         return DATASETS[choice.dataset](choice.settings, choice.rho, finder).load()
 
     written = load_sweep_file({"base": {}}, overrides).base
-    given = {key: absolute(each.value) if key in _PATHS else each.value for key, each in written.items()}
+    given = {key: absolute(str(g.value)) if key in _PATHS and g.value else g.value for key, g in written.items()}
     base, manifest = recognise(path, given, read)
     train = manifest.splits["train"]
     if open_root and train.inputs.kind != "image":
         raise InputError(f"--open: an open set holds images, and {path} holds {manifest.noun} of another kind")
-    opened = len(open_images(open_root, "--open", ImageFinder(_NoDigests()))) if open_root else 0
+    opened = _count_open_images(open_root) if open_root else 0
     methods = _METHODS + ["groupdro"] * (train.labels.bias is not None)
     if open_root:
         methods += ["vanilla+orbis", "lff+orbis"]
@@ -108,7 +88,7 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
     lines = [f"# {line}" for fact in printable for line in textwrap.wrap(fact, 118, subsequent_indent="  ")]
     lines.append("base:")
     for key, value in (base | recipe | base).items():
-        line = f"  {key}: {_written_path(value, folder) if key in _PATHS else _written(value)}"
+        line = f"  {key}: {_written_path(value, folder) if key in _PATHS and value else _written(value)}"
         comment = _COMMENTS.get(key, "").format(opened=opened)
         lines.append(f"{line:28}  # {comment}" if comment else line)
     lines += ["variants:", *(f"  {method}: {{method: {method}}}" for method in methods)]
@@ -118,8 +98,8 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
 
 def _recipe(base: Given, methods: list[str], manifest: Manifest, opened: int, resolver: Resolver) -> tuple[Given, str]:
     """The settings that size the sweep for this machine, and a sentence about them."""
-    kind, setup = manifest.splits["train"].inputs.kind, resolver.from_settings(base | _NO_MODEL)
-    has_gpu = setup.spec.hardware.device == "cuda"
+    kind = manifest.splits["train"].inputs.kind
+    has_gpu = resolver.from_settings(base | _NO_MODEL).spec.hardware.device == "cuda"
     is_own = base["dataset"] in ("folder", "table") or DATASETS[base["dataset"]].defaults(base) == for_photos(base)
     if kind == "vector" or base.keys() & {"model", "train.freeze"}:
         return {}, "The recipe is the default one; `orbis-ray list settings` shows what can be changed."
@@ -130,53 +110,40 @@ def _recipe(base: Given, methods: list[str], manifest: Manifest, opened: int, re
         return {}, "The recipe is the published one. For a quick trial, add --set train.steps=100."
     if kind == "text":
         return {"model": SMALL_TEXT_MODEL}, "Sized for a GPU."
-    side = _typical_side(manifest.splits["train"].images)
-    scales = [scale for scale in _SCALES if scale.size <= side] or _SCALES[-2:]
+    side, cpus = _typical_side(manifest.splits["train"].images), local_cpus()
+    fine_tunings = [recipe for recipe in _FINE_TUNINGS if recipe["data.size"] <= max(side, 64)]
     if has_gpu:
-        return _fine_tuning(scales[0]._replace(steps=_SCALES[0].steps)), "Sized for a GPU."
+        return fine_tunings[0] | {"train.steps": 1000}, "Sized for a GPU."
     if opened:  # ORBIS trains the backbone, so it cannot be frozen
-        recipe, seconds = _fine_tuning_in_time(base, methods, manifest, opened, scales, resolver)
+        recipe, seconds = _fine_tuning(base, methods, manifest, opened, fine_tunings, resolver)
     else:
         recipe, seconds = _frozen_features(base, sum(map(len, manifest.splits.values())), side, resolver)
-    minutes = 1 + math.ceil(seconds / local_cpus() / 60)
-    return (
-        recipe,
-        f"Sized for {local_cpus()} CPU cores: roughly {minutes:,} min. With more time, raise data.size first.",
-    )
+    minutes = 1 + math.ceil(seconds / cpus / 60)
+    return recipe, f"Sized for {cpus} CPU cores: roughly {minutes:,} min. With more time, raise data.size first."
 
 
 def _frozen_features(base: Given, count: int, side: float, resolver: Resolver) -> tuple[Given, float]:
     """A probe on DINOv2, at a multiple of its patch, and the seconds of one core that the features take."""
-    for size, allowed in (
-        (224, _SECONDS_FOR_DETAIL),
-        (168, _SECONDS_FOR_DETAIL),
-        (112, _SECONDS_ALLOWED),
-        (56, np.inf),
-    ):
-        recipe = {"data.size": size, "model": _FROZEN_MODEL, "train.freeze": "backbone"}
+    for size in (224, 168, 112, 56):
+        recipe = {"data.size": size, "model": "vit_small_patch14_dinov2.lvd142m", "train.freeze": "backbone"}
         seconds = count * resolver.from_settings(base | recipe).spec.backbone.seconds(size)
+        allowed = _SECONDS_FOR_DETAIL if size > 112 else _SECONDS_ALLOWED
         if size <= max(side, 112) and seconds <= allowed * local_cpus():
             break
     return recipe, seconds
 
 
-def _fine_tuning(scale: _Scale) -> Given:
-    recipe = {"data.size": scale.size, "model": "resnet18", "train.steps": scale.steps}
-    return recipe | {"train.batch_size": scale.batch_size, "train.lr": 1e-4}
-
-
-def _fine_tuning_in_time(
-    base: Given, methods: list[str], manifest: Manifest, opened: int, scales: list[_Scale], resolver: Resolver
+def _fine_tuning(
+    base: Given, methods: list[str], manifest: Manifest, opened: int, recipes: list[Given], resolver: Resolver
 ) -> tuple[Given, float]:
-    """The largest scale that ends in time, and its seconds of one core."""
+    """The first of `recipes` that ends in time, or else the last, and its seconds of one core."""
     embedded = opened + len(manifest.splits["train"])
-    for scale in scales:
-        recipe = _fine_tuning(scale)
+    for recipe in recipes:
         setups = [resolver.from_settings(base | recipe | {"method": method}) for method in methods]
         data, backbone = TrialData(manifest, setups[0].data.settings.geometry), setups[0].spec.backbone
         specs = [spec for setup in setups for spec in (setup.spec, *setup.spec.earlier().values())]
         if embedded * backbone.seconds(_ENCODER_SIZE) > _SECONDS_ALLOWED / 4 * local_cpus():
-            recipe["encoder.size"] = scale.size
+            recipe = recipe | {"encoder.size": recipe["data.size"]}
         seconds = _SEEDS * sum(estimated_seconds(spec, data) for spec in specs)
         seconds += embedded * backbone.seconds(recipe.get("encoder.size", _ENCODER_SIZE))
         if seconds <= _SECONDS_ALLOWED * local_cpus():
@@ -184,14 +151,20 @@ def _fine_tuning_in_time(
     return recipe, seconds
 
 
+def _count_open_images(root: str) -> int:
+    """The size of an open set. Loose files are only listed, since reading a million of them would take long."""
+    found = OpenFiles.find(root, "--open")
+    if not (count := len(found.loose) + sum(1 for shard in found.shards for _ in members(shard.location))):
+        raise found.without_images()
+    return count
+
+
 def _typical_side(images: Images) -> float:
     """The median shorter side of a few images. Unreadable ones are left for the sweep, which names them all."""
     sides = []
     for row in np.linspace(0, len(images) - 1, _SAMPLED_IMAGES).astype(int):
-        try:
+        with suppress(UnreadableImage):
             sides.append(min(images.open(row).size))
-        except UnreadableImage:
-            continue
     return float(np.median(sides)) if sides else np.inf
 
 

@@ -22,7 +22,7 @@ def most_over_represented(label: np.ndarray, bias: np.ndarray, classes: int, bia
 
 
 def alignment_note(aligned: np.ndarray, classes: list[str], bias_values: list[str], bias: str = "") -> str:
-    """For the plan: the bias values that each class goes with."""
+    """The sentence of the plan that gives the bias values that each class goes with."""
     pairs = [
         f"{name} with {' or '.join(bias_values[value] for value in np.flatnonzero(row)) or 'nothing'}"
         for name, row in zip(classes, aligned, strict=True)

@@ -39,7 +39,7 @@ class DataSettings(ExtraSettings, SubsetSettings):
     unreadable: Literal["stop", "skip"] = "stop"
     """What an unreadable labelled image does: stop the sweep, which names them all, or get left out and counted."""
     keep_copies: bool = False
-    """Keep the training inputs that copy held-out ones, and the validation inputs that copy test ones."""
+    """Keep the training rows that copy a held-out row or share its unit, and likewise validation rows against test."""
     withhold_bias: Literal["none", "train", "train_and_val", "all"] = "none"
     """The splits whose bias labels are hidden from the sweep, as if nobody had labelled them."""
 
@@ -87,7 +87,7 @@ class Dataset:
         return manifest
 
     def finish(self, manifest: Manifest) -> Manifest:
-        """The reader's last word, once the training rows are settled."""
+        """Any change that must wait until the training rows are settled, such as fitting categories to them."""
         return manifest
 
     def load(self, copies: np.ndarray | None = None) -> Manifest:
@@ -101,8 +101,6 @@ class Dataset:
             fewer.check(
                 f"what data.fraction, data.val_fraction and data.keep_* leave of {self.settings.root or self.name}"
             )
-        if self.settings.extra and manifest.splits["train"].inputs.kind != "image":
-            raise InputError(f"data.extra adds images, and this data set holds {manifest.noun} of another kind")
         manifest = self.finish(with_extra_images(fewer, self.settings, self.finder))
         return _withheld(manifest, self.settings.withhold_bias)
 

@@ -66,7 +66,7 @@ def _drawn(whole: Split, test: float, val: float, copies: np.ndarray | None) -> 
     places and validation the next, so a row keeps its split when others are added. Only where chance gives a stratum
     too many or too few is its boundary moved, and then just the rows next to the boundary change sides.
     """
-    words = np.ascontiguousarray(whole.inputs.digests).view("<u8").reshape(-1, DIGEST_DTYPE.itemsize // 8)
+    words = np.ascontiguousarray(whole.inputs.copy_digests).view("<u8").reshape(-1, DIGEST_DTYPE.itemsize // 8)
     content = words[:, 0]
     if whole.inputs.kind == "vector":  # equal vectors are different people with the same answers, and no copies
         content = content + place_in_group(content).astype(np.uint64)

@@ -29,7 +29,7 @@ class ExtraSettings(Settings):
 
 
 def with_extra_images(manifest: Manifest, settings: ExtraSettings, finder: ImageFinder) -> Manifest:
-    """Nothing is known of the extra images' bias, so the training set loses its bias labels."""
+    """Add `data.extra` to training, which loses its bias labels, since those of the extra images are not known."""
     if settings.extra is None:
         if settings.extra_labels == "random":
             raise InputError("data.extra_labels: 'random' needs data.extra, the open set to draw from")

@@ -70,7 +70,7 @@ def encode_table(source: str, encoding: Encoding) -> tuple[np.ndarray, Sheet]:
 
 
 def encoding_note(encoding: Encoding, values: np.ndarray) -> str:
-    """For the plan."""
+    """The sentence of the plan that counts the numeric columns, their gaps and the categories."""
     categorical = [f"{name} ({len(values):,})" for name, values in encoding["columns"].items() if values is not None]
     numeric = len(encoding["columns"]) - len(categorical)
     gaps = np.isnan(values).sum()

@@ -24,6 +24,11 @@ class Inputs:
         """The digest of the whole collection, in its order."""
         return array_digest(self.digests)
 
+    @property
+    def copy_digests(self) -> np.ndarray:
+        """[N] of DIGEST_DTYPE, equal for inputs that count as exact copies of each other."""
+        return self.digests
+
     def take(self, rows: np.ndarray) -> "Inputs":
         """These rows, in this order."""
         raise NotImplementedError

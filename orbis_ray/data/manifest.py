@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.images import Images
 from orbis_ray.data.inputs import Inputs
 from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
@@ -61,16 +60,12 @@ class Labels:
         return Labels(self.label, unit=self.unit)
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Split:
     """One part of a data set, such as its training set: images, texts or vectors, and a label for each."""
 
     inputs: Inputs
     labels: Labels
-
-    def __init__(self, inputs: Any = None, labels: Any = None, *, images: Images | None = None) -> None:
-        object.__setattr__(self, "inputs", inputs if images is None else images)
-        object.__setattr__(self, "labels", labels)
 
     @property
     def images(self) -> Any:

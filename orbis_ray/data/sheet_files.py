@@ -19,7 +19,7 @@ from orbis_ray.data.text import read_bytes, read_lines
 from orbis_ray.errors import InputError
 
 SEPARATORS = "\t;|, "
-"""From the one that is least likely to be part of a column's name."""
+"""The separators of cells, starting with the one that is least likely to be part of a column's name."""
 _WORKBOOKS = (".xlsx", ".xlsm")
 _JSON_LINES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *_WORKBOOKS, *_JSON_LINES)
@@ -27,6 +27,7 @@ _LINES_ABOVE_HEADER = 100
 _ROWS_AT_ONCE = 1024
 _LONGEST_CELL = 2**31 - 1
 _LOOSE_QUOTE = re.compile(r'(?:^|\t) *"(?!(?:[^"\t]|"")*+" *(?:\t|$))')
+_QUOTED_CELL = re.compile(r'(?<![^\n\t;|,])"(?:[^"]|"")*+"?')
 
 _Row = tuple[int, list[str]]
 """A row's line number and its cells."""
@@ -78,7 +79,10 @@ def separated_text(lines: Iterable[str], source: str, wanted: Wanted, first_line
     top = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
     if not "".join(top).strip():
         raise NoSuchColumn(f"{source} is empty")
-    start = _header([re.split(r"[\t;|,]", re.sub('["#]', " ", line).strip()) for line in top], wanted)[1]
+    # A cell of several lines holds prose, which may well have more of the wanted words than the header has.
+    outside = _QUOTED_CELL.sub(lambda cell: "\n" * cell[0].count("\n") or cell[0], "\n".join(map(str.rstrip, top)))
+    split = [re.split(r"[\t;|,]", re.sub('["#]', " ", line).strip()) for line in outside.split("\n")]
+    start = _header(split, wanted)[1]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
     try:
@@ -195,7 +199,7 @@ def _json_lines(source: str, wanted: Wanted) -> Sheet:
 
 
 def _sheet(rows: Iterator[_Row], source: str, wanted: Wanted, line_word: str, quoted: Iterable[int]) -> Sheet:
-    """`rows` start with the header."""
+    """The wanted columns of `rows`, of which the first is the header."""
     header = [name.strip() for name in next(rows)[1]]
     while header and not header_key(header[-1]):
         header.pop()

@@ -35,7 +35,7 @@ def split_named_in(name: str) -> str | None:
 
 
 def _further(name: str) -> str:
-    """A further test split's name starts its metrics' names, where it must not pass for validation or training."""
+    """A further test split's name. It starts the names of metrics, so it must not pass for validation or training."""
     name = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
     return f"test_{name}" if not name or name.startswith(("val", "train")) else name
 
@@ -81,7 +81,7 @@ def split_order(meanings: Meanings) -> list[str]:
 
 
 def meanings_note(meanings: Meanings) -> list[str]:
-    """For the plan, unless every name is a plain spelling of its split."""
+    """The plan's sentence on what each name was taken to mean; none if all are plain spellings of a split."""
 
     def meant(name: str, split: str | None) -> str:
         if split is None or split in SPLIT_NAMES:

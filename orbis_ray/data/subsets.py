@@ -35,7 +35,7 @@ class SubsetSettings(Settings):
 
 
 def with_fewer_images(manifest: Manifest, settings: SubsetSettings) -> Manifest:
-    """`manifest` itself if the settings keep every image. `fraction` applies first."""
+    """The data set with the training rows that the settings keep; `manifest` itself if they keep all."""
     train = manifest.splits["train"]
     kept = _first_of_each_group(train.labels, settings.fraction)
     if is_cut := bool(settings.val_fraction and manifest.unsplit is None):
@@ -64,7 +64,7 @@ def with_fewer_images(manifest: Manifest, settings: SubsetSettings) -> Manifest:
 
 
 def _validation_mask(manifest: Manifest, fraction: float) -> np.ndarray:
-    """From the end, so that it takes nothing from what a small `data.fraction` trains on."""
+    """The rows that validate: the last of each group, so that a small `data.fraction` keeps its training rows."""
     if "val" in manifest.splits:
         raise InputError("data.val_fraction: this data set has a validation split of its own. Remove the setting.")
     labels = manifest.splits["train"].labels
@@ -90,7 +90,7 @@ def place_in_group(group: np.ndarray) -> np.ndarray:
 
 
 def _first_of_each_group(labels: Labels, fraction: float) -> np.ndarray:
-    """A mask. Running totals are rounded, not each group's, so that many small groups still keep their share."""
+    """A mask of each group's first rows. Running totals are rounded, so that many small groups keep their share."""
     group = labels.label.astype(np.int64) if labels.label.ndim == 1 else np.zeros(len(labels), np.int64)
     for within in (labels.conflicting, None if labels.bias is None else labels.bias + 1):
         if within is not None:

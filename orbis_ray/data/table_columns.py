@@ -117,7 +117,7 @@ class Roles:
         return Wanted(needed, optional, self.inputs if self.kind == "text" else ())
 
     def note(self) -> str:
-        """For the plan."""
+        """The sentence of the plan that says which column has which role."""
         roles = {
             {"image": "image", "text": "text", "vector": "features"}[self.kind]: self.inputs,
             "class": self.label,
@@ -177,7 +177,7 @@ def roles_in(sample: Sheet, settings: TableSettings) -> Roles:
 
 
 def _split(sample: Sheet, taken: set[str], usual: Any) -> tuple[str, ...]:
-    """By its name or, since missing it would mix a published test set into training, by its cells."""
+    """The column of splits, by its name or else by its cells: missing it would mix a test set into training."""
     if found := usual(_SPLIT[:1], "split_column"):
         return found
     by_cells = [

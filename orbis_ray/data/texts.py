@@ -1,6 +1,7 @@
 """Texts, alone or in pairs, and the stages that tokenise them once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -32,11 +33,12 @@ class Texts(Inputs):
         self.first = np.asarray(first, object)
         self.second = None if second is None else np.asarray(second, object)
         self._names = np.asarray(names, object)
-        if digests is None:
-            # No UTF-8 holds the byte 0xff, so it keeps the two texts of a pair apart.
-            joined = (b"\xff".join(text.encode(errors="replace") for text in row) for row in self.rows())
-            digests = np.array(list(map(content_digest, joined)), DIGEST_DTYPE)
-        self.digests = digests
+        self.digests = _digests(self.rows()) if digests is None else digests
+
+    @cached_property
+    def copy_digests(self) -> np.ndarray:
+        """Case and spacing are left out, since an uncased tokenizer does not see them."""
+        return _digests([" ".join(text.casefold().split()) for text in row] for row in self.rows())
 
     def rows(self) -> list[tuple[str, ...]]:
         """Each input as its one or two texts."""
@@ -56,6 +58,12 @@ class Texts(Inputs):
         """A guess at the mean length, for costs."""
         sample = self.take(np.arange(0, len(self), len(self) // 1000 + 1)).rows()
         return 3 + sum(map(len, chain(*sample))) // (_CHARACTERS_PER_TOKEN * max(1, len(sample)))
+
+
+def _digests(rows: Iterable[Sequence[str]]) -> np.ndarray:
+    # No UTF-8 holds the byte 0xff, so it keeps the two texts of a pair apart.
+    joined = (b"\xff".join(text.encode(errors="replace") for text in row) for row in rows)
+    return np.array(list(map(content_digest, joined)), DIGEST_DTYPE)
 
 
 class Tokens:

@@ -243,3 +243,29 @@ def test_tab_separated_texts_with_and_without_quoting(read, written, texts):
 def test_a_hashtag_is_no_comment(read):
     with pytest.raises(InputError, match="line 2: it has 3 cells"):
         read("text,label", [("#a b, c", 1), ("d", 0)])
+
+
+def test_texts_that_differ_in_case_or_spacing_are_drawn_into_one_split(read):
+    rows = [(form.format(at), at % 2) for at in range(40) for form in ("a text {}", "A  Text {}")]
+    found = splits_of(read("text,label", rows))
+    assert all(found[f"a text {at}"] == found[f"A  Text {at}"] for at in range(40))
+    assert set(found.values()) == {"train", "val", "test"}
+
+
+def test_the_rows_of_a_held_out_unit_neither_train_nor_validate(read):
+    patients = {"train": "abcde", "val": "def", "test": "eg"}
+    rows = [(f"{split} {p}{y}", y, split, p) for split, some in patients.items() for p in some for y in (0, 1)]
+    header = "text,label,split,patient"
+    manifest = read(header, rows, unit_column="patient")
+    left = {name: {text[-2] for text in split.inputs.first} for name, split in manifest.splits.items()}
+    assert left == {"train": set("abc"), "val": set("df"), "test": set("eg")}
+    assert any("the same patient: 4 of 10 rows from train" in note for note in manifest.notes)
+    assert sizes(read(header, rows, unit_column="patient", keep_copies=True)) == {"train": 10, "val": 6, "test": 4}
+    with pytest.raises(InputError, match="every train row of the class '0' has the patient of a validation or test"):
+        read(header, rows[6:], unit_column="patient")
+
+
+@pytest.mark.parametrize("line", ["this review of the text is a class act", "image, text, set, file"])
+def test_a_line_inside_a_text_is_no_header(read, line):
+    rows = [(f'"Text {at}\n{line}\nend"', at % 2) for at in range(40)]
+    assert sum(sizes(read("text,label", rows)).values()) == 40

@@ -1,5 +1,6 @@
 """Your own images, texts or vectors, in a table with their class and optionally their split and bias values."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -18,11 +19,11 @@ from orbis_ray.data.table import Table, read_table, table_sources
 from orbis_ray.data.table_columns import TableSettings, roles_in, sample_of
 from orbis_ray.data.table_inputs import table_inputs, with_feature_vectors
 from orbis_ray.data.text import some_of, why_not_a_file
+from orbis_ray.data.units import read_units, with_units_counted, with_units_parted
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
-from orbis_ray.store.hashing import content_digest
 
-_ROLE_SETTINGS = ("root", "path_column", "text_column", "feature_columns", "features", "label_column")
+_ROLE_SETTINGS = ("root", "features", *(name for name in TableSettings.model_fields if "_column" in name))
 
 
 class TableDataset(OwnData):
@@ -38,12 +39,13 @@ class TableDataset(OwnData):
 
     @classmethod
     def defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        written = tuple((name, _hashable(given[f"data.{name}"])) for name in _ROLE_SETTINGS if f"data.{name}" in given)
+        written = {name: given[f"data.{name}"] for name in _ROLE_SETTINGS if f"data.{name}" in given}
         root = given.get("data.root")
         try:
-            return RECIPES[_kind(written, files.stat(root) if isinstance(root, str) else None)](given)
+            kind = _kind(json.dumps(written, default=str), files.stat(root) if isinstance(root, str) else None)
         except (InputError, ValueError, OSError):  # reading the table will say what is wrong
-            return RECIPES["image"](given)
+            kind = "image"
+        return RECIPES[kind](given)
 
     def tables(self) -> tuple[dict[str, str], str | None]:
         """The files, each with the split that its name gives or else '', and the folder that their paths start from."""
@@ -63,7 +65,7 @@ class TableDataset(OwnData):
         sheet, roles, rows = table.sheet, table.roles, table.rows
         classes, label = _classes(sheet, roles.label, rows)
         bias = read_bias(sheet, roles.biases, rows, table.split_of, settings.missing)
-        unit = _units(sheet, roles.unit, rows) if roles.unit else None
+        unit = read_units(sheet, roles.unit, rows) if roles.unit else None
         labels = Labels(label, bias.labels, unit=unit, biases=bias.each_labels)
         inputs, order, input_notes = table_inputs(table, labels, self.tables()[1], settings.features, self.finder)
         splits = split_by(Split(inputs, labels), table.split_of, order, table.splits)
@@ -74,14 +76,16 @@ class TableDataset(OwnData):
         )
 
     def divide(self, manifest: Manifest, copies: np.ndarray | None) -> Manifest:
+        if self.settings.unit_column and not self.settings.keep_copies:
+            manifest = with_units_parted(manifest, self.settings.unit_column)
         manifest = super().divide(manifest, copies)
         manifest.check(self.settings.root)
-        manifest = replace(manifest, notes=[*manifest.notes, *_shared_units_note(manifest), *bias_note(manifest)])
+        manifest = replace(manifest, notes=[*manifest.notes, *bias_note(manifest)])
         manifest = with_alignment(manifest, self.settings.aligned)
         return manifest if manifest.splits["test"].labels.bias is None else replace(manifest, headline="unbiased")
 
     def finish(self, manifest: Manifest) -> Manifest:
-        splits = {name: _with_units_counted(split) for name, split in manifest.splits.items()}
+        splits = {name: with_units_counted(split) for name, split in manifest.splits.items()}
         manifest = replace(manifest, splits=splits)
         if self.settings.feature_columns:
             manifest = with_feature_vectors(manifest, self._table, self.settings.missing)
@@ -93,14 +97,10 @@ class TableDataset(OwnData):
         return read_table(self.tables()[0], self.settings)
 
 
-def _hashable(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value
-
-
 @lru_cache(maxsize=64)
-def _kind(written: tuple[tuple[str, Any], ...], _stat: Any) -> str:
-    """The kind of input, which decides the recipe. Every cell of a sweep asks, so the table is looked at once."""
-    settings = TableSettings(**dict(written))
+def _kind(written: str, _stat: Any) -> str:
+    """The kind of input, given the role settings as JSON. Every cell of a sweep asks, so the answer is cached."""
+    settings = TableSettings(**json.loads(written))
     if settings.features or settings.feature_columns:
         return "vector"
     if settings.text_column or settings.path_column or not settings.root:
@@ -129,26 +129,3 @@ def _classes(sheet: Sheet, columns: Sequence[str], rows: np.ndarray) -> tuple[li
             raise sheet.error(rows[first], f"{columns[0]} is {repr(name) if name else 'empty'}")
     classes = ordered(names, f"{sheet.source}: the {columns[0]} values")
     return classes, positions(names, classes)[label]
-
-
-def _units(sheet: Sheet, name: str, rows: np.ndarray) -> np.ndarray:
-    """A number that depends on the unit's name alone, so that a drawn split outlasts the adding of units."""
-    column = sheet.column(name)
-    is_blank = np.array([value.lower() in NO_VALUE for value in column.values])[column.codes[rows]]
-    if is_blank.any():
-        raise sheet.error(rows[is_blank.argmax()], f"{name} has no value, and data.unit_column needs one in every row")
-    numbers = [int.from_bytes(content_digest(value.encode())[:7]) for value in column.values]
-    return np.array(numbers, np.int64)[column.codes[rows]]
-
-
-def _with_units_counted(split: Split) -> Split:
-    if split.labels.unit is None:
-        return split
-    return Split(split.inputs, replace(split.labels, unit=np.unique(split.labels.unit, return_inverse=True)[1]))
-
-
-def _shared_units_note(manifest: Manifest) -> list[str]:
-    train, test = (manifest.splits[name].labels.unit for name in ("train", "test"))
-    if train is None or test is None or not len(shared := np.intersect1d(train, test)):
-        return []
-    return [f"{len(shared):,} units are in both train and test. `data.split_column: null` draws splits that part them."]
