@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class OrbisError(Exception):
-    pass
+    """The base class of this package's errors."""
 
 
 class InputError(OrbisError):
@@ -18,6 +18,7 @@ class StageError(OrbisError):
 
 
 def describe(error: BaseException) -> str:
+    """The message for the user. That of an unforeseen error starts with its type."""
     return without_secrets(str(error) if isinstance(error, OrbisError) else f"{type(error).__name__}: {error}")
 
 

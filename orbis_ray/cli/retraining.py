@@ -1,5 +1,7 @@
 """Training one stored row again in this process, for the weights of a checkpoint that its trial did not keep."""
 
+from dataclasses import replace
+
 from orbis_ray.errors import InputError
 from orbis_ray.export.choice import Checkpoint, Choice
 from orbis_ray.graph.promises import Promise
@@ -7,23 +9,25 @@ from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.planning.planner import Planner
 from orbis_ray.planning.trials import PlannedTrial
 from orbis_ray.runner import Invocation, Options
+from orbis_ray.spec.cell_settings import as_written
 from orbis_ray.store.entries import Entry, Ref, Store
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.training.chosen import ChosenStage
+from orbis_ray.training.settings import TrainSettings
 from orbis_ray.training.stored import StoredLabels, StoredTrial
 
 
 def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
     """The checkpoint that the row's rule chooses in a new run. It is stored, so a second export trains nothing."""
     stored, select = store[Ref(TRIAL_KIND, choice.key)], choice.cell.select
-    settings = choice.settings | {"select": select}
-    if choice.cell.rho is not None:
-        settings["rho"] = f"{100 * choice.cell.rho:.12g}%"
+    settings = as_written(choice.settings | {"select": select})
     sweep = {"name": choice.plan.name, "base": settings, "seeds": [choice.row.seed], "plugins": choice.plan.plugins}
     promises: list[Promise[ChosenStage]] = []
 
     async def train(planner: Planner) -> ChosenStage:
         setup = planner.cells[0].cell.setup
+        if recipe := choice.cell.finder_train:
+            setup = replace(setup, spec=replace(setup.spec, finder_train=TrainSettings.model_validate(recipe)))
         trial = await planner.trials.stage(PlannedTrial(setup, select, choice.row.seed))
         # Release 0.1.0 keyed data in another way, so only its counts can be compared.
         counts = {split: source.count for split, source in trial.data.sources.items()}

@@ -11,6 +11,7 @@ import json
 import sys
 from collections.abc import Iterable
 from functools import cache
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 from orbis_ray.errors import InputError, StageError
@@ -35,11 +36,15 @@ def add_import_root(folder: str) -> None:
     importlib.invalidate_caches()
 
 
+def top_level_spec(name: str) -> ModuleSpec | None:
+    """How Python finds, or has found, a module or package that lies in no other."""
+    return getattr(sys.modules.get(name), "__spec__", None) or importlib.util.find_spec(name)
+
+
 def source_file(module: str) -> Path | None:
     """Where a module's source lies, found without importing it."""
     top, *rest = module.split(".")
-    found = getattr(sys.modules.get(top), "__spec__", None) or importlib.util.find_spec(top)
-    if not found:
+    if not (found := top_level_spec(top)):
         return None
     if not rest:
         return Path(found.origin) if found.origin and found.origin.endswith(".py") else None
@@ -58,6 +63,7 @@ def source_of(module: str) -> bytes:
 
 
 def _is_own(name: str, importer: str) -> bool:
+    """Whether this import is code of ours or of the user's, and so no library."""
     top = name.partition(".")[0]
     if top in ("orbis_ray", importer.partition(".")[0]):
         return not name.startswith(_PLUMBING) and name != "orbis_ray" and source_file(name) is not None
@@ -102,11 +108,17 @@ def parse_source(source: bytes, package: str) -> tuple[str, set[str]]:
     return value_digest(ast.unparse(tree)), imported
 
 
+def parse_module(module: str) -> tuple[str, set[str]]:
+    """`parse_source` for the module of this name."""
+    path = source_file(module)
+    return parse_source(source_of(module), module if path and path.stem == "__init__" else module.rpartition(".")[0])
+
+
 def release_entry(module: str) -> list[str]:
     """What `released.json` holds for this module as it is now."""
-    source, path = source_of(module), source_file(module)
-    digest, imported = parse_source(source, module if path and path.stem == "__init__" else module.rpartition(".")[0])
-    return [content_digest(source).hex(), digest, *sorted(name for name in imported if _is_own(name, module))]
+    digest, imported = parse_module(module)
+    own = sorted(name for name in imported if _is_own(name, module))
+    return [content_digest(source_of(module)).hex(), digest, *own]
 
 
 @cache

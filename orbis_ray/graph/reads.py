@@ -1,8 +1,8 @@
 """Seeing which files, late modules and environment variables a plug-in's code reads.
 
 Python reports each `open` and each module that it runs to an audit hook. A read belongs to the plug-in files that are
-on the call stack. It has a name, `file:<path>`, `folder:<path>` or `env:<variable>`, and a digest. Its value is
-never recorded.
+on the call stack. It has a name and a digest, and its value is never recorded. The names are `file:<path>`,
+`folder:<path>` for a listing, `exists:<path>` for the question whether something is there, and `env:<variable>`.
 """
 
 import contextlib
@@ -14,7 +14,8 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, wraps
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -22,6 +23,8 @@ from orbis_ray.store import files
 
 Reads = dict[str, str]
 """Digests by name."""
+MADE = "made by the plug-in"
+"""The digest of `exists:<path>` once the plug-in has made that path itself, such as a folder for its logs."""
 
 on_import: dict[str, Reads] = defaultdict(dict)
 """By plug-in file: what it read while the plug-ins were loaded. This is part of its code's digest."""
@@ -37,8 +40,12 @@ _NOT_THE_USERS = tuple(
     os.path.join(folder, "") for folder in (os.path.dirname(os.__file__), _PACKAGE, "/proc", "/sys", "/dev")
 )
 _INSTALLED = re.compile(r"/(site|dist)-packages/")
-_EVENTS = frozenset(("open", "exec", "os.listdir", "os.scandir"))
+_EVENTS = frozenset(("open", "exec", "os.listdir", "os.scandir", "os.mkdir"))
+_PASSING_ON = ("os", "collections", "posixpath", "genericpath", "pathlib", "glob")
+"""Modules that ask for a variable or a path only on their caller's behalf."""
 _written: set[str] = set()
+_made: set[str] = set()
+_asked_about: set[str] = set()
 _state = threading.local()
 _is_loading = False
 _variables: Mapping[str, str | None] = {}
@@ -49,7 +56,11 @@ def loading(sources: Iterable[str], variables: Mapping[str, str | None]) -> Iter
     """Surrounds the import of these files. For `variables`, they see these values in place of this process's own."""
     global _is_loading, _variables
     if type(os.environ) is not _WatchedEnvironment:
-        os.environ.__class__ = _WatchedEnvironment  # Python has no audit event for reading a variable
+        # Python has no audit event for reading a variable, or for asking whether a path exists.
+        os.environ.__class__ = _WatchedEnvironment
+        for owner, names in ((os.path, ("exists", "isfile", "isdir")), (Path, ("exists", "is_file", "is_dir"))):
+            for name in names:
+                setattr(owner, name, _watched_question(getattr(owner, name)))
         sys.addaudithook(_audit)
         tempfile.gettempdir()  # its first call reads variables and files, which are not the plug-in's
     watched.update(sources)
@@ -65,6 +76,8 @@ def current_digest(name: str) -> str:
     kind, _, what = name.partition(":")
     if kind == "env":
         return _text_digest(name, os.environ.get(what))
+    if kind == "exists":
+        return "folder" if os.path.isdir(what) else "file" if os.path.exists(what) else "absent"
     try:
         if kind == "folder":
             return _text_digest(kind, repr(sorted(n for n in os.listdir(what) if not n.startswith((".", "__")))))
@@ -95,13 +108,21 @@ def _readers(frame: FrameType | None) -> set[str]:
     return found
 
 
-def _record(readers: set[str], name: str, digest: Callable[[], str]) -> None:
+def _direct_readers(frame: FrameType) -> set[str]:
+    """As `_readers`, but none if a library asks: what that looks for, such as a proxy or a cache, is its own affair."""
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _PASSING_ON:
+        frame = frame.f_back
+    return _readers(frame) if frame.f_code.co_filename in watched else set()
+
+
+def _record(readers: set[str], name: str, digest: str | None = None) -> None:
+    """Note a read of these plug-in files. Its digest is by default that of what is there now."""
     _state.is_busy = True
     try:
-        read = {name: digest()}
-        # A folder may gain the sweep's own output between the driver's import and a worker's, so it is only traced.
+        read = {name: digest or current_digest(name)}
+        # Output may appear between the driver's import and a worker's, so listings and `exists` are only traced.
         for source in readers:
-            (on_import if _is_loading and not name.startswith("folder:") else later)[source] |= read
+            (on_import if _is_loading and name.startswith(("file:", "env:")) else later)[source] |= read
         for listener in () if _is_loading else listeners:
             listener(readers, read)
     finally:
@@ -126,30 +147,43 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event == "exec" and not os.path.isfile(path):
         return
-    if event.startswith("os.") or os.path.isdir(path):
+    is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT)
+    if is_write or event == "os.mkdir":
+        _made.add(path)
+        if is_write:
+            _written.add(path)
+        if path in _asked_about:
+            _record(readers, f"exists:{path}", MADE)
+    elif event.startswith("os.") or os.path.isdir(path):
         if not any(each.startswith(path + os.sep) for each in _written):
-            _record(readers, f"folder:{path}", lambda: current_digest(f"folder:{path}"))
-        return
-    if event == "exec":
-        watched.add(target)
-    elif arguments[2] & (os.O_WRONLY | os.O_CREAT):
-        _written.add(path)
-    if path not in _written:  # the plug-in's own log or scratch file is no input
-        _record(readers, f"file:{path}", lambda: current_digest(f"file:{path}"))
+            _record(readers, f"folder:{path}")
+    else:
+        if event == "exec":
+            watched.add(target)
+        if path not in _written:  # the plug-in's own log or scratch file is no input
+            _record(readers, f"file:{path}")
+
+
+def _watched_question(ask: Callable[..., bool]) -> Callable[..., bool]:
+    """Wraps `os.path.exists` or the like, so that `if file.exists(): ...` runs again once the file is there."""
+
+    @wraps(ask)
+    def watched_ask(path: Any, **options: Any) -> bool:
+        answer = ask(path, **options)
+        if _is_on() and not isinstance(path, int) and (readers := _direct_readers(sys._getframe(1))):
+            _asked_about.add(place := os.path.abspath(os.fsdecode(path)))
+            _record(readers, f"exists:{place}", MADE if place in _made else None)
+        return answer
+
+    return watched_ask
 
 
 class _WatchedEnvironment(type(os.environ)):  # type: ignore[misc]
     def __getitem__(self, variable: str) -> str:
-        if not _is_on():
-            return super().__getitem__(variable)
-        caller: Any = sys._getframe(1)
-        while caller.f_back and caller.f_globals.get("__name__") in ("os", "collections.abc", "posixpath"):
-            caller = caller.f_back
-        # What a library reads, such as a proxy or a thread count, is not the plug-in's.
-        if caller.f_code.co_filename not in watched:
+        if not _is_on() or not (readers := _direct_readers(sys._getframe(1))):
             return super().__getitem__(variable)
         value = _variables[variable] if variable in _variables else self.get(variable)
-        _record(_readers(caller), name := f"env:{variable}", lambda: _text_digest(name, value))
+        _record(readers, name := f"env:{variable}", _text_digest(name, value))
         if value is None:
             raise KeyError(variable)
         return value

@@ -37,7 +37,7 @@ def make_keys_for(store: Store) -> None:
 def with_changed_reads(key_inputs: dict[str, Any]) -> dict[str, Any]:
     """What is hashed for a stage's key: `key_inputs`, unless a read that was traced under that key has changed."""
     while (stored := _traces_for_keys) and (key := value_digest(key_inputs)) in stored.keys:
-        traced = _load(stored.store, key)
+        traced = {name: digest for name, digest in _load(stored.store, key).items() if digest != reads.MADE}
         if (now := {name: reads.current_digest(name) for name in traced}) == traced:
             break
         key_inputs = key_inputs | {"reads": value_digest([key, now])}
@@ -64,7 +64,9 @@ class Trace:
     def add(self, readers: set[str], found: Reads) -> None:
         """Take in what these plug-in files have just read, if this stage uses one of them."""
         if readers & self._sources and not found.items() <= self._seen.items():
-            self._seen |= {name: _CHANGED if name in self._seen else digest for name, digest in found.items()}
+            for name, digest in found.items():
+                both = {digest, self._seen.get(name, digest)}
+                self._seen[name] = reads.MADE if reads.MADE in both else _CHANGED if len(both) > 1 else digest
             self._save()
 
     def _save(self) -> None:

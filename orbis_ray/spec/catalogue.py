@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from functools import cache
 from typing import Any
 
 from orbis_ray.data.dataset import DATASETS
@@ -9,10 +10,10 @@ from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.spec.layers import REPLACES_DEFAULT
 from orbis_ray.spec.search import KINDS, SearchSettings, shipped_spaces
-from orbis_ray.spec.sections import all_settings, field_names
+from orbis_ray.spec.sections import all_settings
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.method import AddOn
-from orbis_ray.training.spec import Declaration
+from orbis_ray.training.spec import Declaration, is_built_in
 
 TRY_FIRST = (
     "Try first: adjust and groupdro if you have bias labels, and groupdro+committee and lff if you have none. "
@@ -25,7 +26,7 @@ _WITH_VARIABLE = {"type": "string", "pattern": r"\$\{|%\s*$"}
 
 def summary(kind: type) -> str:
     """The first sentence about a method, data set or model."""
-    text = vars(kind).get("__doc__") if not kind.__module__.startswith("orbis_ray.") else None
+    text = vars(kind).get("__doc__") if not is_built_in(kind) else None
     first_paragraph = inspect.cleandoc(text or sys.modules[kind.__module__].__doc__ or "").partition("\n\n")[0]
     return " ".join(first_paragraph.split())
 
@@ -58,12 +59,11 @@ def settings_with_defaults(dataset: str) -> dict[str, tuple[Any, str]]:
 
 
 def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a sweep file, with the settings of the plug-ins that are loaded."""
     values: dict[str, dict[str, Any]] = {}
-    for key, owner, attribute in all_settings(DATASETS.names()):
-        name = next(name for name, each in field_names(owner).items() if each == attribute)
-        schema = {
-            part: value for part, value in owner.model_json_schema()["properties"][name].items() if part != "title"
-        }
+    properties = cache(lambda owner: owner.model_json_schema()["properties"])
+    for key, owner, _ in all_settings(DATASETS.names()):
+        schema = {part: value for part, value in properties(owner)[key.rpartition(".")[2]].items() if part != "title"}
         described = {"description": schema.pop("description", ""), "anyOf": [_WITH_VARIABLE]}
         if schema not in values.setdefault(key, described)["anyOf"]:
             values[key]["anyOf"].append(schema)

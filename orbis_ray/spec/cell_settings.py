@@ -1,6 +1,7 @@
 """The settings of a cell that have no prefix, and the `finder.*` settings."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -68,3 +69,9 @@ class RootSettings(Settings):
         if value not in ("auto", "last") and not value.startswith("val_"):
             raise ValueError("accepted: auto, last or val_<metric>. Test data decides nothing")
         return value
+
+
+def as_written(settings: dict[str, Any]) -> dict[str, Any]:
+    """Checked settings in a form that passes the checks again: ρ as a percentage, since a bare 0.5 is refused."""
+    rho = settings.get("rho")
+    return settings | {"rho": f"{Decimal(repr(rho)) * 100:f}%"} if isinstance(rho, float) else settings

@@ -1,23 +1,21 @@
 """A sweep file's variants and grids, multiplied out into cells."""
 
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.graph.plugin_code import PluginCode
 from orbis_ray.spec import limits
-from orbis_ray.spec.layers import Given, Layer, as_layer, as_list, dotted, stacked, with_rivals
+from orbis_ray.spec.layers import Given, Layer, as_layer, as_list, stacked, with_rivals
 from orbis_ray.spec.names import dataset_name, looked_up, method_name
 from orbis_ray.spec.plugins import load_plugins
 from orbis_ray.spec.resolve import ChooseHardware, Resolver
 from orbis_ray.spec.search import Range, SearchSettings, Space, combinations
-from orbis_ray.spec.sections import validated
 from orbis_ray.spec.setup import Setup
-from orbis_ray.spec.sweep_file import Grid, SweepFile, Variant, WrittenSearch
-from orbis_ray.spec.variants import with_named_method
+from orbis_ray.spec.sweep_file import SweepFile, Variant
+from orbis_ray.spec.variants import refuse_idle_variants, with_named_method
 
 _RANKING = {"search.objective"}
 """What a sweep may give without a space, to rank the cells of its tuned axes."""
@@ -41,12 +39,13 @@ class Cell:
 
     @property
     def label(self) -> str:
+        """What tells it from the other cells, for messages."""
         values = self.setup.values
         shown = (
             f"rho={values[key] * 100:g}%" if key == "rho" and values[key] else f"{key}={values[key]}"
             for key in self.axes
         )
-        is_fixed = "method" in self.given and self.given["method"].origin.label == "--set"
+        is_fixed = "method" in self.given and self.given["method"].is_override
         method = self.setup.method if is_fixed or not (self.variant or "method" in self.axes) else ""
         return ", ".join(filter(None, (self.variant, method, *shown)))
 
@@ -58,9 +57,9 @@ class Sweep:
         self.file = file
         self.name, self.seeds = file.name, file.seeds
         self.plugins: PluginCode = load_plugins(file.plugins)
-        self.search = _search_settings(file.search)
+        self.search = file.search.checked()
         variants = {name: with_named_method(file, name) for name in file.chosen_variants}
-        variants = variants or {"": Variant({}, [{}])}
+        variants = variants or {"": Variant()}
         self._check_size(variants)
         written = [(name, *cell) for name, variant in variants.items() for cell in self._written(name, variant)]
         self._resolver = Resolver(hardware, list(dict.fromkeys(dataset_name(given) for _, given, _ in written)))
@@ -68,27 +67,14 @@ class Sweep:
         self.axes = list(dict.fromkeys(key for _, _, axes in written for key in axes if key not in OWN_COLUMNS))
         varied = dict.fromkeys(key for variant in variants.values() for key in variant.settings)
         self.variant_settings = [key for key in varied if key not in (*OWN_COLUMNS, *self.axes)]
-        distinct: dict[str, Cell] = {}
-        for cell in filter(None, itertools.starmap(self._cell, written)):
-            setup = cell.setup
-            distinct.setdefault(
-                repr((cell.variant, setup.method, setup.data.dataset, setup.data.rho, self.swept(cell))), cell
-            )
-        searches = {name: file.search.under(variant.search) for name, variant in variants.items()}
-        settings = {name: _search_settings(search) for name, search in searches.items()}
-        self.cells = [
-            self._with_space(cell, variants[cell.variant], searches[cell.variant].spaces, settings[cell.variant])
-            for cell in distinct.values()
-        ]
-        self._refuse_idle_variants(variants)
-        self._refuse_idle_spaces(searches)
-        if self.search and not any(s.spaces for s in searches.values()) and file.search.settings.keys() != _RANKING:
-            raise InputError(f"{file.source}: search.space: a search needs at least one setting with a range")
+        cells = self._distinct(filter(None, itertools.starmap(self._cell, written)))
+        self.cells = self._with_searches(cells, variants)
+        refuse_idle_variants(variants, self.cells)
         if not self.cells:
             raise InputError(f"{file.source}: exclude drops every cell")
 
     def swept(self, cell: Cell) -> dict[str, Any]:
-        """Without what the cell's search decides, for which `setup` holds only a default."""
+        """The cell's value of each setting that a grid or a variant sets, apart from those that its search decides."""
         values, undecided = cell.setup.values, with_rivals(cell.space)
         keys = (*self.axes, *self.variant_settings)
         return {key: values[key] for key in keys if key in values and key not in undecided}
@@ -98,36 +84,31 @@ class Sweep:
         point = {key: replace(cell.searched[key], written=value) for key, value in values.items()}
         return self._resolver.resolve(stacked(cell.given, point), self.file.base)
 
-    def _refuse_idle_variants(self, variants: dict[str, Variant]) -> None:
-        """A variant that names no method and changes nothing would repeat another row under its own name."""
-        idle = set(filter(None, variants))
-        for cell in self.cells:
-            variant = variants[cell.variant]
-            own = {*variant.settings, *variant.search.settings, *(key for product in variant.grid for key in product)}
-            acting = cell.setup.used.keys() | (variant.search.settings.keys() if cell.space else set())
-            if "method" in cell.given or own & acting or any(key.startswith("resources.") for key in own):
-                idle.discard(cell.variant)
-        first: dict[str, str] = {}
-        as_written = [cell for cell in self.cells if not variants[cell.variant].is_overridden]
-        for cell in sorted(as_written, key=lambda cell: cell.variant in idle) if idle else ():
-            other = first.setdefault(repr((sorted(cell.setup.used.items()), cell.space)), cell.variant)
-            if cell.variant in idle and other != cell.variant:
-                raise variants[cell.variant].origin.error(
-                    f"the variant '{cell.variant}' names no method, so it would train {cell.setup.method} exactly as "
-                    f"'{other}' does. Give it a method."
-                )
+    def _distinct(self, cells: Iterable[Cell]) -> list[Cell]:
+        """Grids may overlap, or spell one value in two ways."""
+        first: dict[str, Cell] = {}
+        for cell in cells:
+            data = cell.setup.data
+            first.setdefault(repr((cell.variant, cell.setup.method, data.dataset, data.rho, self.swept(cell))), cell)
+        return list(first.values())
 
-    def _refuse_idle_spaces(self, searches: dict[str, WrittenSearch]) -> None:
-        """A search that applies to no cell would leave every row untuned, without a word."""
-        if not self.file.overrides and not any(cell.space or cell.searched for cell in self.cells):
+    def _with_searches(self, cells: list[Cell], variants: dict[str, Variant]) -> list[Cell]:
+        file = self.file
+        searches = {name: file.search.under(variant.search) for name, variant in variants.items()}
+        settings = {name: search.checked() for name, search in searches.items()}
+        if self.search and not any(s.spaces for s in searches.values()) and file.search.settings.keys() != _RANKING:
+            raise InputError(f"{file.source}: search.space: a search needs at least one setting with a range")
+        cells = [
+            self._with_space(cell, variants[cell.variant], searches[cell.variant].spaces, settings[cell.variant])
+            for cell in cells
+        ]
+        if not file.overrides and not any(cell.searched for cell in cells):
             for search in searches.values():
-                if owners := [space.owner for space in search.spaces if space.owner]:
-                    raise search.settings["search.space"].refused(
-                        f"a shipped space applies to its own method, and no cell has {' or '.join(owners[:5])}"
-                    )
+                search.refuse_shipped_spaces()
+        return cells
 
     def _check_size(self, variants: dict[str, Variant]) -> None:
-        cells = _size(self.file.grid) * sum(_size(variant.grid) for variant in variants.values())
+        cells = self.file.grid.size * sum(variant.grid.size for variant in variants.values())
         for count, limit, what in ((cells, limits.CELLS, "cells"), (cells * len(self.seeds), limits.ROWS, "rows")):
             if count > limit:
                 raise InputError(
@@ -135,8 +116,9 @@ class Sweep:
                 )
 
     def _written(self, name: str, variant: Variant) -> Iterator[tuple[Layer, tuple[str, ...]]]:
-        outer_points = list(_points(self.file.grid))
-        for inner in _points(variant.grid):
+        """The settings of each of a variant's cells, with the names of those that come from a grid."""
+        outer_points = list(self.file.grid.points())
+        for inner in variant.grid.points():
             own = as_layer([*variant.settings.values(), *inner.values()])
             taken, below = with_rivals(own), stacked(self.file.base, own)
             for outer in outer_points:
@@ -175,6 +157,7 @@ class Sweep:
         }
 
     def _meaning(self, given: Given, dataset: str) -> Any:
+        """The checked value, so that `1%` matches `0.01`, and `be+lff` matches `lff+be`."""
         if given.key == "variant":
             if str(given.written) not in self.file.variants:
                 raise given.refused(f"there is no such variant. {suggestion(str(given.written), self.file.variants)}")
@@ -206,26 +189,3 @@ class Sweep:
             if combinations(space) > limits.SEARCH_TRIALS:
                 raise written[key].refused(f"the grid has over {limits.SEARCH_TRIALS:,} points, which is the limit")
         return replace(cell, space=space)
-
-
-def _search_settings(search: WrittenSearch) -> SearchSettings | None:
-    if not search.settings:
-        return None
-    return validated("search", SearchSettings, list(search.settings.values()))
-
-
-def _size(grid: Grid) -> int:
-    return sum(math.prod(map(len, product.values())) for product in grid)
-
-
-def _points(grid: Grid) -> Iterator[Layer]:
-    for product in grid:
-        for values in itertools.product(*([_settings(given) for given in axis] for axis in product.values())):
-            yield as_layer(given for value in values for given in value)
-
-
-def _settings(value: Given) -> Sequence[Given]:
-    """An axis named after a group may list mappings, to move several settings together."""
-    if "." in value.key or not isinstance(value.written, dict):
-        return (value,)
-    return list(dotted({value.key: value.written}, value.origin))

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from orbis_ray.errors import InputError, without_secrets
 from orbis_ray.store import files
+
+T = TypeVar("T")
 
 REPLACES_DEFAULT = {"train.epochs": "train.steps", "orbis.tau": "orbis.top_k", "encoder.epochs": "encoder.steps"}
 """Settings without a default, each with the rival whose default it switches off."""
@@ -22,12 +24,16 @@ _LONGEST_SHOWN = 120
 
 @dataclass(frozen=True)
 class Origin:
+    """The place where something was written: a line of a file, or an option of the command."""
+
     label: str
+    """How messages name it."""
     folder: str = ""
     """Where relative paths start; empty for the working directory."""
     line: int | None = None
 
     def at(self, mapping: Any, key: str) -> "Origin":
+        """The line of `key`, if `mapping` was read from a file."""
         return replace(self, line=getattr(mapping, "lines", {}).get(key, self.line))
 
     def absolute(self, path: str) -> str:
@@ -37,8 +43,13 @@ class Origin:
         return InputError(f"{self.label}{f', line {self.line}' if self.line else ''}: {message}")
 
 
+OVERRIDE = Origin("--set")
+
+
 @dataclass(frozen=True, eq=False)
 class Given:
+    """One setting as a user wrote it, not yet checked."""
+
     key: str
     written: Any
     origin: Origin
@@ -47,6 +58,11 @@ class Given:
     def value(self) -> Any:
         """With variables expanded. That waits until here, so a value that is overridden needs none to be set."""
         return self._expanded(self.written)
+
+    @property
+    def is_override(self) -> bool:
+        """Whether it comes from `--set`."""
+        return self.origin.label == OVERRIDE.label
 
     def refused(self, reason: str) -> InputError:
         return self.origin.error(f"{self.key}: {shown(self.written)}: {reason}")
@@ -73,6 +89,7 @@ class Given:
 
 
 Layer = dict[str, Given]
+"""Settings of equal precedence, by dotted name."""
 
 
 def shown(value: Any) -> str:
@@ -104,7 +121,7 @@ def dotted(mapping: dict[str, Any], origin: Origin, prefix: str = "") -> Iterato
 
 
 def as_layer(settings: Iterable[Given]) -> Layer:
-    """Settings of equal precedence."""
+    """Refuses a setting that is given twice, or together with its rival."""
     layer: Layer = {}
     for given in settings:
         if earlier := layer.get(given.key):
@@ -123,7 +140,12 @@ def with_rivals(keys: Iterable[str]) -> set[str]:
     return {name for key in keys for name in (key, RIVALS.get(key, key))}
 
 
+def without(mapping: dict[str, T], keys: set[str]) -> dict[str, T]:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
 def stacked(lower: Layer, upper: Layer) -> Layer:
+    """Both layers in one. A setting of `upper` replaces the same setting of `lower`, and its rival."""
     merged = lower | upper
     for key in RIVALS.keys() & upper.keys():
         if RIVALS[key] not in upper and upper[key].written is not None:

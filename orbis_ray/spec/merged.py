@@ -16,7 +16,7 @@ _DEFAULTS = Origin("the defaults")
 
 
 class Checker:
-    """Remembers what the cells of a sweep have in common, so that each further cell costs little."""
+    """Checks the settings of a sweep's cells. What they have in common is checked once, and is one object."""
 
     def __init__(self, datasets: Sequence[str]) -> None:
         """`datasets` are all those of the sweep: a `data.*` setting is known if one of them has it."""
@@ -35,6 +35,7 @@ class Checker:
         return self.interned((key, repr(value)), lambda: Given(key, value, _DEFAULTS))
 
     def interned(self, key: Any, make: Callable[[], T]) -> T:
+        """What `make` gave when this key was first asked for."""
         if key not in self._interned:
             self._interned[key] = make()
         return self._interned[key]
@@ -55,8 +56,8 @@ class Merged:
         self.used: dict[str, Any] = {}
         self._groups: dict[tuple[str, type[Settings]], Layer] = {}
         self._checked: dict[tuple[str, type[Settings]], Section] = {}
-        for each in given.values():
-            checker.owner(each, self.dataset)
+        self.plain = {key: self._located(each) for key, each in given.items()}
+        """The given values, not yet checked, as `defaults` takes them."""
         self.merged: Layer = {}
         for layer in self._defaults(kinds):
             self.merged = stacked(self.merged, {key: checker.default(key, value) for key, value in layer.items()})
@@ -67,10 +68,16 @@ class Merged:
         for each in self.merged.values():
             self.put(each)
 
+    def _located(self, given: Given) -> Any:
+        """A data set may open its files to choose a recipe, so their paths must not depend on the working directory."""
+        prefix, owner = self._checker.owner(given, self.dataset)
+        name = given.key.rpartition(".")[2]
+        return owner.locate(name, given.value, given.origin.absolute) if prefix == "data" else given.value
+
     def _defaults(self, kinds: Sequence[type[Component]]) -> list[dict[str, Any]]:
-        plain = {key: each.value for key, each in self.given.items()}
         try:
-            return [DATASETS[self.dataset].defaults(plain), *(kind.defaults(self.dataset, plain) for kind in kinds)]
+            recipe = DATASETS[self.dataset].defaults(self.plain)
+            return [recipe, *(kind.defaults(self.dataset, self.plain) for kind in kinds)]
         except (TypeError, ValueError, AttributeError, OrbisError):
             # They saw unchecked values. If one of those is wrong, that is the better message.
             for each in self.given.values():
@@ -86,18 +93,20 @@ class Merged:
         return self._checked[key]
 
     def peek(self, prefix: str, owner: type[Settings]) -> Any:
+        """The cell's checked settings of this class."""
         return self._section(prefix, owner).settings
 
     def use(self, prefix: str, owner: type[Settings]) -> Any:
+        """As `peek`, and they count among the settings that act on the cell."""
         section = self._section(prefix, owner)
         self.used |= section.values
         return section.settings
 
     def given_values(self) -> dict[str, Any]:
-        """This checks the settings that the cell does not use as well."""
+        """The checked value of each given setting, also of those that the cell does not use."""
         return {key: self._section(*self._checker.owner(g, self.dataset)).values[key] for key, g in self.given.items()}
 
-    def settle_rivals(self, key: str) -> None:
+    def require_one_rival(self, key: str) -> None:
         if self.used[key] is None and self.used[RIVALS[key]] is None:
             raise self.error(key if key in self.given else RIVALS[key], f"one of {key} and {RIVALS[key]} needs a value")
 

@@ -18,16 +18,21 @@ from typing import Any
 
 from orbis_ray import lazy
 from orbis_ray.errors import InputError
+from orbis_ray.graph.code import source_file
 from orbis_ray.settings import Settings
 from orbis_ray.store import files
 from orbis_ray.store.hashing import content_digest
+
+ONLY_CLASS = "_THE_PLUG_IN"
+"""The variable that holds the file's own class. Others in it, such as its base class, may have files of their own."""
 
 
 def plugin_file(kind: type, out: str) -> str:
     """Write `kind` as a module, and return its path. It is kept below `out`, since `export` needs it again."""
     statements: dict[str, str] = {}
     _define(kind.__name__, kind, statements)
-    source = "\n\n".join(["from __future__ import annotations", *statements.values()]).encode() + b"\n"
+    lines = ["from __future__ import annotations", *statements.values(), f"{ONLY_CLASS} = {kind.__name__}"]
+    source = "\n\n".join(lines).encode() + b"\n"
     folder = files.node_cache() if files.is_remote(out) else f"{files.absolute(out)}/store"
     files.write(path := f"{folder}/plugins/plugin_{content_digest(source).hex()}.py", source)
     return path
@@ -54,9 +59,14 @@ def _statement(name: str, value: Any, statements: dict[str, str]) -> str:
             return f"from {value.__module__} import {value.__name__} as {name}"
         definition = _definition(value)
         known = _names_in_reach(value)
+        local = _local_names(definition)
         for used in dict.fromkeys(node.id for node in ast.walk(definition) if isinstance(node, ast.Name)):
-            if used in known and used != value.__name__ and used not in _local_names(definition):
+            if used in known and used != value.__name__ and used not in local:
                 _define(used, known[used], statements)
+        for path in (ast.unparse(node) for node in ast.walk(definition) if isinstance(node, ast.Attribute)):
+            package = path.partition(".")[0]
+            if statements.get(package) == f"import {package} as {package}" and source_file(path):
+                statements.setdefault(path, f"import {path}")  # `import PIL` does not give `PIL.ImageOps`
         lines = [ast.unparse(definition), *[f"{name} = {value.__name__}"] * (name != value.__name__)]
         return "\n".join([*lines, *_current_values(name, value, statements)])
     try:

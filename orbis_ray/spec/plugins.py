@@ -1,4 +1,4 @@
-"""Methods, add-ons, data sets, models and tasks from the user's own files and modules."""
+"""Methods, add-ons, data sets, models, tasks and metrics from the user's own files and modules."""
 
 import difflib
 import importlib
@@ -22,8 +22,10 @@ from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.registry import Registry
 from orbis_ray.spec.layers import Given
+from orbis_ray.spec.notebook import ONLY_CLASS
 from orbis_ray.spec.sections import FIXED_OWNERS
 from orbis_ray.training.method import AddOn, Method
+from orbis_ray.training.spec import is_built_in
 from orbis_ray.training.task import TASKS, Task
 
 _REGISTRIES: dict[type, Registry[Any]] = {
@@ -80,8 +82,9 @@ def _imported(given: Given) -> ModuleType:
 
 
 def _register(module: ModuleType) -> None:
-    classes = [each for each in vars(module).values() if isinstance(each, type) and "name" in vars(each)]
-    own = [each for each in classes if not each.__module__.startswith("orbis_ray.")]
+    members = [vars(module)[ONLY_CLASS]] if ONLY_CLASS in vars(module) else vars(module).values()
+    classes = [each for each in members if isinstance(each, type) and "name" in vars(each)]
+    own = [each for each in classes if not is_built_in(each)]
     found: list[tuple[Any, Registry[Any]]] = [
         (kind, registry) for kind in own for base, registry in _REGISTRIES.items() if issubclass(kind, base)
     ]
@@ -103,7 +106,7 @@ def _register(module: ModuleType) -> None:
 
 def _check_overrides(kind: type) -> None:
     """With a misspelt hook, plain training would be reported under the user's name."""
-    built_in = next(base for base in kind.__mro__ if base.__module__.startswith("orbis_ray."))
+    built_in = next(base for base in kind.__mro__ if is_built_in(base))
     hooks = [name for name, _ in inspect.getmembers(built_in, inspect.isroutine) if not name.startswith("_")]
     source = inspect.getsource(sys.modules[kind.__module__])
     for name, member in vars(kind).items():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -14,9 +13,10 @@ from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.models.hf_backbone import PREFIX, HfBackbone, HfSettings
+from orbis_ray.models.shape import InputShape
 from orbis_ray.models.timm_backbone import timm_backbone
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
-from orbis_ray.spec.cell_settings import FinderRecipe, RootSettings
+from orbis_ray.spec.cell_settings import FinderRecipe, RootSettings, as_written
 from orbis_ray.spec.layers import Layer, Origin, as_layer, dotted
 from orbis_ray.spec.merged import Checker, Merged
 from orbis_ray.spec.names import components, looked_up
@@ -42,9 +42,7 @@ class Resolver:
 
     def from_settings(self, settings: dict[str, Any]) -> Setup:
         """From plain dotted settings, such as those of a stored plan's cell."""
-        if isinstance(rho := settings.get("rho"), float):  # a bare 0.5 is refused from a person, as ambiguous
-            settings = settings | {"rho": f"{Decimal(repr(rho)) * 100:f}%"}
-        return self.resolve(as_layer(dotted(settings, Origin("the settings"))))
+        return self.resolve(as_layer(dotted(as_written(settings), Origin("the settings"))))
 
     def resolve(self, given: Layer, base: Layer | None = None) -> Setup:
         """`base` is the part of `given` that every cell of its sweep has; by default all of it."""
@@ -127,14 +125,14 @@ class Resolver:
 
     def _train(self, cell: Merged, init: str) -> TrainSettings:
         # A recipe that names these initial weights was published with its own statistics, as BAR's was.
-        recipe = DATASETS[cell.dataset].defaults({key: each.value for key, each in cell.given.items()})
+        recipe = DATASETS[cell.dataset].defaults(cell.plain)
         if init not in ("scratch", recipe.get("init")) and "train.normalize" not in cell.given:
             cell.put(self.checker.default("train.normalize", "weights"))
         if init != "scratch" and _is_frozen(cell):
             for key in _PROBE.keys() - cell.given.keys() - ({"train.lr"} if "train.freeze" in recipe else set()):
                 cell.put(self.checker.default(key, _PROBE[key]))
         train = cell.use("train", TrainSettings)
-        cell.settle_rivals("train.steps")
+        cell.require_one_rival("train.steps")
         if train.normalize == "weights" and init == "scratch":
             raise cell.error("train.normalize", "with init: scratch there are no weights to take statistics from")
         return train
@@ -158,7 +156,7 @@ class Resolver:
         cell.used["orbis.pool"] = pool.pool
         if pool.pool in ("relevant", "random"):
             cell.use("orbis", PoolSettings)
-            cell.settle_rivals("orbis.tau")
+            cell.require_one_rival("orbis.tau")
             if pool.tau is not None and pool.per_class:
                 raise cell.error("orbis.per_class", "it splits orbis.top_k, and this cell selects by orbis.tau")
         return None if pool.pool == "none" else pool
@@ -180,8 +178,9 @@ class Resolver:
         backbone = initialised or self._backbone(cell, named_by, architecture, with_settings=False)
         if backbone.name != architecture:
             raise cell.error("model", f"init: encoder needs the encoder's architecture, which is {architecture}")
-        if initialised and architecture == "mlp" and settings.side != data.settings.size:
-            raise cell.error("init", f"an mlp takes one image size, so encoder.size must be {data.settings.size}")
+        sizes = (settings.side, data.settings.size)
+        if initialised and trained and len({backbone.cost(InputShape.of(size)).parameters for size in sizes}) > 1:
+            raise cell.error("init", f"the weights of {architecture} fit one size, so encoder.size must be {sizes[1]}")
         if named_by == "encoder.name" and not backbone.has_pretrained_weights:
             raise cell.error(named_by, "it has no published weights. To train one, set it to simclr with encoder.model")
         cell.used |= {"encoder.size": settings.side, "encoder.model": architecture}
@@ -189,7 +188,7 @@ class Resolver:
         unseen: tuple[DataChoice, ...] = ()
         if trained:
             simclr = cell.use("encoder", SimclrSettings)
-            cell.settle_rivals("encoder.steps")
+            cell.require_one_rival("encoder.steps")
             unseen = tuple(self._excluded(cell))
         hardware = self._hardware_for(cell, backbone, settings.side)
         key = (id(settings), backbone, hardware, id(simclr), unseen)

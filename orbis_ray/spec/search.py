@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -11,7 +11,8 @@ from pydantic import Field, field_validator
 from orbis_ray.errors import suggestion
 from orbis_ray.settings import Count, PositiveShare, Settings
 from orbis_ray.spec import limits
-from orbis_ray.spec.layers import Given, Layer, Origin, as_layer, as_list, as_mapping
+from orbis_ray.spec.layers import Given, Layer, Origin, as_layer, as_list, as_mapping, dotted, without
+from orbis_ray.spec.sections import validated
 from orbis_ray.spec.yaml_file import read_yaml
 from orbis_ray.store import files
 
@@ -64,6 +65,44 @@ class Space(NamedTuple):
     ranges: Layer
     owner: str | None = None
     """The method, add-on or finder whose cells it applies to; None for every cell."""
+
+
+@dataclass(frozen=True)
+class WrittenSearch:
+    """The `search` of a sweep file or of a variant, with the spaces that it names."""
+
+    settings: Layer = field(default_factory=dict)
+    spaces: tuple[Space, ...] = ()
+    is_off: bool = False
+    """Whether it was written empty, which ends an inherited search."""
+
+    @classmethod
+    def read(cls, document: dict[str, Any], origin: Origin) -> "WrittenSearch":
+        """From the mapping of a whole sweep file, or of one variant."""
+        if "search" in document and not as_mapping(document["search"], "search", origin.at(document, "search")):
+            return cls(is_off=True)
+        layer = as_layer(given for given in dotted(document, origin) if given.key.startswith("search."))
+        return cls(layer, tuple(read_spaces(layer["search.space"])) if "search.space" in layer else ())
+
+    def under(self, upper: "WrittenSearch") -> "WrittenSearch":
+        """`upper` replaces its settings, and adds to its spaces."""
+        if upper.is_off or (self.is_off and not upper.settings):
+            return WrittenSearch(is_off=True)
+        return WrittenSearch(self.settings | upper.settings, self.spaces + upper.spaces)
+
+    def without(self, keys: set[str]) -> "WrittenSearch":
+        spaces = tuple(Space(without(ranges, keys), owner) for ranges, owner in self.spaces)
+        return replace(self, settings=without(self.settings, keys), spaces=spaces)
+
+    def checked(self) -> SearchSettings | None:
+        return validated("search", SearchSettings, list(self.settings.values())) if self.settings else None
+
+    def refuse_shipped_spaces(self) -> None:
+        """For a sweep in which no space applies to any cell: every row would be left untuned, without a word."""
+        if owners := [space.owner for space in self.spaces if space.owner]:
+            raise self.settings["search.space"].refused(
+                f"a shipped space applies to its own method, and no cell has {' or '.join(owners[:5])}"
+            )
 
 
 @dataclass(frozen=True)

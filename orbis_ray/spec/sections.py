@@ -37,6 +37,7 @@ FIXED_OWNERS: dict[str, tuple[type[Settings], ...]] = {
 
 
 def owners(prefix: str, datasets: Iterable[str]) -> tuple[type[Settings], ...]:
+    """The classes that have settings under this prefix."""
     if prefix == "data":
         return tuple(DATASETS[name].Settings for name in datasets)
     named = [registry[prefix].Settings for registry in (METHODS, BACKBONES) if prefix in registry]
@@ -85,6 +86,8 @@ def owner_of(given: Given, datasets: Sequence[str]) -> tuple[str, type[Settings]
 
 @dataclass(frozen=True, eq=False)
 class Section:
+    """The checked settings of one class, such as all of `train.*`."""
+
     settings: Any
     values: dict[str, Any]
     """JSON values by dotted name."""
@@ -108,6 +111,7 @@ class Sections:
 
 
 def validated(prefix: str, owner: type[Settings], values: Sequence[Given]) -> Any:
+    """An `owner` with these values. An error names the line of the first bad one."""
     by_name = {given.key.rpartition(".")[2]: given for given in values}
     try:
         return owner.model_validate({n: owner.locate(n, g.value, g.origin.absolute) for n, g in by_name.items()})

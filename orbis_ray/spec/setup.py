@@ -17,6 +17,8 @@ from orbis_ray.training.spec import TrialSpec
 
 @dataclass(frozen=True, eq=False)
 class DataChoice:
+    """The labelled data that a cell trains on."""
+
     dataset: str
     rho: float | None
     settings: DataSettings
@@ -24,6 +26,8 @@ class DataChoice:
 
 @dataclass(frozen=True, eq=False)
 class EncoderChoice:
+    """The network that embeds the open set, or that `init: encoder` starts from, and how SimCLR trains it."""
+
     settings: EncoderSettings
     backbone: Backbone
     hardware: Hardware
@@ -34,7 +38,7 @@ class EncoderChoice:
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """Within one resolver, equal choices of data or encoder are one object."""
+    """All that a cell's trials do. Cells of one sweep with equal data, or an equal encoder, share that object."""
 
     method: str
     """In canonical order, with any add-on that its settings switch off."""
@@ -54,10 +58,11 @@ class Setup:
 
     @cached_property
     def described(self) -> str:
-        """Equal for cells that do the same to their data."""
+        """The trial's spec as text, which is equal for cells that train in the same way."""
         return repr(self.spec.describe())
 
 
 def needs_scores(pool: PoolSettings, acting: Sequence[type[Component]]) -> bool:
+    """Whether the open images must be embedded and scored for these components."""
     by_threshold = pool.pool == "random" and pool.tau is not None
     return pool.pool == "relevant" or by_threshold or any(kind.uses_pool_classes for kind in acting)

@@ -9,7 +9,9 @@ from typing import Any
 
 from orbis_ray.errors import InputError, suggestion, without_secrets
 from orbis_ray.spec import limits
+from orbis_ray.spec.grids import Grid
 from orbis_ray.spec.layers import (
+    OVERRIDE,
     Given,
     Layer,
     Origin,
@@ -20,8 +22,9 @@ from orbis_ray.spec.layers import (
     shown,
     stacked,
     with_rivals,
+    without,
 )
-from orbis_ray.spec.search import Space, read_spaces
+from orbis_ray.spec.search import WrittenSearch
 from orbis_ray.spec.yaml_file import parse_value, parse_yaml, read_yaml
 from orbis_ray.store import files
 
@@ -30,43 +33,28 @@ _SETTABLE = (*_SINGLE, "search", "plugins")
 TOP_LEVEL = (*_SETTABLE, "extends", "base", "variants", "grid", "exclude")
 _TAKEN_NAMES = re.compile(r"store|mlflow.*\.db.*|mlflow-artifacts|artifacts", re.IGNORECASE)
 
-Grid = list[dict[str, list[Given]]]
-"""A union of products, each the values of its axes. No grid at all is one empty product."""
-
-
-@dataclass(frozen=True)
-class WrittenSearch:
-    """The `search` of a sweep file or of a variant."""
-
-    settings: Layer = field(default_factory=dict)
-    spaces: tuple[Space, ...] = ()
-    is_off: bool = False
-    """Whether it was written empty, which ends an inherited search."""
-
-    def under(self, upper: "WrittenSearch") -> "WrittenSearch":
-        if upper.is_off or (self.is_off and not upper.settings):
-            return WrittenSearch(is_off=True)
-        return WrittenSearch(self.settings | upper.settings, self.spaces + upper.spaces)
-
-    def without(self, keys: set[str]) -> "WrittenSearch":
-        spaces = tuple(Space(_without(ranges, keys), owner) for ranges, owner in self.spaces)
-        return replace(self, settings=_without(self.settings, keys), spaces=spaces)
-
 
 @dataclass(frozen=True)
 class Variant:
     """A named row of the table: its own settings, grid and search."""
 
-    settings: Layer
-    grid: Grid
+    settings: Layer = field(default_factory=dict)
+    grid: Grid = field(default_factory=Grid)
     search: WrittenSearch = field(default_factory=WrittenSearch)
     origin: Origin = field(default_factory=lambda: Origin("the sweep"))
     is_overridden: bool = False
     """Whether a later file or `--set` has fixed something that it sets."""
 
+    @property
+    def own_keys(self) -> set[str]:
+        """The dotted names of the settings that it fixes or sweeps."""
+        return self.settings.keys() | self.grid.swept
+
     def without(self, keys: set[str]) -> "Variant":
-        grid = [_without(product, keys) for product in self.grid]
-        left = replace(self, settings=_without(self.settings, keys), grid=grid, search=self.search.without(keys))
+        """What is left of it once a later file or `--set` has fixed these settings."""
+        left = replace(
+            self, settings=without(self.settings, keys), grid=self.grid.without(keys), search=self.search.without(keys)
+        )
         return replace(left, is_overridden=self.is_overridden or left != self)
 
 
@@ -83,7 +71,7 @@ class SweepFile:
     plugins: tuple[Given, ...] = ()
     base: Layer = field(default_factory=dict)
     variants: dict[str, Variant] = field(default_factory=dict)
-    grid: Grid = field(default_factory=lambda: [{}])
+    grid: Grid = field(default_factory=Grid)
     exclude: tuple[Layer, ...] = ()
     search: WrittenSearch = field(default_factory=WrittenSearch)
 
@@ -148,14 +136,13 @@ def load_sweep_file(source: str | dict[str, Any], overrides: Sequence[str] = ())
         sweep = _extended_by_file(SweepFile(), location, label, [])
     for override in overrides:
         key, equals, text = override.partition("=")
-        key, origin = key.strip(), Origin("--set")
-        if not equals or not key:
-            raise origin.error(f"{shown(override)} is not of the form KEY=VALUE")
+        if not equals or not (key := key.strip()):
+            raise OVERRIDE.error(f"{shown(override)} is not of the form KEY=VALUE")
         setting = {key: parse_value(text, f"--set {key}")}
         if key == "variants":
-            sweep = replace(sweep, single=sweep.single | {key: Given(key, setting[key], origin)})
+            sweep = replace(sweep, single=sweep.single | {key: Given(key, setting[key], OVERRIDE)})
         else:
-            sweep = _merged(sweep, setting if key.partition(".")[0] in _SETTABLE else {"base": setting}, origin)
+            sweep = _merged(sweep, setting if key.partition(".")[0] in _SETTABLE else {"base": setting}, OVERRIDE)
     single = {"stem": Given("name", stem, Origin(label))} | sweep.single
     return replace(
         sweep, single=single, source=label, location=location, overrides=tuple(map(without_secrets, overrides))
@@ -171,16 +158,17 @@ def _extended_by_file(sweep: SweepFile, location: str, label: str, read: list[st
 
 
 def _extended(sweep: SweepFile, document: Any, origin: Origin, read: list[str]) -> SweepFile:
+    """`sweep` under the files that `document` extends, and under `document`. `read` lists the files so far."""
     document = as_mapping(document, "a sweep file", origin)
     for written in as_list(document.get("extends")):
         given = Given("extends", written, origin.at(document, "extends"))
         location = origin.absolute(str(given.value))
-        if read.count(location) > 1 or len(read) > limits.EXTENDED_FILES:
+        if len(read) > limits.EXTENDED_FILES:
             raise given.refused(f"the files extend each other in a circle, or number over {limits.EXTENDED_FILES}")
         if not files.stat(location):
             raise given.refused(f"there is no file {location}{files.near_miss(location)}")
         sweep = _extended_by_file(sweep, location, location, read)
-    return _merged(replace(sweep, single=_without(sweep.single, {"name"})), document, origin)
+    return _merged(replace(sweep, single=without(sweep.single, {"name"})), document, origin)
 
 
 def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> SweepFile:
@@ -200,19 +188,18 @@ def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> Sweep
 
     base = as_layer(dotted(*part("base")))
     fixed = with_rivals(key for key, given in base.items() if given.written is not None) | base.keys()
-    search = _search(document, origin)
-    replaced = fixed | (search.settings.keys() if origin.label == "--set" else set())
+    search = WrittenSearch.read(document, origin)
+    replaced = fixed | (search.settings.keys() if origin is OVERRIDE else set())
     variants = {name: variant.without(replaced) for name, variant in lower.variants.items()}
     if search.is_off:
         variants = {name: replace(variant, search=WrittenSearch()) for name, variant in variants.items()}
     written_variants, at_variants = part("variants")
     for name, written in written_variants.items():
         variants[str(name)] = _variant(str(name), written, at_variants.at(written_variants, name))
-    grid = [_without(product, fixed) for product in lower.grid]
+    grid = lower.grid.without(fixed)
     if "grid" in document:
-        own = _grid(document["grid"], origin.at(document, "grid"))
-        adds_axes = isinstance(document["grid"], dict) and own[0]
-        grid = [_without(product, with_rivals(own[0])) | own[0] for product in grid] if adds_axes else own
+        own = Grid.read(document["grid"], origin.at(document, "grid"))
+        grid = grid.with_axes(own.products[0]) if isinstance(document["grid"], dict) and own.products[0] else own
     single = [key for key in _SINGLE if key in document]
     exclude = [as_layer(dotted(as_mapping(g.written, "an exclusion", g.origin), g.origin)) for g in listed("exclude")]
     return SweepFile(
@@ -233,32 +220,9 @@ def _variant(name: str, written: Any, origin: Origin) -> Variant:
     layer = as_layer(
         given for given in dotted(settings, origin) if given.key.partition(".")[0] not in ("grid", "search")
     )
-    return Variant(layer, _grid(settings.get("grid"), origin.at(settings, "grid")), _search(settings, origin), origin)
-
-
-def _grid(written: Any, origin: Origin) -> Grid:
-    grid: Grid = []
-    for product in as_list(written) or [{}]:
-        axes = as_layer(dotted(as_mapping(product, "a grid", origin), origin))
-        for axis in axes.values():
-            if not as_list(axis.written):
-                raise axis.refused("an axis needs a list of at least one value")
-            if sum(type(value) is int and value == 0 for value in as_list(axis.written)) > 1:
-                raise axis.refused("0 is listed twice. If those are decimal commas, write points: 0.1, not 0,1")
-        grid.append({key: [replace(axis, written=v) for v in as_list(axis.written)] for key, axis in axes.items()})
-    return grid
-
-
-def _search(document: dict[str, Any], origin: Origin) -> WrittenSearch:
-    if "search" in document and not as_mapping(document["search"], "search", origin.at(document, "search")):
-        return WrittenSearch(is_off=True)
-    layer = as_layer(given for given in dotted(document, origin) if given.key.startswith("search."))
-    return WrittenSearch(layer, tuple(read_spaces(layer["search.space"])) if "search.space" in layer else ())
+    grid = Grid.read(settings.get("grid"), origin.at(settings, "grid"))
+    return Variant(layer, grid, WrittenSearch.read(settings, origin), origin)
 
 
 def _is_one_line(name: str) -> bool:
     return not re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name)
-
-
-def _without(mapping: dict[str, Any], keys: set[str]) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if key not in keys}

@@ -14,7 +14,7 @@ def tuned_axes(sweep: Sweep) -> list[str]:
     if (given := sweep.file.single.get("tuned")) is None:
         return [axis for axis in sweep.axes if _is_hyperparameter(sweep, axis)]
     named = list(map(str, as_list(given.value)))
-    fixed = {key for key, each in sweep.file.base.items() if each.origin.label == "--set"}
+    fixed = {key for key, each in sweep.file.base.items() if each.is_override}
     for name in named:
         if name not in sweep.axes and name not in fixed and "variants" not in sweep.file.single:
             raise given.refused(f"{name} is no grid axis that can be tuned. {suggestion(name, sweep.axes)}")

@@ -1,13 +1,19 @@
-"""What a variant's name says about its method. A row must be what its name says."""
+"""What a variant's name says about its method, and the refusal of variants that would not be what they are named."""
 
 import difflib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from orbis_ray.methods import METHODS
 from orbis_ray.spec.layers import Given, Origin
 from orbis_ray.spec.names import looked_up, method_name, named_method
 from orbis_ray.spec.sweep_file import SweepFile, Variant
+from orbis_ray.training.spec import is_built_in
+
+if TYPE_CHECKING:
+    from orbis_ray.spec.cells import Cell
 
 _ALSO_PLAIN_WORDS = {
     *("reweight", "subsample", "adjust", "cvar", "irm", "vrex", "coral", "lisa", "biascon", "gerne", "crt", "afr"),
@@ -21,10 +27,9 @@ _ALIKE = 0.84
 def with_named_method(file: SweepFile, name: str) -> Variant:
     """The variant. If it is named after a method, and says nothing else of one, it runs that method."""
     variant, base = file.variants[name], file.base.get("method")
-    axes = {key for product in (*file.grid, *variant.grid) for key in product}
-    if "method" in (*variant.settings, *axes) or (base and base.origin.label == "--set"):
+    own = variant.own_keys
+    if "method" in own | file.grid.swept or (base and base.is_override):
         return variant
-    own = {*variant.settings, *(key for product in variant.grid for key in product)}
     if not (method := named_method(name)):
         in_base = set(looked_up(base, method_name).split("+")) if base else {"vanilla"}
         if (meant := _resembled(name)) and not set(meant.split("+")) <= in_base | {"vanilla"} and not (base and own):
@@ -35,14 +40,32 @@ def with_named_method(file: SweepFile, name: str) -> Variant:
         return variant
     if base and own and looked_up(base, method_name) != method:
         raise base.refused(f"the variant '{name}' is named after another method. Give it a method of its own.")
-    parts = method.split("+")
-    is_unclear = any(part in _ALSO_PLAIN_WORDS and METHODS[part].__module__.startswith("orbis_ray.") for part in parts)
-    if is_unclear and own and not base and not any(key.partition(".")[0] in parts for key in own):
+    is_unclear = method in _ALSO_PLAIN_WORDS and is_built_in(METHODS[method])
+    if is_unclear and own and not base and not any(key.startswith(f"{method}.") for key in own):
         raise variant.origin.error(
             f"the variant '{name}' is named after a method, and has none of that method's settings. "
             f"Say which is meant: method: {method}, or method: vanilla."
         )
     return replace(variant, settings=variant.settings | {"method": Given("method", method, Origin(file.source))})
+
+
+def refuse_idle_variants(variants: dict[str, Variant], cells: Sequence["Cell"]) -> None:
+    """A variant that names no method and changes nothing would repeat another row under its own name."""
+    own_keys = {name: variant.own_keys for name, variant in variants.items()}
+    idle = set(filter(None, variants))
+    for cell in cells:
+        acts = any(key in cell.setup.used or key.startswith("resources.") for key in own_keys[cell.variant])
+        if "method" in cell.given or acts or (cell.space and variants[cell.variant].search.settings):
+            idle.discard(cell.variant)
+    first: dict[str, str] = {}
+    as_written = [cell for cell in cells if not variants[cell.variant].is_overridden]
+    for cell in sorted(as_written, key=lambda cell: cell.variant in idle) if idle else ():
+        other = first.setdefault(repr((sorted(cell.setup.used.items()), cell.space)), cell.variant)
+        if cell.variant in idle and other != cell.variant:
+            raise variants[cell.variant].origin.error(
+                f"the variant '{cell.variant}' names no method, so it would train {cell.setup.method} exactly as "
+                f"'{other}' does. Give it a method."
+            )
 
 
 def _resembled(name: str) -> str | None:

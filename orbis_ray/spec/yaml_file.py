@@ -33,6 +33,8 @@ _SLIPS = {
 
 
 class LinedMapping(dict[str, Any]):
+    """A mapping that was read from YAML, and knows its line numbers."""
+
     lines: dict[str, int]
     """Where each key was written."""
 
@@ -63,7 +65,7 @@ _Loader.add_constructor(_TAG + "int", lambda loader, node: int(node.value))
 
 
 def read_yaml(location: str, label: str) -> Any:
-    """`label` names the file in messages."""
+    """The content of a YAML file. `label` names the file in messages."""
     try:
         stat = files.stat(location)
         if stat is None:

@@ -28,7 +28,7 @@ class Garbage(NamedTuple):
 
 
 def find_garbage(store: Store, keep_last: int | None = None, forget: Sequence[str] = ()) -> list[Garbage]:
-    """Every stored plan counts, but for those of the sweeps in `forget` and those redone `keep_last` times."""
+    """What no plan needs. The plans of the sweeps in `forget`, and those redone `keep_last` times, do not count."""
     store.check_format()
     if not files.stat(f"{store.root}/format.json"):
         raise InputError(f"--out: {store.out} holds no store")
@@ -65,7 +65,7 @@ def find_garbage(store: Store, keep_last: int | None = None, forget: Sequence[st
 
 
 def delete_garbage(store: Store, keep_last: int | None = None, forget: Sequence[str] = ()) -> list[Garbage]:
-    """Returns what it deleted."""
+    """Delete what `find_garbage` finds, and return that."""
     _refuse_if_in_use(store)
     garbage = find_garbage(store, keep_last, forget)
     for item in garbage:
@@ -108,6 +108,8 @@ def _named_by(plan: Plan) -> Iterator[str]:
 
 
 class _Judge:
+    """Tells garbage from what is needed, given the entries that the plans name."""
+
     def __init__(self, store: Store, named: set[str]) -> None:
         self._entries: dict[str, Entry | None] = {name: store.get(Ref(*name.split("/", 1))) for name in named}
         unfinished = {name.partition("/")[2] for name, entry in self._entries.items() if entry is None}

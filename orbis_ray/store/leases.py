@@ -16,6 +16,7 @@ LEASE_SECONDS = 120
 
 @contextlib.contextmanager
 def leased(store: Store) -> Iterator[None]:
+    """Keep a lease on the store for as long as the block runs."""
     location, ended = f"{store.root}/leases/{uuid.uuid4().hex}", threading.Event()
 
     def renew() -> None:

@@ -19,7 +19,7 @@ _LOOK_UPS_BEFORE_LISTING = 4
 
 
 class Markers:
-    """What it has not seen, it asks the bucket for, so an entry that is committed later is found too."""
+    """A cache of a bucket's commit markers. One that it lacks is asked for, so a later commit is found too."""
 
     def __init__(self) -> None:
         self._listed: dict[str, FileStat] = {}

@@ -99,6 +99,8 @@ class PlannedCell(BaseModel):
     """Those of `bias_labels` that it would use under any checkpoint rule."""
     finder: str | None = None
     """The name of the finder that infers its bias labels."""
+    finder_train: dict[str, Any] | None = None
+    """The `train.*` settings of that finder, which come from the sweep's `base` and so are not all in `settings`."""
     objective: str | None = None
     """The `val_<metric>` that ranks this cell among its tuned alternatives; None where validation cannot rank it."""
     fits_on_validation: bool = False

@@ -15,7 +15,7 @@ from typing import Any
 
 from orbis_ray.store import buckets
 from orbis_ray.store.entries import Ref, Store
-from orbis_ray.store.plans import Plan, PlannedRow, save_plan
+from orbis_ray.store.plans import Plan, PlannedRow
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.tracking.claims import claims
 from orbis_ray.tracking.contents import look, plan_digest
@@ -101,11 +101,9 @@ class Mirror:
             writer.send({"key": key, "point": dict(point)})
 
     def close(self, plan: Plan) -> str | None:
-        """Wait until the plan and the files of its sweep's folder are mirrored. Returns a warning if that failed."""
+        """Wait until this saved plan and the files of its folder are mirrored. Returns a warning if that failed."""
         if not self._writer and self.holds(plan):
             return None
-        if plan.finished:  # otherwise its sweep may have saved a later state by now
-            save_plan(self._store, plan)
         start = time.monotonic()
         problem = self._finish(plan)
         if problem and time.monotonic() < start + _SECOND_TRY_SECONDS:

@@ -4,6 +4,7 @@ import json
 import linecache
 import sys
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +51,14 @@ def test_a_file_that_appears_in_a_listed_folder_retrains(tmp_path):
         assert loss(run(sweep, tmp_path / "out")) == (count, trained)
 
 
+def test_a_file_that_was_asked_for_retrains_when_it_appears_and_a_folder_of_its_own_making_does_not(tmp_path):
+    makes_logs = "(os.path.exists(HERE / 'logs') or os.makedirs(HERE / 'logs') or 1)"
+    sweep = sweep_with(tmp_path, f"{makes_logs} * (3 if (HERE / 'flag').exists() else 2)")
+    assert [loss(run(sweep, tmp_path / "out")) for _ in range(2)] == [(2, 2), (2, 0)]
+    (tmp_path / "flag").touch()
+    assert loss(run(sweep, tmp_path / "out")) == (3, 1)
+
+
 def test_a_module_that_is_loaded_late_is_keyed(tmp_path):
     late = f"late_{uuid.uuid4().hex}"
     sweep = sweep_with(tmp_path, f"importlib.import_module('{late}').SCALE")
@@ -82,13 +91,14 @@ def test_what_is_read_on_import_is_keyed_and_no_value_is_stored(tmp_path, monkey
 
 
 CELLS = [
-    "import numpy as np\nfrom orbis_ray.settings import Positive, Settings",
+    "import numpy as np, wsgiref.util\nfrom orbis_ray.settings import Positive, Settings",
     "from orbis_ray.training.method import Method",
     "class Mine(Settings):\n    factor: Positive = 1.0",
-    "def scaled(loss):\n    return loss * SCALE * float(ONES.mean())",
+    "def scaled(loss):\n    return loss * SCALE * float(ONES.mean()) * bool(wsgiref.util.guess_scheme({}))",
     "class Scaled(Method):\n    name = 'scaled'\n    times = 1\n    Settings = Mine\n    def losses(self, batch):\n"
     "        loss = super().losses(batch)['classification']\n"
     "        return {'classification': scaled(loss) * self.times}",
+    "class Derived(Scaled):\n    name = 'derived'",
     "SCALE, ONES, loss, batch = 2, np.ones(2), object(), object()",
 ]
 
@@ -101,7 +111,8 @@ def test_a_class_from_a_notebook_is_keyed_by_what_it_refers_to(tmp_path, monkeyp
         exec(compile(cell, f"<cell {number}>", "exec"), vars(notebook))
 
     def outcome():
-        plugins = [plugin_file(notebook.Scaled, str(tmp_path))]
+        plugins = [plugin_file(kind, str(tmp_path)) for kind in (notebook.Scaled, notebook.Derived)]
+        assert "import wsgiref.util" in Path(plugins[0]).read_text()
         return loss(run(brief({"train.steps": 2}, plugins=plugins, grid={"method": ["vanilla", "scaled"]}), tmp_path))
 
     assert outcome() == (2, 2)

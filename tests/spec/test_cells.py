@@ -89,6 +89,13 @@ def test_grids_are_united_and_repeats_dropped():
     ]
 
 
+def test_a_setting_that_is_fixed_later_leaves_an_axis_of_mappings():
+    grid = "grid: {train: [{lr: 0.1, steps: 5}, {lr: 0.2, steps: 6}]}"
+    for source in (grid, f"variants: {{mine: {{{grid}}}}}"):
+        recipes = [cell.setup.spec.train for cell in sweep_of(source, "train.lr=1").cells]
+        assert [(train.lr, train.steps) for train in recipes] == [(1, 5), (1, 6)]
+
+
 def test_exclusions_match_meanings_and_spare_cells_that_could_not_run():
     sweep = sweep_of(
         "{grid: {method: [vanilla+be, lff+be, lff], rho: [1%, 2%, 5%]},"
@@ -170,6 +177,7 @@ def test_a_baseline_method_is_taken_from_the_same_variant():
         ("base: {lff.q: -1}", "lff.q: -1"),
         ("base: {select: test_overall}", "Test data decides nothing"),
         ("base: {init: pretrained}", "mlp has no published weights"),
+        ("base: {init: encoder, encoder.model: mlp}", "encoder.size must be 12"),
         ("base: {train.steps: 1, train.epochs: 1}", "replace each other"),
         ("base: {train.lr: 1, train: {lr: 2}}", "given twice"),
         ("base: {method: vanilla+orbis, train.freeze: backbone}", "orbis acts on the backbone"),
@@ -213,6 +221,14 @@ def test_files_that_extend_each_other_are_refused(tmp_path):
         sweep_of(tmp_path / "a.yaml")
 
 
+def test_several_files_may_extend_one_common_file(tmp_path):
+    (tmp_path / "common.yaml").write_text("seeds: 2")
+    for method in ("vanilla", "lff", "jtt"):
+        (tmp_path / f"{method}.yaml").write_text(f"extends: common.yaml\nvariants: {{{method}: }}")
+    (tmp_path / "all.yaml").write_text("extends: [vanilla.yaml, lff.yaml, jtt.yaml]")
+    assert [cell.setup.method for cell in sweep_of(tmp_path / "all.yaml").cells] == ["vanilla", "lff", "jtt"]
+
+
 def test_a_variant_is_never_shown_under_the_name_of_another_method():
     def methods(source, *overrides):
         return {cell.variant: cell.setup.method for cell in sweep_of(source, *overrides).cells}
@@ -223,6 +239,7 @@ def test_a_variant_is_never_shown_under_the_name_of_another_method():
     assert methods("{base: {method: lff}, variants: {lff: {train.lr: 0.1}}}") == {"lff": "lff"}
     with pytest.raises(InputError, match="'vanilla' is named after another method"):
         methods("{base: {method: lff}, variants: {vanilla: {train.lr: 0.1}, ours: }}")
+    assert methods("variants: {adjust+committee: {train.lr: 0.1}}") == {"adjust+committee": "adjust+committee"}
     assert methods(named, "variants=other") == {"other": "vanilla"}
     assert sweep_of(named, "method=lff").cells[0].label == "vanilla, lff"
 

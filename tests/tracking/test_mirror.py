@@ -12,6 +12,7 @@ import pytest
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 from orbis_ray.store.entries import Store
+from orbis_ray.store.plans import save_plan
 from orbis_ray.tracking.destination import find_destination
 from orbis_ray.tracking.mirror import Mirror
 from tests.mirrors import free_port, wait_until
@@ -21,6 +22,7 @@ ROOT = Path(__file__).parents[2]
 DRIVER = """
 import sys
 from orbis_ray.store.entries import Store
+from orbis_ray.store.plans import save_plan
 from orbis_ray.store.plans import invocations, load_plan
 from orbis_ray.tracking.mirror import Mirror
 
@@ -67,6 +69,7 @@ def test_a_sweep_is_mirrored_under_out_and_a_rerun_starts_no_process(tmp_path, m
 
     again = plan.model_copy(update={"invocation": "later", "wall_seconds": 1.0, "finished": True})
     again.rows[0].reused = True
+    save_plan(store, again)
     with monkeypatch.context() as patch:
         patch.setattr(subprocess, "Popen", None)
         mirror = Mirror(store, None)
