@@ -61,7 +61,7 @@ CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
 def of_pictures(pictures: Iterable[Image.Image]) -> Fingerprints:
     """Their fingerprints."""
     small, sizes = zip(*((thumbnail(picture), picture.size) for picture in pictures), strict=True)
-    return Fingerprints.of_thumbnails(np.stack(small), sizes)
+    return Fingerprints.of_thumbnails(Image.fromarray(np.concatenate(small)), sizes)
 
 
 def scanned(*parts: Images) -> Fingerprints:

@@ -17,7 +17,13 @@ from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
 
 T = TypeVar("T")
 
+WHY_UNREACHABLE = "the file is missing or cannot be opened"
 _READ_AHEAD = 256
+
+
+def unreadable(name: str, reason: str) -> InputError:
+    """The error for an image that must be readable and is not."""
+    return InputError(f"cannot read the image {name}: {reason}. Replace or remove it.")
 
 
 class Images(Inputs):
@@ -55,7 +61,7 @@ class Images(Inputs):
         try:
             return geometry.apply(self.open(row, geometry.size))
         except UnreadableImage as error:
-            raise self.unreadable(row, str(error)) from None
+            raise unreadable(self.name(row), str(error)) from None
 
     def pixels(self, geometry: Geometry) -> np.ndarray:
         """uint8 [N, 3, size, size], for images that must all be readable."""
@@ -64,12 +70,39 @@ class Images(Inputs):
             pixels[row] = square
         return pixels
 
-    def unreadable(self, row: int, reason: str) -> InputError:
-        """The error for an image that must be readable and is not."""
-        return InputError(f"cannot read the image {self.name(row)}: {reason}. Replace or remove it.")
+
+class EncodedImages(Images):
+    """Images that are kept as the bytes of image files: loose, or inside a shard."""
+
+    sizes: np.ndarray
+    """[N], in bytes."""
+
+    def content(self, row: int) -> bytes:
+        """The bytes of one image file."""
+        raise NotImplementedError
+
+    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
+        return decode(self.content(row), side, detail)
+
+    def decode_seconds(self) -> float:
+        return 1e-4 * len(self) + 4e-8 * float(self.sizes.sum())
+
+    def _digest_of(self, row: int) -> bytes:
+        return self.digests[row : row + 1].tobytes()  # an element alone would lose its trailing zeros
+
+    def _fetched(self, row: int, location: str, read: Callable[[], bytes]) -> bytes:
+        """What `read` takes from `location`, checked against the digest. Bytes from a bucket are kept on this node."""
+        digest, is_remote = self._digest_of(row), files.is_remote(location)
+        if is_remote and (content := node_cache.read(digest)) is not None:
+            return content
+        if content_digest(content := read()) != digest:
+            raise StageError(f"{location} changed during the sweep. Run the command again.")
+        if is_remote:
+            node_cache.offer(node_cache.path_of(digest), content)
+        return content
 
 
-class ImageFiles(Images):
+class ImageFiles(EncodedImages):
     """Images that are one file each, on a disk or in a bucket."""
 
     def __init__(self, locations: Sequence[str] | np.ndarray, sizes: np.ndarray, digests: np.ndarray) -> None:
@@ -84,24 +117,13 @@ class ImageFiles(Images):
     def name(self, row: int) -> str:
         return self.locations[row]
 
-    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
-        if (digest := self.digests[row : row + 1].tobytes()) == UNREACHABLE:
-            raise UnreadableImage("the file is missing or cannot be opened")
-        location = self.locations[row]
-        content = node_cache.read(digest) if files.is_remote(location) else None
-        if content is None:
-            content = files.read(location)
-            if content_digest(content) != digest:
-                raise StageError(f"{location} changed during the sweep. Run the command again.")
-            if files.is_remote(location):
-                node_cache.offer(node_cache.path_of(digest), content)
-        return decode(content, side, detail)
+    def content(self, row: int) -> bytes:
+        if self._digest_of(row) == UNREACHABLE:
+            raise UnreadableImage(WHY_UNREACHABLE)
+        return self._fetched(row, self.locations[row], lambda: files.read(self.locations[row]))
 
     def read_ahead(self, rows: np.ndarray) -> None:
         files.read_ahead(() if self.is_remote else self.locations[rows])
-
-    def decode_seconds(self) -> float:
-        return 1e-4 * len(self) + 4e-8 * float(self.sizes.sum())
 
 
 class MadeImages(Images):

@@ -9,7 +9,7 @@ from orbis_ray.data.finder import ImageFinder, files_in, files_listed, holds_ima
 from orbis_ray.data.images import ImageFiles, Images, JoinedImages
 from orbis_ray.data.list_file import read_list
 from orbis_ray.data.parquet import image_columns, is_parquet
-from orbis_ray.data.shards import COMPRESSED_SUFFIXES, index_of, is_shard, members, shard_images
+from orbis_ray.data.shards import COMPRESSED_SUFFIXES, SHARD_SUFFIXES, index_of, members, shard_images
 from orbis_ray.errors import InputError
 from orbis_ray.settings import Settings
 from orbis_ray.store import files
@@ -18,6 +18,7 @@ from orbis_ray.store.hashing import content_digest
 
 _MOST_ABSENT = 0.5
 """A listed file that is missing is skipped as unreadable, unless so many are that the list must be wrong."""
+_ARCHIVE_SUFFIXES = SHARD_SUFFIXES + COMPRESSED_SUFFIXES
 _WEBVISION_PARTS = ("flickr", "google")
 _EXPECTED = (
     "An open set is a folder with images, WebDataset .tar shards or .parquet shards at any depth, one such shard, or a "
@@ -53,14 +54,16 @@ class OpenFiles:
         elif not (stat := files.stat(root)):
             raise InputError(f"{setting}: there is no folder or list file {root}{files.near_miss(root)}. {_EXPECTED}")
         else:
-            is_archive = bool(image_columns(root)) if is_parquet(root) else is_shard(root) or _is_compressed(root)
+            is_archive = bool(image_columns(root)) if is_parquet(root) else _is_archive(root)
             stats = [stat] if is_archive else files_listed(root, read_list(root), _MOST_ABSENT)
-        loose = [stat for stat in stats if not is_shard(stat.location) and not _is_compressed(stat.location)]
-        found = cls(root, setting, loose, [stat for stat in stats if is_shard(stat.location)])
+        archives = [stat for stat in stats if _is_archive(stat.location)]
+        loose = [stat for stat in stats if not _is_archive(stat.location)] if archives else stats
+        found = cls(root, setting, loose, [s for s in archives if s.location.lower().endswith(SHARD_SUFFIXES)])
+        compressed = [stat.location for stat in archives if stat.location.lower().endswith(COMPRESSED_SUFFIXES)]
         # Beside loose images, an archive is usually what they were unpacked from. Beside shards, it is one more.
-        for stat in (stat for stat in stats if _is_compressed(stat.location) and (found.shards or not loose)):
+        if compressed and (found.shards or not loose):
             raise InputError(
-                f"{setting}: {stat.location} is compressed, so a selected image cannot be read without all that "
+                f"{setting}: {compressed[0]} is compressed, so a selected image cannot be read without all that "
                 "comes before it. Decompress it to a plain .tar, or unpack it."
             )
         if not stats:
@@ -98,8 +101,8 @@ def _in_folder(root: str) -> list[FileStat]:
     """WebVision's archives unpack side by side, and only its training images are the open set."""
     if any(files.stat(f"{root}/info/train_filelist_{part}.txt") for part in _WEBVISION_PARTS):
         return [stat for part in _WEBVISION_PARTS for stat in files_in(f"{root}/{part}", holds_image)]
-    return files_in(root, lambda stat: is_shard(stat.location) or _is_compressed(stat.location) or holds_image(stat))
+    return files_in(root, lambda stat: _is_archive(stat.location) or holds_image(stat))
 
 
-def _is_compressed(location: str) -> bool:
-    return location.lower().endswith(COMPRESSED_SUFFIXES)
+def _is_archive(location: str) -> bool:
+    return location.lower().endswith(_ARCHIVE_SUFFIXES)

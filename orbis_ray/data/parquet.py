@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
 
-from orbis_ray.data.decode import FULL_DETAIL, UnreadableImage, decode
-from orbis_ray.data.images import Images
+from orbis_ray.data.decode import UnreadableImage
+from orbis_ray.data.images import EncodedImages
 from orbis_ray.data.sheet import TEXT, UNLABELLED
 from orbis_ray.data.text import read_bytes
 from orbis_ray.errors import InputError, StageError
@@ -83,15 +82,15 @@ def column_contents(source: str, column: str) -> Iterator[bytes]:
             yield from _contents(file, column, group)
 
 
-class ParquetImages(Images):
+class ParquetImages(EncodedImages):
     """Encoded images in a column of a Parquet file.
 
     Parquet is read a row group at a time, so opening one image copies its whole group to this machine's cache.
     """
 
     def __init__(self, source: str, column: str, rows: np.ndarray, sizes: np.ndarray, digests: np.ndarray) -> None:
-        self._source, self._column, self._rows, self._sizes = source, column, rows, sizes
-        self.digests = digests
+        self._source, self._column, self._rows = source, column, rows
+        self.sizes, self.digests = sizes, digests
 
     @classmethod
     def of(cls, source: str, column: str, file_digest: str) -> tuple["ParquetImages", list[str]]:
@@ -111,19 +110,16 @@ class ParquetImages(Images):
         return cls(source, column, np.arange(len(found)), found["size"].copy(), found["digest"].copy()), names
 
     def take(self, rows: np.ndarray) -> "ParquetImages":
-        return ParquetImages(self._source, self._column, self._rows[rows], self._sizes[rows], self.digests[rows])
+        return ParquetImages(self._source, self._column, self._rows[rows], self.sizes[rows], self.digests[rows])
 
     def name(self, row: int) -> str:
         return f"{self._source}, row {self._rows[row] + 1}"
 
-    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
-        if not self._sizes[row]:
+    def content(self, row: int) -> bytes:
+        if not self.sizes[row]:
             raise UnreadableImage("the cell is empty")
-        digest = self.digests[row : row + 1].tobytes()
-        return decode(node_cache.read(digest) or self._from_its_group(row, digest), side, detail)
-
-    def decode_seconds(self) -> float:
-        return 2e-4 * len(self) + 4e-8 * float(self._sizes.sum())
+        digest = self._digest_of(row)
+        return node_cache.read(digest) or self._from_its_group(row, digest)
 
     def _from_its_group(self, row: int, digest: bytes) -> bytes:
         found = None

@@ -6,24 +6,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from orbis_ray.data.decode import FULL_DETAIL, decode
 from orbis_ray.data.finder import is_image, is_litter
-from orbis_ray.data.images import Images
+from orbis_ray.data.images import EncodedImages, Images
 from orbis_ray.data.parquet import ParquetImages, column_contents, image_columns, is_parquet
-from orbis_ray.errors import InputError, StageError
-from orbis_ray.store import files, node_cache
-from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest
+from orbis_ray.errors import InputError
+from orbis_ray.store import files
+from orbis_ray.store.hashing import DIGEST_DTYPE
 
+SHARD_SUFFIXES = (".tar", ".parquet")
 COMPRESSED_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".zip")
 _IMAGE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp")
 _BUFFER_BYTES = 4 << 20
-
-
-def is_shard(location: str) -> bool:
-    """Whether the file's extension says tar or Parquet."""
-    return is_parquet(location) or location.lower().endswith(".tar")
 
 
 class Member(NamedTuple):
@@ -47,11 +41,17 @@ def members(shard: str) -> Iterator[Member]:
             io.BufferedReader(files.opened(shard), _BUFFER_BYTES) as file,
             tarfile.open(mode="r:", fileobj=file) as tar,
         ):
+            end = 0
             for member in tar:
+                end = member.offset_data + member.size
                 name = member.name.removeprefix("./")
                 if member.isreg() and is_image(name) and not any(map(is_litter, name.split("/"))):
                     file.seek(member.offset_data)
                     yield Member(file.read(member.size), member.offset_data, name)
+            # tarfile takes a missing or damaged header for the end, which would lose all later images without a word.
+            file.seek(end + -end % tarfile.BLOCKSIZE)
+            if len(rest := file.read(_BUFFER_BYTES)) < tarfile.BLOCKSIZE or rest.strip(b"\0"):
+                raise tarfile.ReadError(f"it breaks off after {end:,} bytes")
     except (tarfile.TarError, OSError) as error:
         raise InputError(f"{shard} is not a whole, uncompressed tar file ({error}). Replace or remove it.") from None
 
@@ -81,16 +81,13 @@ def shard_images(shard: str, index: np.ndarray) -> Images:
     return TarImages(shard, index)
 
 
-class TarImages(Images):
+class TarImages(EncodedImages):
     """Images in one tar file. Opening one reads only its own bytes."""
 
     def __init__(self, shard: str, index: np.ndarray) -> None:
         self._shard, self._index = shard, index
+        self.digests, self.sizes = index["digest"], index["size"]
         self.is_remote = files.is_remote(shard)
-
-    @property
-    def digests(self) -> np.ndarray:  # type: ignore[override]
-        return self._index["digest"]
 
     def take(self, rows: np.ndarray) -> "TarImages":
         return TarImages(self._shard, self._index[rows])
@@ -98,17 +95,9 @@ class TarImages(Images):
     def name(self, row: int) -> str:
         return f"{self._shard}/{self._index['name'][row].decode()}"
 
-    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
-        digest = self.digests[row : row + 1].tobytes()
-        content = node_cache.read(digest) if self.is_remote else None
-        if content is None:
+    def content(self, row: int) -> bytes:
+        def read() -> bytes:
             with files.opened(self._shard) as file:
-                content = file.read_at(int(self._index["size"][row]), int(self._index["start"][row]))
-            if content_digest(content) != digest:
-                raise StageError(f"{self._shard} changed during the sweep. Run the command again.")
-            if self.is_remote:
-                node_cache.offer(node_cache.path_of(digest), content)
-        return decode(content, side, detail)
+                return file.read_at(int(self.sizes[row]), int(self._index["start"][row]))
 
-    def decode_seconds(self) -> float:
-        return 1e-4 * len(self) + 4e-8 * float(self._index["size"].sum())
+        return self._fetched(row, self._shard, read)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orbis_ray.data.decode import what_it_is
+from orbis_ray.data.images import WHY_UNREACHABLE
 from orbis_ray.data.manifest import Manifest
 from orbis_ray.errors import InputError
 from orbis_ray.graph.stage import Progress, Stage
@@ -73,11 +74,10 @@ class Findings:
     @classmethod
     def of_empty_files(cls, manifest: Manifest) -> "Findings":
         """Digests alone reveal an empty file or a broken link, so even a dry run knows of these."""
-        reasons = {UNREACHABLE: "the file is missing or cannot be opened", content_digest(b""): what_it_is(b"")}
+        reasons = {UNREACHABLE: WHY_UNREACHABLE, content_digest(b""): what_it_is(b"")}
         is_of_images = manifest.splits["train"].inputs.kind == "image"
-        return cls(
-            {digest.rstrip(b"\0"): reason for digest, reason in reasons.items() if is_of_images}
-        )  # as NumPy gives it
+        # NumPy gives a digest back without its trailing zeros.
+        return cls({digest.rstrip(b"\0"): reason for digest, reason in reasons.items() if is_of_images})
 
     def add(self, entry: Entry) -> None:
         """Take in the output of a `CopiesStage`."""
@@ -201,9 +201,9 @@ class LeftOut:
         splits = self._manifest.splits
         copies: dict[Place, Place] = {}
         for held_out in reversed(held_out_from(self._manifest, "train")):
-            order = np.argsort(digests := splits[held_out].inputs.digests, kind="stable")
+            order = np.argsort(digests := splits[held_out].inputs.copy_digests, kind="stable")
             for name in (name for name in splits if held_out in held_out_from(self._manifest, name)):
-                found, originals = look_up(splits[name].inputs.digests, digests[order])
+                found, originals = look_up(splits[name].inputs.copy_digests, digests[order])
                 pairs = zip(np.flatnonzero(found).tolist(), order[originals].tolist(), strict=True)
                 copies |= {Place(name, row): Place(held_out, original) for row, original in pairs}
         return copies

@@ -29,9 +29,8 @@ class Fingerprints(NamedTuple):
         return cls(np.zeros((count, SIDE, SIDE), np.uint8), colours, np.ones((count, 2), np.int32))
 
     @classmethod
-    def of_thumbnails(cls, thumbnails: np.ndarray, sizes: Sequence[tuple[int, int]] | np.ndarray) -> "Fingerprints":
-        """From uint8 [N, SIDE, SIDE, 3], which Pillow takes as one tall picture."""
-        tall = Image.fromarray(thumbnails.reshape(-1, SIDE, 3))
+    def of_thumbnails(cls, tall: Image.Image, sizes: Sequence[tuple[int, int]] | np.ndarray) -> "Fingerprints":
+        """From one picture of N thumbnails, one below another."""
         greys = np.asarray(tall.convert("L")).reshape(-1, SIDE, SIDE)
         colours = np.asarray(tall.reduce(SIDE // COLOUR_SIDE)).reshape(-1, COLOUR_SIDE, COLOUR_SIDE, 3)
         return cls(greys, colours, np.asarray(sizes, np.int32))
@@ -46,13 +45,13 @@ class Fingerprints(NamedTuple):
             array[rows] = other
 
 
-def thumbnail(image: Image.Image) -> np.ndarray:
-    """uint8 [SIDE, SIDE, 3]."""
-    return np.asarray(image if image.size == (SIDE, SIDE) else image.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+def thumbnail(image: Image.Image) -> Image.Image:
+    """The picture squashed to a square of `SIDE`."""
+    return image if image.size == (SIDE, SIDE) else image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
 
 
-def thumbnails(pixels: np.ndarray) -> np.ndarray:
-    """The `thumbnail` of each of uint8 [N, 3, side, side], several times faster than one by one.
+def thumbnails(pixels: np.ndarray) -> Image.Image:
+    """The `thumbnail` of each of uint8 [N, 3, side, side], one below another, several times faster than one by one.
 
     Pillow scales across and then down. Here it does the first to a column of all the images, and the second to a row.
     """
@@ -61,4 +60,4 @@ def thumbnails(pixels: np.ndarray) -> np.ndarray:
     column = column.resize((SIDE, count * side), Image.Resampling.BILINEAR)
     row = np.asarray(column).reshape(count, side, -1).swapaxes(0, 1).reshape(side, -1, 3)
     scaled = Image.fromarray(row).resize((count * SIDE, SIDE), Image.Resampling.BILINEAR)
-    return np.asarray(scaled).reshape(SIDE, count, -1).swapaxes(0, 1).reshape(count, SIDE, SIDE, 3)
+    return Image.fromarray(np.asarray(scaled).reshape(SIDE, count, -1).swapaxes(0, 1).reshape(-1, SIDE, 3))

@@ -6,10 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from orbis_ray.data.decode import FULL_DETAIL, decode
-from orbis_ray.data.images import ImageFiles, Images
+from orbis_ray.data.images import EncodedImages
 from orbis_ray.data.shards import Member, index_of, members
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.openset.scan import LARGEST_SEGMENT, EmbeddingTable, ScanStage
@@ -23,16 +21,13 @@ _BYTES_AT_ONCE = 64 << 20
 _SAMPLE = 8
 
 
-class _InMemory(Images):
+class _InMemory(EncodedImages):
     def __init__(self, contents: Sequence[bytes], digests: np.ndarray) -> None:
         self._contents, self.digests = contents, digests
+        self.sizes = np.array([len(content) for content in contents], np.int64)
 
-    def open(self, row: int, side: int = 0, detail: int = FULL_DETAIL) -> Image.Image:
-        return decode(self._contents[row], side, detail)
-
-    def decode_seconds(self) -> float:
-        sizes = np.array([len(content) for content in self._contents])
-        return ImageFiles([""] * len(self), sizes, self.digests).decode_seconds()
+    def content(self, row: int) -> bytes:
+        return self._contents[row]
 
 
 class IntakeStage(Stage):

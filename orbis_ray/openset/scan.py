@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from orbis_ray.data.decode import FULL_DETAIL, Geometry, UnreadableImage, levels
 from orbis_ray.data.images import Images, MadeImages
@@ -62,10 +63,12 @@ def labelled_fingerprints() -> EmbeddingTable:
 
 
 class _Decoded(NamedTuple):
-    thumbnail: np.ndarray
+    """What a scan keeps of one image."""
+
+    thumbnail: Image.Image
     size: tuple[int, int]
     levels: tuple[float, float, float]
-    square: np.ndarray | int
+    square: Image.Image | None
     """The encoder's input."""
 
 
@@ -111,42 +114,45 @@ class ScanStage(Stage):
         encoder, count = self.table.encoder, len(images)
         side = encoder.geometry.size if encoder and encoder.geometry else 0
         batch_size = encoder.batch_size if encoder else _BATCH_SIZE
-        small, sizes = np.zeros((count, SIDE, SIDE, 3), np.uint8), np.ones((count, 2), np.int32)
-        found_levels, vectors = np.full((count, 3), np.nan, np.float32), []
+        prints, found_levels, vectors = Fingerprints.blank(count), np.full((count, 3), np.nan, np.float32), []
         # On a GPU, the worker's CPUs decode ahead. Elsewhere the network needs them.
         threads = torch.get_num_threads() if self.device == "cuda" else 1
         decoded = images.each(lambda row: self._decoded(images, row), threads)
         for start in range(0, count, batch_size):
-            pixels = np.zeros((batch_size, 3, side, side), np.uint8)
-            for row, image in enumerate(itertools.islice(decoded, batch_size), start):
+            rows = slice(start, min(start + batch_size, count))
+            # Pasting a batch into one tall picture takes a third as long as making an array of each image.
+            small = Image.new("RGB", (SIDE, SIDE * (rows.stop - start)))
+            squares, sizes = Image.new("RGB", (side, side * batch_size)), [(1, 1)] * (rows.stop - start)
+            for place, image in enumerate(itertools.islice(decoded, batch_size)):
                 if isinstance(image, str):
-                    unreadable.append((row, image))
-                else:
-                    small[row], sizes[row], found_levels[row], pixels[row - start] = image
+                    unreadable.append((start + place, image))
+                    continue
+                sizes[place], found_levels[start + place] = image.size, image.levels
+                small.paste(image.thumbnail, (0, SIDE * place))
+                if image.square:
+                    squares.paste(image.square, (0, side * place))
+            prints.put(rows, Fingerprints.of_thumbnails(small, sizes))
             if encoder:
-                vectors.append(encoder.embed_pixels(store, pixels))
+                pixels = np.array(squares).reshape(batch_size, side, side, 3)
+                vectors.append(encoder.embed_pixels(store, pixels.transpose(0, 3, 1, 2)))
             progress(self, start / count)
         embedded = {"vectors": np.concatenate(vectors)[:count]} if encoder else {}
-        return {**Fingerprints.of_thumbnails(small, sizes)._asdict(), "levels": found_levels, **embedded}
+        return {**prints._asdict(), "levels": found_levels, **embedded}
 
     def _decoded(self, images: Images, row: int) -> _Decoded | str:
         """Or why the image cannot be read."""
         geometry = self.table.encoder.geometry if self.table.encoder else None
         try:
             image = images.open(row, detail=self.table.detail)
-            square = (
-                geometry.apply(image if geometry.size <= FULL_DETAIL else images.open(row, geometry.size))
-                if geometry
-                else 0
-            )
+            detailed = images.open(row, geometry.size) if geometry and geometry.size > FULL_DETAIL else image
         except UnreadableImage as error:
             return str(error)
-        return _Decoded(thumbnail(image), image.size, levels(image), square)
+        return _Decoded(thumbnail(image), image.size, levels(image), geometry.fitted(detailed) if geometry else None)
 
 
 def _of_arrays(pixels: np.ndarray) -> dict[str, np.ndarray]:
     """What `_of_images` would give for uint8 [N, 3, side, side], without Python's cost for each image."""
-    count = len(pixels)
-    small = np.concatenate([thumbnails(pixels[start : start + _BATCH_SIZE]) for start in range(0, count, _BATCH_SIZE)])
-    prints = Fingerprints.of_thumbnails(small, np.full((count, 2), pixels.shape[2]))
+    count, prints = len(pixels), Fingerprints.blank(len(pixels))
+    for rows in (slice(start, start + _BATCH_SIZE) for start in range(0, count, _BATCH_SIZE)):
+        prints.put(rows, Fingerprints.of_thumbnails(thumbnails(pixels[rows]), [pixels.shape[2:]] * len(pixels[rows])))
     return {**prints._asdict(), "levels": np.full((count, 3), np.nan, np.float32)}

@@ -42,13 +42,8 @@ class ScoreStage(Stage):
         self, table: EmbeddingTable, usable: Images, train: Inputs, memberships: np.ndarray, by_class: bool
     ) -> None:
         """`usable` is sorted by digest, and `memberships` is boolean [len(train), classes]."""
-        self.table, self.usable, self.train, self.memberships, self.by_class = (
-            table,
-            usable,
-            train,
-            memberships,
-            by_class,
-        )
+        self.table, self.usable, self.train = table, usable, train
+        self.memberships, self.by_class = memberships, by_class
         self.label = f"{len(usable):,} open images against {memberships.shape[1]} classes"
 
     def inputs(self) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from orbis_ray.data.images import unreadable
 from orbis_ray.data.inputs import Inputs
-from orbis_ray.errors import InputError
 from orbis_ray.openset.fingerprints import Fingerprints
 from orbis_ray.store.digest_cache import look_up
 from orbis_ray.store.entries import Entry, Ref, Store
@@ -39,7 +39,7 @@ class Found(NamedTuple):
     def require_readable(self, inputs: Inputs) -> None:
         """Refuse an unreadable image among them. `inputs` are all that were wanted."""
         for row, reason in self.unreadable().items():
-            raise InputError(f"cannot read the image {inputs.name(row)}: {reason}. Replace or remove it.")
+            raise unreadable(inputs.name(row), reason)
 
 
 def find(store: Store, segments: Sequence[Ref], sorted_digests: np.ndarray) -> Iterator[Found]:

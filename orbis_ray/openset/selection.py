@@ -10,6 +10,7 @@ from orbis_ray.store.entries import Entry
 
 
 def relevant_rows(scores: Entry, settings: PoolSettings) -> np.ndarray:
+    """The rows that `settings` choose, from the output of a `ScoreStage`."""
     best = scores.array("best")
     if settings.tau is not None:
         return at_least(best, settings.tau)
@@ -18,6 +19,7 @@ def relevant_rows(scores: Entry, settings: PoolSettings) -> np.ndarray:
 
 
 def at_least(best: np.ndarray, tau: float) -> np.ndarray:
+    """The rows whose score reaches τ. It is an error if none does."""
     rows = np.flatnonzero(best >= tau)
     if not len(rows):
         start = math.floor(best.max() * 20) / 20
@@ -31,6 +33,7 @@ def at_least(best: np.ndarray, tau: float) -> np.ndarray:
 
 
 def highest(best: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the `count` best scores. A tie goes to the earlier row."""
     return np.sort(np.argsort(-best, kind="stable")[:count])
 
 

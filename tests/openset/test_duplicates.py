@@ -21,7 +21,8 @@ def photos():
 
 def prints(images):
     images = list(images)
-    return Fingerprints.of_thumbnails(np.stack([thumbnail(image) for image in images]), [i.size for i in images])
+    tall = Image.fromarray(np.concatenate([thumbnail(image) for image in images]))
+    return Fingerprints.of_thumbnails(tall, [image.size for image in images])
 
 
 def pairs(images, held_out, strict=True):
@@ -94,4 +95,5 @@ def test_handwritten_digits_are_not_taken_for_copies_of_one_another(side):
 
 def test_thumbnails_of_many_are_those_of_each():
     pixels = np.random.default_rng(0).integers(0, 256, (5, 28, 28, 3), np.uint8)
-    assert np.array_equal(thumbnails(pixels.transpose(0, 3, 1, 2)), [thumbnail(Image.fromarray(p)) for p in pixels])
+    each = np.concatenate([thumbnail(Image.fromarray(one)) for one in pixels])
+    assert np.array_equal(thumbnails(pixels.transpose(0, 3, 1, 2)), each)

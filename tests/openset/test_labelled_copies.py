@@ -121,7 +121,7 @@ def test_equal_rows_of_numbers_are_not_copies(tmp_path):
 
 def test_exact_copies_of_held_out_texts_are_left_out(tmp_path):
     rows = [(f"{split} {n}", "ab"[n % 2], split) for split in ("train", "val", "test") for n in range(4)]
-    rows += [("test 0", "b", "train"), ("val 1", "b", "train"), ("test 1", "b", "val")]
+    rows += [("test 0", "b", "train"), ("VAL  1", "b", "train"), ("test 1", "b", "val")]
     with open(tmp_path / "table.csv", "w", newline="") as file:
         csv.writer(file).writerows([("text", "label", "split"), *rows])
     tiny_bert(tmp_path / "bert")

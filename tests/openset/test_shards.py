@@ -11,7 +11,7 @@ import pytest
 
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
-from tests import readers
+from tests import readers, trees
 from tests.buckets import s3_server, upload
 from tests.openset.test_open_set_stages import network, pool_of, sweep  # noqa: F401
 from tests.sweeps import run
@@ -75,3 +75,20 @@ def test_shards_in_a_bucket_give_the_same_trial(sweep, tmp_path, monkeypatch):  
         upload(tmp_path / "shards", root)
         assert run(sweep, tmp_path / "out", f"open.root={root}", "orbis.top_k=30").counts.trained == 1
     assert run(sweep, tmp_path / "out", "orbis.top_k=30").counts.reused == 1
+
+
+@pytest.mark.parametrize("fault", ["cut between members", "cut in a header", "damaged header", "two tars in one"])
+def test_a_shard_never_loses_its_later_images_in_silence(tmp_path, fault):
+    shard = write_tar(tmp_path / "0.tar", sorted(trees.open_folder(tmp_path / "open", 4).iterdir()))
+    assert len(readers.open_set(shard)) == 4
+    with tarfile.open(shard) as tar:
+        whole, header = shard.read_bytes(), tar.getmembers()[4].offset
+    faulty = {
+        "cut between members": whole[:header],
+        "cut in a header": whole[: header + 100],
+        "damaged header": whole[:header] + b"?" + whole[header + 1 :],
+        "two tars in one": whole + whole,
+    }
+    shard.write_bytes(faulty[fault])
+    with pytest.raises(InputError, match=r"0\.tar is not a whole, uncompressed tar file \(it breaks off after"):
+        readers.open_set(shard)
