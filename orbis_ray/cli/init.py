@@ -1,6 +1,7 @@
 """The `init` verb."""
 
 import os
+import re
 import shlex
 from typing import Annotated
 
@@ -32,9 +33,11 @@ def init(
         raise InputError(f"-o: {target} is not on this machine's disk")
     if os.path.lexists(target):
         raise InputError(f"{file} exists, and is left as it is. Name a new file with -o.")
-    text = starter_file(
-        absolute(path), absolute(open_root) if open_root else None, files.parent(target), overrides or []
-    )
+    try:
+        opened = absolute(open_root) if open_root else None
+        text = starter_file(absolute(path), opened, files.parent(target), overrides or [])
+    except InputError as error:  # there is no file yet to put a column's name in
+        raise InputError(re.sub(r"with (data\.\w+_column)\.", r"with --set \1=NAME.", str(error))) from None
     os.makedirs(files.parent(target), exist_ok=True)
     with open(target, "x", encoding="utf-8") as output:
         output.write(text)

@@ -92,7 +92,7 @@ def test_texts_start_from_frozen_features(tmp_path):
         (tmp_path / f"{split}.csv").write_text(
             "review,stars\n" + "".join(f"{split} {at},{at % 2}\n" for at in range(9))
         )
-    with pytest.raises(InputError, match=r"Its columns are: review, stars.*data\.label_column"):
+    with pytest.raises(InputError, match=r"Its columns are: review, stars.*--set data\.label_column=NAME"):
         init(".")
     init(".", overrides=["data.label_column=stars"])
     assert (base()["model"][:3], base()["train.freeze"], base()["data.label_column"]) == ("hf:", "backbone", "stars")

@@ -10,6 +10,7 @@ from orbis_ray.data.features import encode_table, numbers_in
 from orbis_ray.data.sets.civilcomments import IDENTITIES
 from orbis_ray.errors import InputError
 from tests.readers import essence, finder, load, sizes
+from tests.sweeps import sweep_of
 
 
 @pytest.fixture
@@ -243,6 +244,15 @@ def test_tab_separated_texts_with_and_without_quoting(read, written, texts):
 def test_a_hashtag_is_no_comment(read):
     with pytest.raises(InputError, match="line 2: it has 3 cells"):
         read("text,label", [("#a b, c", 1), ("d", 0)])
+
+
+def test_the_recipe_is_found_from_any_working_directory_and_with_any_named_column(tmp_path):
+    (tmp_path / "a.csv").write_text("text,label,set,subset\na,0,train,x\nb,1,train,x\nc,1,test,y\n")
+    (tmp_path / "sweep.yaml").write_text(
+        "base: {dataset: table, data.root: a.csv, data.split_column: set, model: linear}\n"
+    )
+    (cell,) = sweep_of(tmp_path / "sweep.yaml").cells
+    assert (cell.setup.spec.train.optimizer, cell.setup.spec.train.batch_size) == ("adamw", 32)
 
 
 def test_texts_that_differ_in_case_or_spacing_are_drawn_into_one_split(read):
