@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from orbis_ray.lazy import F, torch
 from orbis_ray.methods._groups import domains_of
 from orbis_ray.settings import Settings, Share
@@ -11,7 +13,7 @@ from orbis_ray.training.method import Method
 
 class PenaltySettings(Settings):
     after: Share = 0.1
-    """The share of the run during which λ is 1. The optimiser's moments are then forgotten."""
+    """The share of the run that passes before λ applies. The optimiser's moments are then forgotten."""
 
 
 def memberships(batch: Batch, environments: int) -> torch.Tensor:
@@ -23,6 +25,8 @@ class Penalised(Method):
     """Minimises the mean over the batch's environments of their mean loss, plus λ times `penalty`."""
 
     needs_bias_labels = ("train",)
+    early_weight: ClassVar[float] = 1.0
+    """The penalty's weight until λ applies."""
 
     def penalty(self, members: torch.Tensor, risks: torch.Tensor, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
         """From the [E, B] members and [E] mean losses of the environments that the batch has."""
@@ -35,5 +39,5 @@ class Penalised(Method):
         logits, members = self.outputs(batch)[1], memberships(batch, self.context.task.bias_values)
         members = members[members.any(1)]
         risks = members @ self.example_losses(logits, batch) / members.sum(1)
-        weight = self.settings.lambda_ if batch.step >= switch else 1.0
+        weight = self.settings.lambda_ if batch.step >= switch else self.early_weight
         return {"classification": risks.mean(), "penalty": weight * self.penalty(members, risks, logits, batch)}

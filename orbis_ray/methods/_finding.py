@@ -9,8 +9,6 @@ from orbis_ray.training.context import Context
 from orbis_ray.training.findings import Findings
 from orbis_ray.training.spec import TrialSpec
 
-_ONLY_AT_THE_END = 10**9
-
 
 class LabelSettings(Settings):
     """For a finder that flags inputs."""
@@ -19,22 +17,20 @@ class LabelSettings(Settings):
     """The inferred bias label: the class that the shortcut points to, or only whether the input is flagged."""
 
 
+def at_constant_rate(spec: TrialSpec, steps: int) -> TrialSpec:
+    """The trial for `steps` updates, without a schedule or label smoothing, and evaluated only at its end."""
+    constant = {"decay": 1.0, "schedule": "step", "warmup": 0.0, "label_smoothing": 0.0}
+    return spec.with_train(steps=steps, epochs=None, eval_every=steps, **constant)
+
+
 def briefly(spec: TrialSpec, steps: int | None, usual: int, rounds: int = 1) -> TrialSpec:
     """`rounds` runs at a constant rate, each of `steps` updates: by default `usual`, or the recipe's if fewer."""
-    steps = steps or min(usual, spec.train.steps or usual)
-    constant = {"decay": 1.0, "schedule": "step", "warmup": 0.0, "label_smoothing": 0.0}
-    return spec.with_train(steps=rounds * steps, epochs=None, eval_every=_ONLY_AT_THE_END, **constant)
+    return at_constant_rate(spec, rounds * (steps or min(usual, spec.train.steps or usual)))
 
 
-def outputs_of(context: Context, network: Any, split: str) -> np.ndarray:
-    """What `network` gives for each input of a split."""
-    return context.predict(network, context.inputs[split]).cpu().numpy()
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    """Over the last axis."""
-    raised = np.exp(logits - logits.max(-1, keepdims=True))
-    return raised / raised.sum(-1, keepdims=True)
+def probabilities_of(context: Context, network: Any, split: str) -> np.ndarray:
+    """The [N, classes] probabilities that `network` gives the inputs of a split."""
+    return context.predict(network, context.inputs[split]).softmax(1).cpu().numpy()
 
 
 def findings(

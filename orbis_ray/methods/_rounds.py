@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._finding import briefly, findings, outputs_of, softmax
+from orbis_ray.methods._finding import briefly, findings, probabilities_of
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context
 from orbis_ray.training.finder import Finder
@@ -68,7 +68,7 @@ class RoundsFinder(Finder):
         return list(zip([self.network, *self.others], [self.optimizer, *self.other_optimizers], strict=True))
 
     def _probabilities(self, split: str) -> np.ndarray:
-        return np.mean([softmax(outputs_of(self.context, network, split)) for network, _ in self._members()], 0)
+        return np.mean([probabilities_of(self.context, network, split) for network, _ in self._members()], 0)
 
     def _start_round(self, number: int) -> None:
         labels = self.context.data.labels.label

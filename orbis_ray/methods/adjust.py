@@ -3,7 +3,9 @@
 Train on CE(z + η·ln P(· | b), y), where P(y | b) is counted on the training set, and predict from z alone. What the
 bias says of the class is then explained already, and the network gains nothing by learning it.
 
-Departure: an input whose bias is not known is adjusted by the class frequencies among such inputs.
+Departures: the counts are smoothed. A class that never occurs with a bias value would otherwise be ruled out there,
+and nothing would train the network to tell it from the others; with no conflicting input, it would learn nothing at
+all. An input whose bias is not known is adjusted by the class frequencies among such inputs.
 """
 
 from __future__ import annotations
@@ -24,14 +26,14 @@ _TINY = 1e-9
 class AdjustSettings(Settings):
     eta: NonNegative = 1.0
     """η, the strength of the adjustment. Above 1 it overcorrects, which offsets a finder's missed conflicts."""
-    smoothing: NonNegative = 0.0
-    """Added to the count of every class under every bias value."""
+    smoothing: NonNegative = 1.0
+    """Imaginary inputs of each bias value, which are spread evenly over the classes."""
 
 
 def log_priors(labels: Labels, classes: int, smoothing: float) -> np.ndarray:
     """float32 [bias values + 1, classes] of ln P(y | b). The last row, which −1 picks, is for an unknown bias."""
     assert labels.bias is not None
-    counts = np.full((int(labels.bias.max()) + 2, classes), smoothing, np.float64)
+    counts = np.full((int(labels.bias.max()) + 2, classes), smoothing / classes, np.float64)
     np.add.at(counts, (labels.bias, labels.label), 1)
     return np.log(counts / counts.sum(1, keepdims=True).clip(_TINY) + _TINY).astype(np.float32)
 

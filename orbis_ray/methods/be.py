@@ -18,6 +18,7 @@ from pydantic import Field
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import F, torch
 from orbis_ray.methods._difficulty import BiasAmplifying, generalised_cross_entropy
+from orbis_ray.methods._finding import at_constant_rate
 from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.method import AddOn, Batch, Method, Terms
 from orbis_ray.training.spec import TrialSpec
@@ -118,8 +119,7 @@ class Be(AddOn):
     def earlier(cls, settings: BeSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         host: Any = spec.method.settings
         voters = spec.with_method(Voters, VoterSettings(voters=settings.voters, q=settings.q or host.q))
-        constant = {"decay": 1.0, "schedule": "step", "label_smoothing": 0.0}
-        return {_VOTERS: voters.with_train(steps=settings.steps, epochs=None, eval_every=settings.steps, **constant)}
+        return {_VOTERS: at_constant_rate(voters, settings.steps)}
 
     def __init__(self, context: Context, settings: BeSettings, host: Method) -> None:
         super().__init__(context, settings, host)

@@ -14,8 +14,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from orbis_ray.lazy import F, nn, torch
+from orbis_ray.lazy import nn
 from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.distill import softened_divergence
 from orbis_ray.settings import Count, NonNegative, Positive, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context
@@ -32,15 +33,9 @@ class DepthSettings(Settings):
 
 class DeNetDmSettings(DepthSettings):
     temperature: Positive = 2.0
-    """T."""
+    """T, the temperature of the distillation."""
     weight: NonNegative = 1.0
     """The weight of the distillation."""
-
-
-def distillation(teacher: torch.Tensor, student: torch.Tensor, temperature: float) -> torch.Tensor:
-    """T² times the mean KL divergence from the teacher's softened logits to the student's."""
-    taught, learnt = ((logits / temperature).log_softmax(1) for logits in (teacher, student))
-    return temperature**2 * F.kl_div(learnt, taught, reduction="batchmean", log_target=True)
 
 
 def _two_branches(context: Context, depth: int) -> Any:
@@ -95,7 +90,7 @@ class DeNetDm(Method):
     def losses(self, batch: Batch) -> Terms:
         features, logits = self.outputs(batch)
         joint = self.network.head(features + self.first.deep(batch.inputs))
-        divergence = distillation(self.first(batch.inputs), logits, self.settings.temperature)
+        divergence = softened_divergence(self.first(batch.inputs), logits, self.settings.temperature, sigmoids=False)
         return {
             "classification": self.example_losses(joint, batch).mean(),
             "distillation": self.settings.weight * divergence,

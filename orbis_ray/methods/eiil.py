@@ -13,9 +13,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
-from orbis_ray.methods._finding import LabelSettings, briefly, findings, outputs_of, softmax
+from orbis_ray.methods._finding import LabelSettings, briefly, findings
+from orbis_ray.methods.irm import scale_slopes
 from orbis_ray.settings import Count
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.findings import Findings
@@ -27,11 +26,6 @@ class EiilSettings(LabelSettings):
     """The plain model's updates: by default 200, or the recipe's if those are fewer."""
 
 
-def scale_slopes(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """g, as [N]."""
-    return (softmax(logits) * logits).sum(1) - logits[np.arange(len(labels)), labels]
-
-
 class Eiil(Finder):
     name = "eiil"
     Settings = EiilSettings
@@ -41,6 +35,8 @@ class Eiil(Finder):
         return briefly(spec, settings.steps, 200)
 
     def find(self, split: str) -> Findings:
-        logits, labels = outputs_of(self.context, self.network, split), self.context.task.labels[split].label
-        slopes = scale_slopes(logits.astype(np.float64), labels)
-        return replace(findings(softmax(logits), labels, self.settings.label, slopes > 0), score=slopes)
+        context, labels = self.context, self.context.task.labels[split].label
+        logits = context.predict(self.network, context.inputs[split])
+        slopes = scale_slopes(logits.double(), context.tensor(labels)).cpu().numpy()
+        found = findings(logits.softmax(1).cpu().numpy(), labels, self.settings.label, slopes > 0)
+        return replace(found, score=slopes)

@@ -7,7 +7,7 @@ number of steps, and few errors are then left.
 
 from __future__ import annotations
 
-from orbis_ray.methods._finding import LabelSettings, briefly, findings, outputs_of, softmax
+from orbis_ray.methods._finding import LabelSettings, briefly, findings, probabilities_of
 from orbis_ray.settings import Count
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.findings import Findings
@@ -28,5 +28,5 @@ class Errors(Finder):
         return briefly(spec, settings.steps, 200)
 
     def find(self, split: str) -> Findings:
-        probabilities = softmax(outputs_of(self.context, self.network, split))
+        probabilities = probabilities_of(self.context, self.network, split)
         return findings(probabilities, self.context.task.labels[split].label, self.settings.label)

@@ -17,7 +17,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from orbis_ray.methods._finding import briefly, outputs_of, softmax
+from orbis_ray.methods._finding import briefly, probabilities_of
 from orbis_ray.settings import Count, Settings
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.findings import Findings
@@ -91,13 +91,13 @@ class George(Finder):
         return found
 
     def _features(self, split: str) -> np.ndarray:
-        return outputs_of(self.context, self.network.backbone, split).astype(np.float64)
+        return self.context.predict(self.network.backbone, self.context.inputs[split]).cpu().double().numpy()
 
     @cached_property
     def _fitted(self) -> tuple[np.ndarray, np.ndarray, list[Clusters]]:
         features, labels = self._features("train"), self.context.data.labels.label
         mean, deviation = features.mean(0), features.std(0).clip(1e-6)
-        probabilities = softmax(outputs_of(self.context, self.network, "train"))[np.arange(len(labels)), labels]
+        probabilities = probabilities_of(self.context, self.network, "train")[np.arange(len(labels)), labels]
         losses, seed = -np.log(probabilities.clip(1e-12)), int(self.context.rng("george").integers(2**31))
         members = (labels == label for label in range(self.context.task.classes))
         by_class = [

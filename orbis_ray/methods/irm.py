@@ -4,8 +4,10 @@ With g_i = Σ_c p_c·z_c − z_y, the slope of the cross-entropy in a scale on t
 product of the means of g over its even and its odd inputs. The loss is the mean over environments of CE + λ·penalty.
 
 It does not remove a shortcut that is equally strong in every environment, as each colour of Colored MNIST is: the
-biased model is then invariant too. Under such a shortcut the default λ can even stop all learning. Departure: an
-environment with one input in the batch has no penalty, in place of NaN.
+biased model is then invariant too, and a large λ holds the network there.
+
+Departures: there is no penalty before `irm.after`, where DomainBed has λ = 1. Zero logits have no slope, so the penalty
+holds a fresh network back. An environment with one input in the batch has no penalty, in place of NaN.
 """
 
 from __future__ import annotations
@@ -23,17 +25,25 @@ class IrmSettings(PenaltySettings):
     """λ, the weight of the penalty."""
 
 
+def scale_slopes(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """[B] values of g: how each input's cross-entropy changes as its logits are scaled up."""
+    return (logits.softmax(1) * logits).sum(1) - logits.gather(1, labels[:, None])[:, 0]
+
+
 def invariance_penalty(members: torch.Tensor, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """The mean penalty of the environments whose [E, B] members are given."""
-    slopes = (logits.softmax(1) * logits).sum(1) - logits.gather(1, labels[:, None])[:, 0]
+    slopes = scale_slopes(logits, labels)
     even = members * (members.cumsum(1) % 2)
     first, second = (half @ slopes / half.sum(1).clamp(min=1) for half in (even, members - even))
     return (first * second).mean()
 
 
 class Irm(Penalised):
+    """Training for logits whose scale is the best one in every environment."""
+
     name = "irm"
     Settings = IrmSettings
+    early_weight = 0.0
 
     def penalty(self, members: torch.Tensor, risks: torch.Tensor, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
         return invariance_penalty(members, logits, batch.labels)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._finding import LabelSettings, briefly, findings, outputs_of, softmax
+from orbis_ray.methods._finding import LabelSettings, briefly, findings, probabilities_of
 from orbis_ray.settings import Count
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context
@@ -71,7 +71,7 @@ class Xrm(Finder):
 
     def find(self, split: str) -> Findings:
         labels = self.context.task.labels[split].label
-        both = np.stack([softmax(outputs_of(self.context, network, split)) for network in (self.network, self.twin)])
+        both = np.stack([probabilities_of(self.context, network, split) for network in (self.network, self.twin)])
         return findings(both.mean(0), labels, self.settings.label, (both.argmax(2) != labels).any(0))
 
     def notes(self) -> dict[str, Any]:

@@ -18,7 +18,6 @@ from orbis_ray.methods.cnc import anchored_loss
 from orbis_ray.methods.coral import mean_distance
 from orbis_ray.methods.cvar import value_at_risk
 from orbis_ray.methods.debian import discover
-from orbis_ray.methods.denetdm import distillation
 from orbis_ray.methods.gerne import drawing_weights
 from orbis_ray.methods.irm import invariance_penalty
 from orbis_ray.methods.lc import minority_partners
@@ -65,6 +64,7 @@ def test_subsampling_cuts_every_group_to_one_size():
 
 def test_adjust_counts_classes_within_each_bias_value():
     assert np.exp(log_priors(LABELS, 2, 0)[:2]).ravel() == close([9 / 11, 2 / 11, 1 / 5, 4 / 5])
+    assert np.exp(log_priors(LABELS, 2, 1)[:2]).ravel() == close([9.5 / 12, 2.5 / 12, 1.5 / 6, 4.5 / 6])
 
 
 def test_cvar_takes_part_of_the_next_loss():
@@ -149,11 +149,6 @@ def test_debian_upweights_the_side_that_the_classifier_does_worse_on():
     assert (loss.item(), worse.tolist()) == (close(-log(plus - minus) - log(0.8)), close([0.2, 0.6]))
 
 
-def test_denetdm_s_distillation():
-    teacher, student = torch.tensor([[2 * log(3), 0]]), torch.zeros(1, 2)
-    assert distillation(teacher, student, 2).item() == close(4 * (0.75 * log(1.5) + 0.25 * log(0.5)))
-
-
 def test_lc_prefers_a_classmate_of_the_minority():
     assert minority_partners(torch.tensor([0, 0, 0, 1]), torch.tensor([0, 1, 0, 0])).tolist() == [1, 1, 1, 3]
 
@@ -181,7 +176,7 @@ def test_whole_losses_on_a_batch_of_digits(store):
     trial, batch, logits, _ = started_as("adjust")
     train = trial.context.data
     shares = [np.bincount(train.labels.label[train.labels.bias == b], minlength=10) for b in batch.bias.tolist()]
-    scaled = logits.exp().numpy() * np.array(shares)
+    scaled = logits.exp().numpy() * (np.array(shares) + 0.1)
     expected = -np.log(scaled[range(len(scaled)), batch.labels] / scaled.sum(1)).mean()
     assert trial.method.losses(batch)["classification"].item() == close(expected)
 

@@ -7,8 +7,8 @@ import torch
 from orbis_ray.errors import InputError
 from orbis_ray.methods._finding import findings
 from orbis_ray.methods._rounds import most_confident
-from orbis_ray.methods.eiil import scale_slopes
 from orbis_ray.methods.george import Clusters, GeorgeSettings
+from orbis_ray.methods.irm import scale_slopes
 from orbis_ray.methods.xrm import class_balanced_loss, flip_probability
 from orbis_ray.store.records import load_record
 from tests.sweeps import brief, forecast, run
@@ -32,7 +32,7 @@ def test_eiil_s_slope_is_the_derivative_of_the_loss_in_a_scale_on_the_logits():
     logits, labels = np.random.default_rng(0).normal(size=(5, 3)), np.array([0, 1, 2, 0, 1])
     scales = torch.ones(5, 1, dtype=torch.float64, requires_grad=True)
     torch.nn.functional.cross_entropy(torch.tensor(logits) * scales, torch.tensor(labels), reduction="sum").backward()
-    assert scale_slopes(logits, labels) == pytest.approx(scales.grad.numpy().ravel())
+    assert torch.allclose(scale_slopes(torch.tensor(logits), torch.tensor(labels)), scales.grad.ravel())
 
 
 def test_xrm_s_flip_probability_and_loss():
