@@ -13,6 +13,8 @@ from orbis_ray.settings import NonNegative, Settings
 
 
 class BalanceSettings(Settings):
+    """How `reweight` and `crt` balance the groups."""
+
     by: Literal["sampling", "loss"] = "sampling"
     """Whether the weights decide how often an input is drawn, or scale its loss."""
     power: NonNegative = 1.0
@@ -22,7 +24,7 @@ class BalanceSettings(Settings):
 
 
 def balancing_weights(labels: Labels, settings: BalanceSettings) -> np.ndarray:
-    """float32 [N], with a mean of 1."""
+    """float32 [N] weights that fall with the size of each input's group, and have a mean of 1."""
     group, sizes = groups_of(labels)
     effective = sizes if settings.beta == 1 else (1 - settings.beta**sizes) / (1 - settings.beta)
     weights = (1 / effective[group]) ** settings.power

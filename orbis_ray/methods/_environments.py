@@ -12,6 +12,8 @@ from orbis_ray.training.method import Method
 
 
 class PenaltySettings(Settings):
+    """The settings that `irm` and `vrex` share."""
+
     after: Share = 0.1
     """The share of the run that passes before λ applies. The optimiser's moments are then forgotten."""
 
@@ -29,7 +31,7 @@ class Penalised(Method):
     """The penalty's weight until λ applies."""
 
     def penalty(self, members: torch.Tensor, risks: torch.Tensor, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-        """From the [E, B] members and [E] mean losses of the environments that the batch has."""
+        """The scalar penalty, from the [E, B] members and [E] mean losses of the environments that the batch has."""
         raise NotImplementedError
 
     def losses(self, batch: Batch) -> Terms:

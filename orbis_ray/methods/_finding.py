@@ -11,7 +11,7 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class LabelSettings(Settings):
-    """For a finder that flags inputs."""
+    """The setting of a finder whose flags can become bias labels in two ways."""
 
     label: Literal["class", "flag"] = "class"
     """The inferred bias label: the class that the shortcut points to, or only whether the input is flagged."""

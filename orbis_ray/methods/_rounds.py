@@ -25,7 +25,7 @@ def most_confident(confidences: np.ndarray, labels: np.ndarray, share: float) ->
 
 
 class RoundsFinder(Finder):
-    """Its settings have `rounds`, `steps` and `label`. The last round's mean prediction is the inferred bias label."""
+    """A finder whose bias label is its last round's mean prediction. Its settings have `rounds`, `steps`, `label`."""
 
     usual_steps: ClassVar[int]
 
@@ -34,7 +34,7 @@ class RoundsFinder(Finder):
         self.others = [context.classifier(f"member {number}") for number in range(1, members)]
         self.other_optimizers = [context.optimizer(network) for network in self.others]
         self.rows = np.arange(len(context.data))
-        """What this round trains on."""
+        """The rows that the current round trains on."""
 
     @classmethod
     def trial(cls, settings: Any, spec: TrialSpec) -> TrialSpec:

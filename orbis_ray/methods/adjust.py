@@ -15,10 +15,12 @@ import numpy as np
 from orbis_ray.data.manifest import Labels
 from orbis_ray.lazy import torch
 from orbis_ray.methods._groups import domains_of
+from orbis_ray.methods._refusals import smoothed_labels
 from orbis_ray.settings import NonNegative, Settings
 from orbis_ray.training.batch import Batch
 from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method
+from orbis_ray.training.spec import TrialSpec
 
 _TINY = 1e-9
 
@@ -39,12 +41,18 @@ def log_priors(labels: Labels, classes: int, smoothing: float) -> np.ndarray:
 
 
 class Adjust(Method):
+    """Plain training on logits that are shifted by what the bias label says of the class."""
+
     name = "adjust"
     Settings = AdjustSettings
     needs_bias_labels = ("train",)
     handles_unknown_bias = True
     allows_mixing = True
     not_state = ("shifts",)
+
+    @classmethod
+    def refusal(cls, settings: AdjustSettings, spec: TrialSpec) -> str | None:
+        return smoothed_labels(cls.name, spec)
 
     def __init__(self, context: Context, settings: AdjustSettings) -> None:
         super().__init__(context, settings)

@@ -27,6 +27,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class HeldBackSettings(Settings):
+    """Those of the `afr.*` settings that the first stage depends on."""
+
     held_back: Annotated[PositiveShare, Field(lt=1)] = 0.2
     """The share of each class that the first model does not see."""
 
@@ -39,11 +41,11 @@ class AfrSettings(HeldBackSettings):
     lr: Positive = 0.01
     """The rate of the descent."""
     steps: Count = 500
-    """Its steps."""
+    """The steps of the descent."""
 
 
 def doubt_weights(confidences: torch.Tensor, labels: torch.Tensor, gamma: float) -> torch.Tensor:
-    """w, from the [N] probabilities of the true classes."""
+    """The [N] weights w, from the probabilities that the first model gives the true classes."""
     weights = torch.exp(-gamma * confidences) / labels.bincount()[labels]
     return weights / weights.sum()
 
@@ -54,7 +56,7 @@ def _is_seen(context: Context, held_back: float) -> np.ndarray:
 
 
 class FirstPart(Method):
-    """The first stage, which one serves every γ."""
+    """The first stage: plain training without the held-back inputs. One serves every γ."""
 
     name = "afr's first stage"
     Settings = HeldBackSettings
@@ -66,6 +68,8 @@ class FirstPart(Method):
 
 
 class Afr(Refitting):
+    """A plain model whose last layer is fitted again on the held-back inputs that it doubts."""
+
     name = "afr"
     Settings = AfrSettings
 

@@ -44,6 +44,8 @@ def bias_contrastive_loss(
 
 
 class BiasCon(Method):
+    """Training that draws together the features of classmates whose bias values differ."""
+
     name = "biascon"
     Settings = BiasConSettings
     needs_bias_labels = ("train",)

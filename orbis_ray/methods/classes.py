@@ -13,6 +13,8 @@ from orbis_ray.training.findings import Findings
 
 
 class Classes(Finder):
+    """A finder that gives every input the bias label 0."""
+
     name = "classes"
     trains = False
 

@@ -42,6 +42,8 @@ def anchored_loss(
 
 
 class Cnc(Method):
+    """Training on contrastive sets, in which features must follow the class and not the bias value."""
+
     name = "cnc"
     Settings = CncSettings
     needs_bias_labels = ("train",)

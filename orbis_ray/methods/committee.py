@@ -36,6 +36,8 @@ class CommitteeSettings(LabelSettings):
 
 
 class Committee(RoundsFinder):
+    """A finder that flags the errors of networks that have seen only easy inputs."""
+
     name = "committee"
     Settings = CommitteeSettings
     usual_steps = 400

@@ -30,7 +30,7 @@ class CoralSettings(Settings):
 
 
 def mean_distance(features: torch.Tensor, members: torch.Tensor, distance: str) -> torch.Tensor:
-    """Over the pairs of the sets whose [E, B] members are given; 0 unless two have at least two members."""
+    """The mean distance between the sets whose [E, B] members are given; 0 unless two have at least two members."""
     members = members[members.sum(1) > 1]
     if (sets := len(members)) < 2:
         return features.new_zeros(())
@@ -49,6 +49,8 @@ def mean_distance(features: torch.Tensor, members: torch.Tensor, distance: str) 
 
 
 class Coral(Method):
+    """Plain training with a penalty on the distance between the features of different bias values."""
+
     name = "coral"
     Settings = CoralSettings
     needs_bias_labels = ("train",)

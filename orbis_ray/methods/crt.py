@@ -30,6 +30,8 @@ class CrtSettings(BalanceSettings):
 
 
 class Crt(Refitting):
+    """A plain model whose last layer is trained again on balanced groups."""
+
     name = "crt"
     Settings = CrtSettings
     needs_bias_labels = ("train",)

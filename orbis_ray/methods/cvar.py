@@ -26,6 +26,8 @@ def value_at_risk(losses: torch.Tensor, alpha: float) -> torch.Tensor:
 
 
 class Cvar(Method):
+    """Training on the largest losses of each batch."""
+
     name = "cvar"
     Settings = CvarSettings
     handles_multi_label = True

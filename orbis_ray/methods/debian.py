@@ -33,6 +33,8 @@ def discover(
 
 
 class Debian(Method):
+    """Training that upweights the side of each class that a second network finds neglected."""
+
     name = "debian"
     backbones = 2
     cost = 2.0

@@ -25,6 +25,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class DepthSettings(Settings):
+    """Those of the `denetdm.*` settings that the first stage depends on."""
+
     depth: Count = 2
     """The layers that the deep branch has beyond the model's."""
     first_weight_decay: NonNegative = 1e-3
@@ -51,7 +53,7 @@ def _two_branches(context: Context, depth: int) -> Any:
 
 
 class TwoDepths(Method):
-    """The first stage."""
+    """The first stage: one head on the sum of a shallow and a deep branch."""
 
     name = "denetdm's first stage"
     Settings = DepthSettings
@@ -67,6 +69,8 @@ class TwoDepths(Method):
 
 
 class DeNetDm(Method):
+    """The second stage: a new shallow branch beside the fixed deep one."""
+
     name = "denetdm"
     Settings = DeNetDmSettings
     backbones = 1.5

@@ -24,8 +24,10 @@ from orbis_ray.data.manifest import UNKNOWN
 from orbis_ray.lazy import torch
 from orbis_ray.methods._groups import OutputsPerDomain, domains_of
 from orbis_ray.methods._rba import reduce_bias_amplification
+from orbis_ray.methods._refusals import smoothed_labels
 from orbis_ray.settings import Settings, Share
 from orbis_ray.training.method import Batch
+from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.task import Task
 
 
@@ -47,6 +49,10 @@ class Discriminative(OutputsPerDomain):
     name = "discriminative"
     Settings = DiscriminativeSettings
     rules: ClassVar[dict[str, str]] = {"sum": "", "prior_max": "", "rba": "the whole test set and its bias labels"}
+
+    @classmethod
+    def refusal(cls, settings: DiscriminativeSettings, spec: TrialSpec) -> str | None:
+        return smoothed_labels(cls.name, spec)
 
     @classmethod
     def rules_on(cls, task: Task) -> dict[str, str]:

@@ -27,6 +27,8 @@ class EiilSettings(LabelSettings):
 
 
 class Eiil(Finder):
+    """A finder that flags the inputs on which a more confident model would do worse."""
+
     name = "eiil"
     Settings = EiilSettings
 

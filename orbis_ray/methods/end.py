@@ -60,11 +60,9 @@ class End(Method):
         return frozen_backbone(cls.name, spec)
 
     def build_network(self) -> nn.Module:
-        from orbis_ray.methods._unit_length import UnitLength
+        from orbis_ray.methods._unit_length import on_unit_features
 
-        network = self.context.classifier()
-        network.head = nn.Sequential(UnitLength(), network.head)
-        return network
+        return on_unit_features(self.context.classifier())
 
     def losses(self, batch: Batch) -> Terms:
         assert batch.bias is not None

@@ -20,6 +20,8 @@ class ErrorsSettings(LabelSettings):
 
 
 class Errors(Finder):
+    """A finder that flags what a briefly trained model gets wrong."""
+
     name = "errors"
     Settings = ErrorsSettings
 

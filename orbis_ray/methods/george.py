@@ -65,7 +65,7 @@ class Clusters:
         self._is_hard = mean_losses > _HARDER * mean_losses[0]
 
     def assign(self, features: np.ndarray) -> tuple[np.ndarray | int, np.ndarray | bool, np.ndarray | float]:
-        """The cluster, the flag and the score of each."""
+        """The cluster, the flag and the score of each of these inputs."""
         if self._mixture is None or not len(features):
             return 0, False, 0.0
         memberships = self._mixture.predict_proba(self._reduce.transform(features))[:, self._by_size]
@@ -74,6 +74,8 @@ class Clusters:
 
 
 class George(Finder):
+    """A finder whose bias labels are clusters within each class."""
+
     name = "george"
     Settings = GeorgeSettings
 

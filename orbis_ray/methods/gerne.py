@@ -37,6 +37,8 @@ def drawing_weights(labels: Labels, c: float) -> np.ndarray:
 
 
 class Gerne(Method):
+    """Training on a loss that is extrapolated from a biased batch's past a less biased one's."""
+
     name = "gerne"
     Settings = GerneSettings
     needs_bias_labels = ("train",)

@@ -65,11 +65,9 @@ class Hex(Method):
         self.optimizer.add(self.texture)
 
     def build_network(self) -> nn.Module:
-        from orbis_ray.methods._unit_length import UnitLength
+        from orbis_ray.methods._unit_length import on_unit_features
 
-        network = self.context.classifier()
-        network.head = nn.Sequential(UnitLength(), network.head)
-        return network
+        return on_unit_features(self.context.classifier())
 
     def losses(self, batch: Batch) -> Terms:
         features, logits = self.outputs(batch)

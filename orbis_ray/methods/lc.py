@@ -18,10 +18,12 @@ from pydantic import Field
 
 from orbis_ray.lazy import F, torch
 from orbis_ray.methods._difficulty import generalised_cross_entropy
+from orbis_ray.methods._refusals import smoothed_labels
 from orbis_ray.settings import Positive, PositiveShare, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method
+from orbis_ray.training.spec import TrialSpec
 
 _TINY = 1e-4
 
@@ -32,7 +34,7 @@ class LcSettings(Settings):
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.5
     """The share of their earlier values that the running means keep."""
     temperature: Positive = 1.0
-    """T."""
+    """T, the temperature of the biased network's softmax."""
     biased_lr: Positive = 0.1
     """The biased network's learning rate, as a multiple of the recipe's."""
     ramp: PositiveShare | None = 0.2
@@ -46,6 +48,8 @@ def minority_partners(labels: torch.Tensor, is_minority: torch.Tensor) -> torch.
 
 
 class Lc(Method):
+    """Training on logits that are corrected by a biased network's guesses at the bias."""
+
     name = "lc"
     Settings = LcSettings
     input_kinds = ("image", "vector")
@@ -53,12 +57,17 @@ class Lc(Method):
     backbones = 2
     cost = 2.0
 
+    @classmethod
+    def refusal(cls, settings: LcSettings, spec: TrialSpec) -> str | None:
+        return smoothed_labels(cls.name, spec)
+
     def __init__(self, context: Context, settings: LcSettings) -> None:
         super().__init__(context, settings)
         self.biased = context.classifier("biased")
         self.biased_optimizer = context.optimizer(self.biased, lr_scale=settings.biased_lr)
         classes = context.task.classes
         self.guesses = torch.zeros(len(context.data), classes, device=context.device)
+        """Each input's running mean of the biased network's softmax; all 0 until it is first seen."""
         self.cells = torch.zeros(classes * classes, device=context.device)
         """M, at position a·C + y."""
 

@@ -27,6 +27,8 @@ class LisaSettings(Settings):
 
 
 class Lisa(Method):
+    """Training on blends of two inputs that share their class or their bias value, but not both."""
+
     name = "lisa"
     Settings = LisaSettings
     input_kinds = ("image", "vector")

@@ -20,6 +20,8 @@ class MixupSettings(Settings):
 
 
 class Mixup(AddOn):
+    """An add-on that blends each of the host's batches with a shuffle of itself."""
+
     name = "mixup"
     Settings = MixupSettings
     order = 20

@@ -29,6 +29,8 @@ class MstSettings(LabelSettings):
 
 
 class Mst(RoundsFinder):
+    """A finder that flags the errors of a model trained in rounds on each class's easiest inputs."""
+
     name = "mst"
     Settings = MstSettings
     usual_steps = 1000

@@ -25,6 +25,8 @@ _LEAST_SCORE = 1e-8
 
 
 class FirstSettings(Settings):
+    """Those of the `pgd.*` settings that the first stage depends on."""
+
     q: Positive = 0.7
     """The exponent of the generalised cross-entropy."""
 
@@ -35,13 +37,13 @@ class PgdSettings(FirstSettings):
 
 
 def gradient_lengths(features: torch.Tensor, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """[N] scores."""
+    """[N] lengths of each input's gradient for the weights of the last layer."""
     residuals = logits.softmax(1) - F.one_hot(labels, logits.shape[1])
     return (residuals.norm(dim=1) * features.norm(dim=1)).clamp(min=_LEAST_SCORE)
 
 
 class Amplified(Method):
-    """The first stage."""
+    """The first stage: training on the generalised cross-entropy."""
 
     name = "pgd's first stage"
     Settings = FirstSettings
@@ -51,6 +53,8 @@ class Amplified(Method):
 
 
 class Pgd(Method):
+    """The second stage: the first model trains on, drawing most often the inputs that it fits worst."""
+
     name = "pgd"
     Settings = PgdSettings
     allows_mixing = True

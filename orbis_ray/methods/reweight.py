@@ -19,6 +19,8 @@ from orbis_ray.training.method import Method
 
 
 class Reweight(Method):
+    """Plain training in which every group counts the same."""
+
     name = "reweight"
     Settings = BalanceSettings
     needs_bias_labels = ("train",)

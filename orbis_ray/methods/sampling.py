@@ -35,7 +35,7 @@ def copies(labels: Labels) -> np.ndarray:
 
 
 def attribute_weights(labels: Labels) -> np.ndarray:
-    """float32 [N, attributes]."""
+    """float32 [N, attributes] weights that balance the bias values within each value of each attribute."""
     assert labels.bias is not None
     cell = (labels.bias[:, None], labels.label.astype(int), np.arange(labels.label.shape[1]))
     counts = np.zeros((int(labels.bias.max()) + 1, 2, labels.label.shape[1]))  # [bias, value, attribute]

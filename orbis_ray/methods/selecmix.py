@@ -43,6 +43,8 @@ def contradicting_partners(features: torch.Tensor, labels: torch.Tensor, within_
 
 
 class SelecMix(Method):
+    """Training on blends of the pairs in which an auxiliary network finds class and bias at odds."""
+
     name = "selecmix"
     Settings = SelecMixSettings
     input_kinds = ("image", "vector")

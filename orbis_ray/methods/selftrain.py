@@ -42,6 +42,8 @@ def confident_labels(probabilities: np.ndarray, share: float) -> np.ndarray:
 
 
 class SelfTrain(PseudoLabelling):
+    """An add-on that appends to the training set the open images that a teacher is surest of."""
+
     name = "selftrain"
     Settings = SelfTrainSettings
     order = 6

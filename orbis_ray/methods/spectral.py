@@ -20,6 +20,8 @@ class SpectralSettings(Settings):
 
 
 class Spectral(AddOn):
+    """An add-on that penalises the size of the host's logits."""
+
     name = "spectral"
     Settings = SpectralSettings
     order = 70

@@ -32,6 +32,8 @@ def subsampled(labels: Labels, size: int | None, rng: np.random.Generator) -> np
 
 
 class Subsample(Method):
+    """Plain training on an equal number of inputs from every group."""
+
     name = "subsample"
     Settings = SubsampleSettings
     needs_bias_labels = ("train",)

@@ -22,6 +22,8 @@ class VrexSettings(PenaltySettings):
 
 
 class Vrex(Penalised):
+    """Training for a loss that is the same in every environment."""
+
     name = "vrex"
     Settings = VrexSettings
     handles_multi_label = True

@@ -31,7 +31,7 @@ class XrmSettings(LabelSettings):
 
 
 def flip_probability(confidence: torch.Tensor, classes: int) -> torch.Tensor:
-    """0 for a network that guesses, and 1 for one that is sure."""
+    """The chance that a label is replaced: 0 if the other network guesses, and 1 if it is sure."""
     return (confidence - 1 / classes) * classes / (classes - 1)
 
 
@@ -41,6 +41,8 @@ def class_balanced_loss(losses: torch.Tensor, labels: torch.Tensor, classes: int
 
 
 class Xrm(Finder):
+    """A finder with two networks, each of which relabels the other's half of the training set."""
+
     name = "xrm"
     Settings = XrmSettings
     cost = 2.0
@@ -54,7 +56,7 @@ class Xrm(Finder):
                 parameter.detach().zero_()
         self.is_twins = context.tensor(context.rng("xrm/halves").random(len(context.data)) < 0.5)
         self.labels = context.tensor(context.data.labels.label)
-        """As they have been changed so far."""
+        """The training labels, as they have been changed so far."""
 
     @classmethod
     def trial(cls, settings: XrmSettings, spec: TrialSpec) -> TrialSpec:

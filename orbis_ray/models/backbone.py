@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from orbis_ray.lazy import nn
 from orbis_ray.models.cost import Cost
 from orbis_ray.models.shape import InputShape, Kind
+from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.registry import Registry
 from orbis_ray.settings import Settings
 
@@ -45,6 +46,10 @@ class Backbone:
     def pretrained_identity(self) -> str:
         """Which published weights `pretrained` gives, for a key."""
         return self.name
+
+    def usual_statistics(self) -> Any:
+        """The channel means and deviations that weights from a file are taken to expect, since files do not say."""
+        return STATISTICS["imagenet"]
 
     def tokenizer(self) -> Tokenizer:
         """What turns a text into this backbone's tokens, with truncation on, if it takes texts."""

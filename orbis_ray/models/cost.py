@@ -13,14 +13,14 @@ from orbis_ray.store import files, node_cache
 from orbis_ray.store.hashing import value_digest
 
 _FLOPS_PER_SECOND = 1.8e11
-"""Of one core, roughly: a ResNet-18 at 224 px takes 0.02 s."""
+"""The rough speed of one core: a ResNet-18 at 224 px takes 0.02 s."""
 
 
 class Cost(NamedTuple):
     """The size of a backbone, and its work on one input."""
 
     flops: float
-    """Of the forward pass, with a multiply-add counted as two."""
+    """The operations of the forward pass, with a multiply-add counted as two."""
     parameters: int
     activation_bytes: float
     """What the forward pass keeps for the backward pass, in float32."""

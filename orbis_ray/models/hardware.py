@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import platform
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -45,7 +46,7 @@ class Hardware:
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """On a GPU the copy is from pinned memory, so the host does not wait for queued work."""
+    """The array as a tensor there. A GPU copies from pinned memory, so the host does not wait for queued work."""
     tensor = torch.from_numpy(array)
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
@@ -65,6 +66,20 @@ def torch_seeded(seed: int, device: torch.device) -> Iterator[None]:
     finally:
         for generator, state in zip(generators, states, strict=True):
             generator.set_state(state)
+
+
+@contextlib.contextmanager
+def all_seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """`torch_seeded`, and the same for Python's and NumPy's global generators."""
+    python, numpy = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    try:
+        with torch_seeded(seed, device):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 @cache

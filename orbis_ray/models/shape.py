@@ -20,12 +20,12 @@ class InputShape:
 
     @classmethod
     def of(cls, shape: InputShape | int) -> InputShape:
-        """A bare number is the side of an image."""
+        """The shape itself or, for a bare number, that of images with this side."""
         return shape if isinstance(shape, InputShape) else cls("image", shape)
 
     @property
     def dimensions(self) -> tuple[int, ...]:
-        """Those of one input as a tensor."""
+        """The dimensions of one input as a tensor."""
         return {"image": (3, self.size, self.size), "text": (2, self.size), "vector": (self.size,)}[self.kind]
 
     def zeros(self, count: int = 1) -> torch.Tensor:

@@ -36,6 +36,14 @@ class TimmBackbone(Backbone):
     def pretrained_identity(self) -> str:
         return self.weights
 
+    def usual_statistics(self) -> Any:
+        import timm
+
+        # A tagged name matches one set of published weights, and an architecture matches all of its own.
+        configs: Any = map(timm.get_pretrained_cfg, timm.list_pretrained(self.name))
+        published = {(tuple(config.mean), tuple(config.std)) for config in configs}
+        return published.pop() if len(published) == 1 else super().usual_statistics()
+
     def cost(self, shape: InputShape) -> Cost:
         return _cost(self.weights, shape.size)
 

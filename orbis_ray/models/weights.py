@@ -8,7 +8,6 @@ from orbis_ray.errors import InputError, StageError
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.lazy import nn, torch
 from orbis_ray.models.backbone import Backbone
-from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.store import files
 from orbis_ray.store.entries import Entry, Output, Store
 from orbis_ray.store.hashing import content_digest
@@ -91,4 +90,4 @@ class WeightsFromFile(WeightsStage):
         except InputError as error:
             raise InputError(f"encoder.name: {self.location}, read as a {self.backbone.name}, {error}.") from None
         taken = f"the {self.backbone.name} " + (f"under '{prefix[:-1]}'" if prefix else "at the top level")
-        return backbone_output(body, STATISTICS["imagenet"], taken=taken)
+        return backbone_output(body, self.backbone.usual_statistics(), taken=taken)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 # 40% less time for this layer. On one with only AVX2, it made the MLP's step on 256 images of 28 px 19% slower.
 _ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _FEWEST_INPUTS = 1 << 18
-"""In a whole batch. With fewer, oneDNN's fixed cost outweighs the gain."""
+"""The values that a batch must have, or oneDNN's fixed cost outweighs the gain."""
 
 
 class WideLinear(nn.Linear):

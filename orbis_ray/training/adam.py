@@ -13,9 +13,9 @@ from torch.optim.adam import adam
 
 
 class Adam:
-    """What `Optimizer` needs of a torch optimiser. Each group has `params` and `weight_decay`.
+    """Adam, or with `decoupled` AdamW, with as much of a torch optimiser's interface as `Optimizer` uses.
 
-    With `decoupled`, it is AdamW.
+    Each group has `params` and `weight_decay`.
     """
 
     def __init__(self, groups: list[dict[str, Any]], beta1: float = 0.9, decoupled: bool = False) -> None:

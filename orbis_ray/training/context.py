@@ -5,20 +5,19 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-import random
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from orbis_ray.data.augment import as_floats, augment
-from orbis_ray.data.manifest import UNKNOWN, Labels
+from orbis_ray.data.manifest import Labels
 from orbis_ray.data.views import ViewDraw
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import nn, torch
 from orbis_ray.models.backbones.linear import Linear
-from orbis_ray.models.hardware import to_device, torch_seeded
+from orbis_ray.models.hardware import all_seeded, to_device, torch_seeded
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.models.weights import load_weights
 from orbis_ray.store.entries import Store
@@ -29,7 +28,7 @@ from orbis_ray.training.inputs import TrialInputs
 from orbis_ray.training.sampling import Sampler
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.spec import is_built_in
-from orbis_ray.training.task import Task
+from orbis_ray.training.visible import usable_rows, visible_task
 
 if TYPE_CHECKING:  # these import torch, and planning imports this file
     from torch import Tensor
@@ -73,14 +72,14 @@ class Context:
         if stage.finder and self.spec.uses_finder:
             splits = [split for split in ("train", "val") if split in stage.data.sources]
             self.findings = {split: Findings.load(store[stage.finder], split) for split in splits}
-        self.task = self._task_for_method()
+        self.task = visible_task(self.true_task, self.spec, self.findings)
         """The loss, the counts and each split's labels. Under a finder, the bias labels are the inferred ones."""
         self.inputs = {split: open_source(source, store, self.device) for split, source in stage.data.sources.items()}
-        """By split."""
+        """The stored inputs of each split."""
         self.shape = stage.data.sources["train"].shape
         """The kind of input, and its size."""
         self.size = self.shape.size
-        self.split_rows = self._usable_rows()
+        self.split_rows = usable_rows(self.task, self.spec)
         """The rows of the training split that `data` starts with: all, or those of known bias if only they serve."""
         self.data = TrainingSet(self.inputs["train"], self.task.labels["train"])
         """What the method trains on: the training split, unless an add-on has changed it."""
@@ -101,36 +100,6 @@ class Context:
         self._initial_weights = store[stage.init] if stage.init else None
         self._backbone_parameters: set[Tensor] = set()
 
-    def _task_for_method(self) -> Task:
-        true, method = self.true_task, self.spec.method.kind
-        # Counted on training alone, so that no validation label changes the shape of a network.
-        bias_values = max(2, int(self.findings["train"].bias.max()) + 1) if self.findings else true.bias_values
-        seen = copy.deepcopy(true.labels)
-        for split, labels in seen.items():
-            if found := self.findings.get(split):
-                known = found.bias < bias_values
-                bias = np.where(known, found.bias, UNKNOWN)
-                seen[split] = replace(labels.without_bias(), bias=bias, aligned=known & ~found.conflicting)
-            elif self.findings or (method.finds_bias and split not in method.needs_bias_labels):
-                seen[split] = labels.without_bias()
-        task = type(true)(true.classes, bias_values, seen)
-        task.label_smoothing = self.spec.train.label_smoothing
-        return task
-
-    def _usable_rows(self) -> np.ndarray:
-        labels = self.task.labels["train"]
-        kinds = [part.kind for part in self.spec.parts]
-        strict = [kind.name for kind in kinds if "train" in kind.needs_bias_labels and not kind.handles_unknown_bias]
-        if not strict or labels.bias is None or labels.known.all():
-            return np.arange(len(labels))
-        rows = np.flatnonzero(labels.known)
-        if lost := np.flatnonzero(~self.task.memberships("train")[rows].any(0)).tolist():
-            raise StageError(
-                f"{strict[0]} trains on the rows whose bias is known, and class number {lost[0]} has none. "
-                f"Join a finder, as in {strict[0]}+committee."
-            )
-        return rows
-
     # Randomness
 
     def rng(self, stream: str, step: int = 0) -> np.random.Generator:
@@ -139,9 +108,8 @@ class Context:
 
     def seeded(self, stream: str, step: int = 0) -> contextlib.AbstractContextManager[None]:
         """Within it, the global generators' draws (initialisation, dropout) come from this stream."""
-        return (_all_seeded if self.has_plugins else torch_seeded)(
-            stream_seed(self.spec.seed, stream, step), self.device
-        )
+        seeded = all_seeded if self.has_plugins else torch_seeded  # built-in code draws from torch's alone
+        return seeded(stream_seed(self.spec.seed, stream, step), self.device)
 
     # Networks. The role names a stream, so every method's "main" network starts from the same weights.
 
@@ -160,7 +128,14 @@ class Context:
         """The trial's model without a head, with its initial weights and frozen as `train.freeze` says."""
         extractor = self.module(f"{role}/backbone", lambda: self.extractor(self.spec.backbone.build_for(self.shape)))
         if self._initial_weights:
-            extractor.body.load_state_dict(load_weights(self._initial_weights))
+            weights = load_weights(self._initial_weights)
+            try:
+                extractor.body.load_state_dict(weights)
+            except RuntimeError as error:
+                raise StageError(
+                    f"the initial weights do not fit the {self.spec.backbone.name} that is built for inputs of size "
+                    f"{self.size}. If SimCLR trained them at another, set encoder.size to {self.size}."
+                ) from error
         extractor.freeze(_FROZEN_SHARE[self.spec.train.freeze])
         self._backbone_parameters.update(extractor.parameters())
         return extractor
@@ -215,7 +190,7 @@ class Context:
     # Batches
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """On the device, with integers as int64."""
+        """The array as a tensor on the device, with integers as int64."""
         return to_device(array.astype(np.int64) if array.dtype.kind in "iu" else array, self.device)
 
     def sampler(self, stream: str, rows: np.ndarray, batch_size: int, weights: np.ndarray | None = None) -> Sampler:
@@ -303,17 +278,3 @@ class Context:
     def once_per_step(self, name: str, compute: Callable[[], T]) -> T:
         """`compute()`, run by the first of those trials to get here in this step."""
         return self._shared.this_step((name, self._host_identity), compute)
-
-
-@contextlib.contextmanager
-def _all_seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """`torch_seeded`, and the same for Python's and NumPy's global generators, which only plug-ins draw from."""
-    python, numpy = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    try:
-        with torch_seeded(seed, device):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)

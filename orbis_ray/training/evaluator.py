@@ -62,7 +62,7 @@ class Evaluator:
         return point
 
     def add(self, step: int, losses: Point, predictions: Mapping[str, Mapping[str, Predictions]]) -> Point:
-        """The same for predictions that come without a network."""
+        """Add a point to the curve from predictions, by split and then by inference rule. No weights are kept."""
         task, point, score = self._task, {"step": float(step), **losses}, {}
         for inference in dict.fromkeys(name for by_rule in predictions.values() for name in by_rule):
             by_split = {split: each[inference] for split, each in predictions.items() if inference in each}

@@ -12,7 +12,7 @@ from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.shape import InputShape
 
 _HALF_PRECISION_SHARE = 0.55
-"""Of float32's activations. Inputs, pooling indices and normalisation statistics keep their size."""
+"""The activations in bfloat16, as a share of float32's. Inputs, pooling indices and statistics keep their size."""
 _OVERHEAD = 1.5
 """Gradients in flight, work space and the allocator's gaps, fitted to the peak resident memory of ResNets on a CPU."""
 _RECOMPUTED_SHARE = 0.6
@@ -24,12 +24,12 @@ class Memory(NamedTuple):
     """The estimated bytes that training takes on its device, beyond torch itself and the stored inputs."""
 
     weights: float
-    """With their gradients and the optimiser's moments."""
+    """The weights, with their gradients and the optimiser's moments."""
     activations: float
 
     @classmethod
     def of(cls, backbone: Backbone, shape: InputShape, precision: str, inputs: float, networks: float = 1) -> Memory:
-        """For that many networks with two moments each, and that many `inputs` in one backward pass."""
+        """The estimate for that many networks with two moments each, and that many `inputs` in one backward pass."""
         cost, share = backbone.cost(shape), _HALF_PRECISION_SHARE if precision == "bf16" else 1
         return cls(16 * networks * cost.parameters, _OVERHEAD * share * inputs * cost.activation_bytes)
 

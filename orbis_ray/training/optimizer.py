@@ -33,8 +33,8 @@ class Optimizer:
         if self.state_dict():
             raise StageError("optimizer.add was called during training, which a resumed run could not repeat")
         known = set(self.parameters)
-        for parameter in trainable(modules):
-            if parameter not in known:
+        for parameter in nn.ModuleList(modules).parameters():
+            if parameter.requires_grad and parameter not in known:
                 self._inner.param_groups[self._group_of(parameter)]["params"].append(parameter)
 
     def reset(self) -> None:
@@ -93,11 +93,6 @@ def recipe_optimizer(train: TrainSettings, lr: Callable[[int], float], backbones
     if train.optimizer == "sgd":
         return Optimizer(torch.optim.SGD(groups, momentum=train.momentum), lr, train.clip, group_of)
     return Optimizer(Adam(groups, train.momentum, train.optimizer == "adamw"), lr, train.clip, group_of)
-
-
-def trainable(modules: Iterable[nn.Module]) -> list[Tensor]:
-    """The parameters of these modules that are not frozen, each once."""
-    return [parameter for parameter in nn.ModuleList(modules).parameters() if parameter.requires_grad]
 
 
 def _laid_out_as(parameter: Tensor, value: Tensor) -> Tensor:

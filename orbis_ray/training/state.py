@@ -11,7 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from orbis_ray.lazy import nn, torch
-from orbis_ray.training.snapshot import Snapshot, attributes, is_users, restore
+from orbis_ray.training.restoring import restore
+from orbis_ray.training.snapshot import Snapshot
+from orbis_ray.training.value_kinds import attributes, is_users
 
 
 class Stateful:

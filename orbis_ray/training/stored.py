@@ -132,11 +132,11 @@ class StoredTrial:
         return curve
 
     def answers(self, at: int, inference: str = "") -> dict[str, Answers]:
-        """By split, at that position of the curve; empty if no predictions were stored."""
+        """Each split's answers at that position of the curve; empty if no predictions were stored."""
         return self._history(inference)(at) if self.has_predictions and self.task else {}
 
     def position(self, step: int) -> int:
-        """Of that step's evaluation in the curve."""
+        """The position of that step's evaluation in the curve."""
         return [point["step"] for point in self._curve].index(step)
 
     def noise(self, record: Record, name: str) -> tuple[np.ndarray, str] | None:

@@ -33,7 +33,7 @@ class Task:
         self.classes = classes
         self.bias_values = bias_values
         self.labels = labels
-        """By split."""
+        """The labels of each split."""
         self.truths = {split: Truth(each, classes, bias_values) for split, each in labels.items()}
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -92,11 +92,6 @@ class Task:
         values = {metric.name: metric.value(answers) for metric in (self._own.values() if metrics is None else metrics)}
         return {name: float(value) for name, value in values.items() if value is not None and math.isfinite(value)}
 
-    def metrics(self, split: str, scores: dict[str, np.ndarray]) -> dict[str, float]:
-        """The task's own metrics of one split. `scores` has [N, classes] for it, and for `val` if there is one."""
-        predictions = {name: Predictions.of_scores(each, self.multi_label) for name, each in scores.items()}
-        return self.measure(self.answers(predictions)[split])
-
     def available_metrics(self, split: str) -> list[str]:
         """The names of the metrics that a split can give."""
         if split not in self.labels:
@@ -105,7 +100,7 @@ class Task:
         return [name for name, metric in self.every_metric.items() if metric.applies(perfect)]
 
     def memberships(self, split: str) -> np.ndarray:
-        """Boolean [N, classes]."""
+        """Boolean [N, classes]: whether each input of the split has each class."""
         label = self.labels[split].label
         return label.astype(bool) if self.multi_label else label[:, None] == np.arange(self.classes)
 

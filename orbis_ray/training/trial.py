@@ -42,10 +42,8 @@ class Trial(Stateful):
             self.addons = context.addons = [part.kind(context, part.settings, self.method) for part in spec.addons]
             rows = self.method.training_rows()
             self.sampler = context.sampler("batches", rows, spec.train.batch_size, self.method.sampling_weights())
-        context.steps, context.steps_per_epoch = (
-            spec.train.total_steps(len(rows)),
-            spec.train.steps_per_epoch(len(rows)),
-        )
+        context.steps = spec.train.total_steps(len(rows))
+        context.steps_per_epoch = spec.train.steps_per_epoch(len(rows))
         self.period = spec.train.evaluation_period(context.steps)
         self._stage = stage
         self.method.is_linear_probe = self._is_linear_probe()

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from orbis_ray.data.manifest import Labels
 from orbis_ray.methods._balancing import BalanceSettings, balancing_weights
 from orbis_ray.methods._partners import Partners
-from orbis_ray.methods.adjust import log_priors
+from orbis_ray.methods.adjust import AdjustSettings, log_priors
 from orbis_ray.methods.afr import doubt_weights
 from orbis_ray.methods.biascon import bias_contrastive_loss
 from orbis_ray.methods.cnc import anchored_loss
@@ -25,7 +25,7 @@ from orbis_ray.methods.pgd import gradient_lengths
 from orbis_ray.methods.selecmix import contradicting_partners, generalised_contrastive_loss
 from orbis_ray.methods.selftrain import confident_labels
 from orbis_ray.methods.subsample import subsampled
-from tests.method_trials import stage_on_digits, started
+from tests.method_trials import refusal, stage_on_digits, started
 
 # Groups (class, bias) of 9, 1, 2 and 4.
 SIZES = [9, 1, 2, 4]
@@ -65,6 +65,20 @@ def test_subsampling_cuts_every_group_to_one_size():
 def test_adjust_counts_classes_within_each_bias_value():
     assert np.exp(log_priors(LABELS, 2, 0)[:2]).ravel() == close([9 / 11, 2 / 11, 1 / 5, 4 / 5])
     assert np.exp(log_priors(LABELS, 2, 1)[:2]).ravel() == close([9.5 / 12, 2.5 / 12, 1.5 / 6, 4.5 / 6])
+
+
+def test_adjust_has_a_gradient_where_no_input_conflicts():
+    labels = torch.tensor([0, 1]).repeat(500)
+    shifts = torch.tensor(log_priors(Labels(labels.numpy(), labels.numpy()), 2, AdjustSettings().smoothing))
+    logits = torch.zeros(1000, 2, requires_grad=True)
+    F.cross_entropy(logits + shifts[labels], labels, reduction="sum").backward()
+    assert logits.grad[0].tolist() == close([-0.5 / 501, 0.5 / 501])
+
+
+@pytest.mark.parametrize("method", ["adjust", "lc", "discriminative"])
+def test_a_method_that_magnifies_rare_labels_refuses_smoothed_ones(method):
+    assert refusal(method) is None
+    assert "Set train.label_smoothing to 0" in refusal(method, label_smoothing=0.1)
 
 
 def test_cvar_takes_part_of_the_next_loss():

@@ -110,6 +110,19 @@ def test_a_file_that_changed_since_it_was_keyed_is_not_stored(tmp_path):
         stage.run(None, None)
 
 
+@pytest.mark.parametrize(
+    ("name", "mean"),
+    [
+        ("vit_base_patch16_siglip_224", 0.5),
+        ("vit_base_patch16_clip_224.openai", 0.48145466),
+        ("vit_small_patch16_224.augreg_in1k", 0.5),
+        ("vit_small_patch16_224", 0.485),  # its published weights disagree
+    ],
+)
+def test_a_file_expects_the_statistics_of_the_weights_that_its_model_names(name, mean):
+    assert timm_backbone(name).usual_statistics()[0][0] == mean
+
+
 @pytest.mark.parametrize(("size", "name"), [(32, "pos_embed"), (24, "1.pos_embed")])
 def test_a_vision_transformer_loads_at_another_size(loaded, size, name):
     backbone = timm_backbone("test_vit")

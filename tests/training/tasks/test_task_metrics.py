@@ -18,8 +18,13 @@ def grouped(groups):
 GROUPS = {(0, 0): (90, 100), (0, 1): (5, 10), (1, 0): (6, 30), (1, 1): (60, 60)}
 
 
+def on_test(task, scores):
+    predictions = {split: Predictions.of_scores(each, task.multi_label) for split, each in scores.items()}
+    return task.measure(task.answers(predictions)["test"])
+
+
 def scored(name, labels, scores, train=None, classes=2):
-    return TASKS[name](classes, 2, {"train": train or labels, "test": labels}).metrics("test", {"test": scores})
+    return on_test(TASKS[name](classes, 2, {"train": train or labels, "test": labels}), {"test": scores})
 
 
 def test_single_label_metrics():
@@ -78,7 +83,7 @@ def test_group_metrics_match_a_plain_count(seed):
         hits.setdefault((y, b), []).append(row.argmax() == y)
     accuracies = [np.mean(group) for group in hits.values()]
     labels = Labels(label.astype(np.uint8), bias.astype(np.uint8), label == bias)
-    found = TASKS["single_label"](4, 5, {"test": labels}).metrics("test", {"test": scores})
+    found = on_test(TASKS["single_label"](4, 5, {"test": labels}), {"test": scores})
     assert (found["unbiased"], found["worst_group"]) == pytest.approx((np.mean(accuracies), min(accuracies)))
 
 
@@ -131,7 +136,7 @@ def test_multi_label_bias_amplification_is_signed(predicted_women, expected):
     test = Labels(np.ones((100, 1), int), np.repeat([0, 1], 50))
     test_scores = np.concatenate([np.arange(50) < predicted_women, np.arange(50) < 50 - predicted_women])
     task = TASKS["multi_label"](1, 2, {"train": train, "val": val, "test": test})
-    found = task.metrics("test", {"val": column(-3.0, -5), "test": np.where(test_scores, -3.0, -4)[:, None]})
+    found = on_test(task, {"val": column(-3.0, -5), "test": np.where(test_scores, -3.0, -4)[:, None]})
     assert found["bias_amplification"] == pytest.approx(expected)
 
 
@@ -156,7 +161,7 @@ def test_multi_label_metrics_match_scikit_learn(seed):
         gender = int(trained.mean() > 0.5)
         amplification.append((test.bias[score >= threshold] == gender).mean() - (trained == gender).mean())
     task = TASKS["celeba_attributes"](39, 2, labels)
-    assert task.metrics("test", scores) == pytest.approx(
+    assert on_test(task, scores) == pytest.approx(
         {
             "map": np.mean(plain),
             "weighted_map": np.mean(weighted),
@@ -171,7 +176,7 @@ def test_other_multi_label_data_is_scored_on_every_attribute():
     label = np.array([[1] * 40, [0] * 40])
     scores = np.where(np.arange(40) < 34, label, 1 - label).astype(np.float32)
     task = TASKS["multi_label"](40, 0, {"test": Labels(label)})
-    assert task.metrics("test", {"test": scores}) == pytest.approx({"map": (34 + 6 * 0.5) / 40})
+    assert on_test(task, {"test": scores}) == pytest.approx({"map": (34 + 6 * 0.5) / 40})
 
 
 def test_multi_label_without_validation_has_no_thresholds_and_no_choice_of_checkpoint():
