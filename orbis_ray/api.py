@@ -34,9 +34,9 @@ def run_sweep(
     The arguments are those of the command; `overrides` is its `--set`. A mapping's `plugins`, and `callbacks`, may hold
     classes that a notebook has defined.
 
-    Bad input raises `InputError`, while a failed
-    trial is a row with the status `failed`. The sweep has a process of its own, so that a notebook keeps its
-    environment and an edited plug-in is read afresh. With `in_process`, every stage runs here instead, without Ray.
+    Bad input raises `InputError`, while a failed trial is a row with the status `failed`. The sweep has a process of
+    its own, so that a notebook keeps its environment and an edited plug-in is read afresh. With `in_process`, every
+    stage runs here instead, without Ray.
     """
     check_platform()
     import pandas as pd
@@ -57,9 +57,8 @@ def run_sweep(
     else:
         flags = {"--out": options.out, "--address": address, "--tracking-uri": tracking_uri}
         arguments = [f"{flag}={value}" for flag, value in flags.items() if value]
-        arguments += [f"--set={each}" for each in overrides] + [
-            f"--callback={_named(each, options.out)}" for each in callbacks
-        ]
+        arguments += [f"--set={each}" for each in overrides]
+        arguments += [f"--callback={_named(each, options.out)}" for each in callbacks]
         summary = _run_command(source, arguments + ["--no-tracking"] * (not tracking) + ["--rerun"] * rerun)
         store = Store(str(options.out))
         results = load_results(store, load_plan(store, summary["name"], summary["invocation"]))
@@ -109,8 +108,8 @@ def load_predictions(
     return PredictionRows(results).table().to_pandas()
 
 
-def _run_command(source: str | os.PathLike[str] | Mapping[str, Any], arguments: list[str]) -> dict[str, Any]:
-    file, content = ("-", _as_yaml(source)) if isinstance(source, Mapping) else (os.fspath(source), "")
+def _run_command(source: str | dict[str, Any], arguments: list[str]) -> dict[str, Any]:
+    file, content = ("-", _as_yaml(source)) if isinstance(source, dict) else (source, "")
     command = [sys.executable, "-m", "orbis_ray.sweep"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     # A URI may hold a password, and every user of the machine can read a command line.

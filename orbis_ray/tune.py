@@ -12,7 +12,7 @@ from orbis_ray.errors import InputError, StageError
 from orbis_ray.execution.jobs import Tell, Update, in_background, restore_home, without_test
 from orbis_ray.execution.nodes import cluster_nodes
 from orbis_ray.execution.ray_session import RaySession
-from orbis_ray.execution.resources import trial_request
+from orbis_ray.execution.resources import Nodes, trial_request
 from orbis_ray.graph.builder import Work
 from orbis_ray.planning.planner import Planner
 from orbis_ray.runner import Invocation, Options, default_out
@@ -55,7 +55,7 @@ def trainable(
         def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory | None:
             # A wrong setting is left to fail its own trial, and not the whole experiment.
             with contextlib.suppress(InputError), origin.open(config) as invocation:
-                cpus, gpus = trial_request(invocation.sweep.cells[0].setup, cluster_nodes(True, []))
+                cpus, gpus = trial_request(invocation.sweep.cells[0].setup, cluster_nodes(Nodes()))
                 return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus}])
             return None
 
@@ -112,16 +112,11 @@ class _Base:
 
     def train(self, config: Mapping[str, Any], tell: Tell) -> None:
         """Tell of each evaluation in turn. The last is told once the trial is stored."""
-        planners: list[Planner] = []
         told = -1.0  # the last step, since a trial that is tried again repeats its evaluations
-
-        def start(planner: Planner) -> None:
-            planners.append(planner)
-            planner.start()
 
         def watch(work: Work, update: Update) -> None:
             nonlocal told
-            trial = planners[-1].cells[0].trials[0]
+            trial = invocation.planner.cells[0].trials[0]
             is_own = trial.stage and trial.stage.ref == update.ref
             if is_own and update.point and update.point["step"] > told and update.share < 1:
                 told = update.point["step"]
@@ -131,11 +126,11 @@ class _Base:
         with contextlib.suppress(OSError):  # Tune has moved into the trial's own folder
             os.chdir(self.folder)
         with self.open(config) as invocation:
-            save = partial(invocation.save_entries, name=f"{invocation.sweep.name}-tune")
-            save(planner := invocation.complete(start, save=save, watch=watch), finished=True)
-            trial = planner.cells[0].trials[0]
+            save = partial(invocation.save_entries, f"{invocation.sweep.name}-tune")
+            trial = invocation.complete(Planner.start, save=save, watch=watch).cells[0].trials[0]
+            save(finished=True)
             if trial.error or not trial.stage:
-                raise StageError("\n".join([str(trial.error), *invocation.traces.values()]))
+                raise StageError("\n".join([str(trial.error), *invocation.tally.traces.values()]))
             curve = invocation.store[trial.stage.ref].meta["curve"]
         for point in (point for point in curve if point["step"] > told):
             tell(Update(trial.stage.ref, point=without_test(point), ended=point is curve[-1]))

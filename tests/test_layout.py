@@ -5,7 +5,7 @@ import pytest
 from orbis_ray.graph.code import parse_source
 from tests.sweeps import ROOT
 
-LAYERS = ["cli", "execution", "search", "planning", "export", "tracking", "report", "spec"]
+LAYERS = ["cli", "execution", "planning", "search", "export", "tracking", "report", "spec"]
 LAYERS += ["methods", "openset", "training", "evaluation", "data", "models", "graph", "store"]
 ONLY_IN = {"ray": {"execution"}, "optuna": {"search"}, "mlflow": {"tracking"}}
 

@@ -21,11 +21,13 @@ SELECTED_FILE = "selected.csv"
 
 @dataclass(frozen=True)
 class Selected:
+    """What `select` has to show: where its files are, and each pool with its cell's label and its data set."""
+
     folder: str
     page: str
     pools: list[tuple[str, DataSummary, PoolSummary]]
     errors: dict[str, str]
-    """By the cell's label."""
+    """Why a selection failed, by its cell's label."""
 
 
 def select_open_images(invocation: Invocation, show: Callable[[Status], None]) -> Selected:
@@ -35,19 +37,18 @@ def select_open_images(invocation: Invocation, show: Callable[[Status], None]) -
         raise InputError(f"{sweep.file.source}: no cell selects open images. Add --set method=vanilla+orbis.")
     name = f"{sweep.name}-selection"
     folder = f"{store.out}/{name}"
-    asked: dict[Promise[Selection], Cell] = {}
 
-    def start(planner: Planner) -> None:
-        asked.clear()
+    def start(planner: Planner) -> dict[Promise[Selection], Cell]:
+        asked: dict[Promise[Selection], Cell] = {}
         for cell in cells:
             asked.setdefault(planner.pools.selection(cell.setup, sweep.seeds[0]), cell)
+        return asked
 
-    save = partial(invocation.save_entries, name=name)
-    planner = invocation.complete(start, lambda status: show(replace(status, counts=None)), save)
-    made = [
-        (cell.label, planner.datasets[cell.setup.data].summary(), p.value) for p, cell in asked.items() if not p.error
-    ]
-    save(planner, finished=True)
+    save = partial(invocation.save_entries, name)
+    asked = invocation.complete(start, lambda status: show(replace(status, counts=None)), save)
+    save(finished=True)
+    datasets = invocation.planner.datasets
+    made = [(cell.label, datasets[cell.setup.data].summary(), p.value) for p, cell in asked.items() if not p.error]
     rows = (
         (label, each.images.name(int(row)), data.classes[each.nearest[row]], round(float(each.scores[row]), 6))
         for label, data, each in made

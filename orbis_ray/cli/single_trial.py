@@ -1,8 +1,7 @@
 """One trial in this process, for a debugger. What it needs comes from the store; its own result is not stored."""
 
 import math
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable
 
 from orbis_ray.errors import InputError
 from orbis_ray.execution.ray_session import RaySession
@@ -14,11 +13,11 @@ from orbis_ray.planning.planner import Planner
 from orbis_ray.planning.trials import PlannedTrial
 from orbis_ray.runner import Invocation
 from orbis_ray.spec.cells import Sweep
+from orbis_ray.spec.setup import Setup
 from orbis_ray.store.records import Record
 from orbis_ray.training.stage import TrainStage
 
 _MOST_LISTED = 30
-T = TypeVar("T")
 
 
 def chosen_cell(sweep: Sweep, variant: str | None, number: int | None) -> int:
@@ -35,16 +34,11 @@ def chosen_cell(sweep: Sweep, variant: str | None, number: int | None) -> int:
 def run_single_trial(invocation: Invocation, cell: int, seed: int, show: Callable[[Status], None]) -> Record:
     """Train the cell as its row does, with the winning settings of its search. The trial's errors are not caught."""
 
-    def outcome(plan: Callable[[Planner], Coroutine[Any, Any, T]], raises: bool) -> T:
-        promises: list[Promise[T]] = []
-        invocation.complete(
-            lambda planner: promises.append(planner.builder.tasks.start(plan(planner))),
-            lambda status: show(Status(status.activity)),
-            raises=raises,
-        )
-        if error := promises[-1].error:
-            raise error
-        return promises[-1].value
+    def search(planner: Planner) -> Promise[Setup]:
+        return planner.builder.tasks.start(planner.winning_setup(planner.cells[cell]))
+
+    def show_activity(status: Status) -> None:
+        show(Status(status.activity))
 
     async def prepare(planner: Planner) -> TrainStage:
         stage = await planner.trials.stage(PlannedTrial(setup, planner.cells[cell].select, seed))
@@ -53,14 +47,12 @@ def run_single_trial(invocation: Invocation, cell: int, seed: int, show: Callabl
 
     setup = invocation.sweep.cells[cell].setup
     if invocation.sweep.cells[cell].space:  # a search goes on without a point that fails
-        setup = outcome(lambda planner: planner.winning_setup(planner.cells[cell]), raises=False)
-    stage = outcome(prepare, raises=True)
+        setup = invocation.complete(search, show_activity).result()
+    stage = invocation.complete(lambda p: p.builder.tasks.start(prepare(p)), show_activity, raises=True).result()
     stage.begin(invocation.store)  # it runs even if its record is stored
     stage.checkpoint_seconds = math.inf
     torch.set_num_threads(trial_request(setup, RaySession(None).nodes()).cpus)
-    output = next(
-        stage.run_together([stage], invocation.store, lambda _, share: show(Status(f"training: {share:.0%}")))
-    )[1]
+    [(_, output)] = stage.run_together([stage], invocation.store, lambda _, done: show(Status(f"training: {done:.0%}")))
     if isinstance(output, Exception):
         raise output
     return Record.model_validate(output.meta)

@@ -4,7 +4,7 @@ import contextlib
 import queue
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -29,8 +29,6 @@ class Assignment:
     is_shared: bool
     waiting_since: float | None
     """None once a worker has begun on it."""
-    latest: dict[Work, dict[str, float]] = field(default_factory=dict)
-    """Each trial's latest evaluation."""
 
 
 class Events:
@@ -39,10 +37,6 @@ class Events:
     def __init__(self, builder: Builder, watch: Watch) -> None:
         self.builder, self._watch = builder, watch
         self.running: dict[Work, Assignment] = {}
-        self.to_retry: list[Work] = []
-        self.traces: dict[str, str] = {}
-        """The traceback of each unforeseen error, by its message."""
-        self.workers_lost = 0
         self._posted: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
 
     def post(self, action: Callable[..., Any], *arguments: Any) -> None:
@@ -69,6 +63,7 @@ class Events:
         return assignment
 
     def hear(self, assignment: Assignment, update: Update) -> None:
+        """Record a stage's progress, or its end."""
         work = self.builder.missing[update.ref]
         if work not in assignment.left:  # Ray repeats work whose worker it restarted
             return
@@ -79,18 +74,19 @@ class Events:
             del self.running[work]
             self._end(work, update.failure, assignment.is_shared)
         else:
-            assignment.latest |= {work: update.point} if update.point else {}
-            self.builder.advance(work, update.share)
+            work.point = update.point or work.point
+            if update.share > work.share:
+                work.share, work.losses = update.share, 0
 
     def lose(self, assignment: Assignment, cause: str | None) -> None:
         """Try again what is left of an assignment whose worker is gone. With no `cause`, another was at fault."""
-        self.workers_lost += bool(assignment.left and cause is not None)
+        self.builder.tally.workers_lost += bool(assignment.left and cause is not None)
         while assignment.left:
             del self.running[work := assignment.left.pop()]
             work.losses += cause is not None
             work.alone |= work.losses > 1
             if work.losses < _MOST_LOSSES:
-                self.to_retry.append(work)
+                self.builder.ready.append(work)
             elif "OutOfMemoryError" in str(cause):
                 self._end(work, Failure("memory", ""), had_company=False)
             else:
@@ -105,12 +101,12 @@ class Events:
             raise InputError(failure.message)
         elif failure.kind == "memory" and had_company:
             work.alone = True
-            self.to_retry.append(work)
+            self.builder.ready.append(work)
         elif failure.kind == "memory" and isinstance(work.stage, LoopStage) and not work.stage.recomputes:
             work.alone = work.stage.recomputes = True
-            self.to_retry.append(work)
+            self.builder.ready.append(work)
         elif failure.kind == "memory":
             self.builder.finish(work, StageError(f"it ran out of memory. {work.stage.memory_advice}"))
         else:
-            self.traces |= {failure.message: failure.trace} if failure.trace else {}
+            self.builder.tally.traces |= {failure.message: failure.trace} if failure.trace else {}
             self.builder.finish(work, (DamagedEntry if failure.kind == "damage" else StageError)(failure.message))

@@ -19,10 +19,6 @@ _OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|can't allocate memory|_S
 _BROKEN_DEVICE = re.compile(r"^AcceleratorError|CUDA error|device-side assert")
 
 
-class WorkerLost(Exception):
-    """A worker died or its node went, which need not be the fault of the stages that it ran."""
-
-
 @dataclass(frozen=True)
 class Failure:
     """The error that ended a stage, in a form that travels between processes."""
@@ -30,14 +26,15 @@ class Failure:
     kind: Literal["input", "damage", "memory", "device", "stage"]
     message: str
     trace: str = ""
-    """For an error that nobody foresaw."""
+    """The traceback, if nobody foresaw the error."""
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         message = describe(error)
+        if isinstance(error, InputError):
+            return cls("input", message)
         if isinstance(error, OrbisError):
-            kind = {InputError: "input", DamagedEntry: "damage"}.get(type(error), "stage")
-            return cls(kind, message)  # type: ignore[arg-type]
+            return cls("damage" if isinstance(error, DamagedEntry) else "stage", message)
         if _OUT_OF_MEMORY.search(message):
             return cls("memory", message)
         trace = "" if isinstance(error, OSError) else without_secrets("".join(traceback.format_exception(error)))

@@ -11,42 +11,36 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from orbis_ray.errors import InputError
 from orbis_ray.execution.hardware import local_gpus
-from orbis_ray.execution.resources import NodeKind
+from orbis_ray.execution.resources import NodeKind, Nodes
 
 _LAUNCH_FILE = "~/ray_bootstrap_config.yaml"
 _SET_BY_KUBERAY = "RAY_USAGE_STATS_KUBERAY_IN_USE"
+_UNKNOWN = NodeKind(0, 0, is_known=False)
 _UNKNOWN_NODES_ASKED_FOR = 32
 _WITHOUT_BF16 = ("K80", "M60", "P4", "P100", "V100", "T4", "T4g")
 _EXAMPLE = "[{cpus: 8, gpus: 1, count: 16, accelerator: A10G}]"
 
 
-def cluster_nodes(joined: bool, earlier: Sequence[NodeKind]) -> list[NodeKind]:
-    """A Ray that was not `joined` is private, and never grows. A node that was there `earlier` is expected back."""
+def cluster_nodes(earlier: Nodes) -> Nodes:
+    """The nodes that are up or may come. One that was there `earlier` is expected back."""
     import ray
 
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    now = with_coming(alive) if joined else _merged([], alive)
-    counts: dict[NodeKind, int] = {}
-    for kind in (*now, *(kind for kind in earlier if kind.is_known)):
-        one = replace(kind, count=1)
-        counts[one] = max(kind.count, counts.get(one, 0))
-    return [replace(kind, count=count) for kind, count in counts.items()]
+    expected = Counter({kind: count for kind, count in earlier.items() if kind.is_known})
+    return with_coming([node["Resources"] for node in ray.nodes() if node["Alive"]]) | expected
 
 
-def cluster_gpus(nodes: Sequence[NodeKind]) -> list[bool]:
+def cluster_gpus(nodes: Nodes) -> list[bool]:
     """Whether each kind of usable GPU has bf16. One that is up is asked as a local one is; others go by their name."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    up = {_kind(n["Resources"], 1): n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("GPU")}
+    up = {_kind(n["Resources"]): n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("GPU")}
     sees_gpus = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
     ask = ray.remote(num_cpus=0, runtime_env=sees_gpus)(lambda: list(local_gpus().values()))
     answers = [ask.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n, False)).remote() for n in up.values()]
@@ -64,47 +58,40 @@ def launch_failures(address: str) -> str:
     return ""
 
 
-def with_coming(alive: Sequence[Mapping[str, float]]) -> list[NodeKind]:
-    """`alive` holds the resources of each running node."""
+def with_coming(alive: Sequence[Mapping[str, float]]) -> Nodes:
+    """The nodes that may come, and those running ones that they do not include. `alive` has the latter's resources."""
     if stated := os.environ.get("ORBIS_NODES", "").strip():
-        return _merged(_stated(stated), alive)
-    if _SET_BY_KUBERAY in os.environ:
-        return _merged([NodeKind.unknown(_UNKNOWN_NODES_ASKED_FOR)], alive)
-    launch_file = Path(_LAUNCH_FILE).expanduser()
-    config = yaml.safe_load(launch_file.read_bytes()) if launch_file.is_file() else None
-    return _merged(_launchable(config or {}, len(alive)), alive)
+        coming = _stated(stated)
+    elif _SET_BY_KUBERAY in os.environ:
+        coming = Counter({_UNKNOWN: _UNKNOWN_NODES_ASKED_FOR})
+    else:
+        coming = _launchable(len(alive))
+    counted = {(kind.cpus, kind.gpus) for kind in +coming if kind.is_known}
+    return coming + Counter(kind for kind in map(_kind, alive) if (kind.cpus, kind.gpus) not in counted)
 
 
-def _launchable(config: dict[str, Any], alive: int) -> list[NodeKind]:
+def _launchable(alive: int) -> Nodes:
     """`ray up` has filled in each cloud instance type's resources. A machine of one's own shows them as it joins."""
-    kinds = []
+    launch_file, kinds = Path(_LAUNCH_FILE).expanduser(), Nodes()
+    config = (launch_file.is_file() and yaml.safe_load(launch_file.read_bytes())) or {}
     most = config.get("max_workers", 0)
     absent = max(0, most + 1 - alive)
     for node_type in config.get("available_node_types", {}).values():
         resources, count = node_type.get("resources", {}), min(node_type.get("max_workers", most), most)
-        kinds.append(_kind(resources, count) if "CPU" in resources else NodeKind.unknown(min(count, absent)))
+        kinds.update({_kind(resources): count} if "CPU" in resources else {_UNKNOWN: min(count, absent)})
     return kinds
 
 
-def _stated(text: str) -> list[NodeKind]:
-    def kind(cpus: float, gpus: float = 0, count: int = 1, accelerator: str = "") -> NodeKind:
-        return NodeKind(float(cpus), float(gpus), int(count), str(accelerator))
+def _stated(text: str) -> Nodes:
+    def nodes(cpus: float, gpus: float = 0, count: int = 1, accelerator: str = "") -> Nodes:
+        return Counter({NodeKind(float(cpus), float(gpus), str(accelerator)): int(count)})
 
     try:
-        return [kind(**each) for each in yaml.safe_load(text)]
+        return sum((nodes(**each) for each in yaml.safe_load(text)), Nodes())
     except (yaml.YAMLError, TypeError, ValueError):
         raise InputError(f"$ORBIS_NODES: '{text}': accepted: a list such as {_EXAMPLE}") from None
 
 
-def _merged(coming: list[NodeKind], alive: Sequence[Mapping[str, float]]) -> list[NodeKind]:
-    counts: Counter[NodeKind] = Counter()
-    for kind in coming:
-        counts[replace(kind, count=1)] += kind.count
-    counted = {(kind.cpus, kind.gpus) for kind in +counts if kind.is_known}
-    counts.update(kind for kind in (_kind(each, 1) for each in alive) if (kind.cpus, kind.gpus) not in counted)
-    return [replace(kind, count=count) for kind, count in (+counts).items()]
-
-
-def _kind(resources: Mapping[str, float], count: int) -> NodeKind:
+def _kind(resources: Mapping[str, float]) -> NodeKind:
     accelerator = next((name.partition(":")[2] for name in resources if name.startswith("accelerator_type:")), "")
-    return NodeKind(resources.get("CPU", 0), resources.get("GPU", 0), count, accelerator)
+    return NodeKind(resources.get("CPU", 0), resources.get("GPU", 0), accelerator)

@@ -12,14 +12,14 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 from orbis_ray.errors import InputError, describe, without_secrets
 from orbis_ray.execution.hardware import local_cpus, local_gpus
 from orbis_ray.execution.jobs import REAL_HOME
 from orbis_ray.execution.nodes import cluster_nodes
-from orbis_ray.execution.resources import NodeKind
+from orbis_ray.execution.resources import NodeKind, Nodes
 
 _EVERY_SESSION = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -51,10 +51,8 @@ class RaySession:
         self.started = False
         self.scratch = ""
         """A folder on this machine that lasts as long as the session."""
-        self._variables: dict[str, str | None] = {}
-        """The earlier values of those that the start changed."""
-        self._lock: IO[str] | None = None
-        self._nodes: tuple[float, list[NodeKind]] = (-_NODES_FRESH_SECONDS, [])
+        self._undo = contextlib.ExitStack()
+        self._nodes, self._nodes_due = Nodes(), 0.0
 
     def prepare(self) -> None:
         """Call this before any code of the user's, such as a plug-in or a callback, that may import Ray."""
@@ -68,7 +66,7 @@ class RaySession:
             return
         before = dict(os.environ)
         self.prepare()
-        self._make_scratch()
+        self.scratch = self._undo.enter_context(_scratch_folder())
         on_termination = signal.getsignal(signal.SIGTERM)
         self.started = True
         try:
@@ -77,30 +75,26 @@ class RaySession:
             raise KeyboardInterrupt from None
         finally:
             changed = {name for name in os.environ if os.environ[name] != before.get(name)} - {_LOOPBACK, _TOKEN}
-            self._variables = {name: before.get(name) for name in changed}
+            self._undo.callback(os.environ.update, {name: before[name] for name in changed & before.keys()})
+            for name in changed - before.keys():
+                self._undo.callback(os.environ.pop, name, None)
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_termination)
 
-    def nodes(self) -> list[NodeKind]:
-        """For a private session, this needs no Ray."""
-        if not self.started and not self.address:
-            return [NodeKind(local_cpus(), len(local_gpus()), 1)]
+    def nodes(self) -> Nodes:
+        """The nodes that stages can run on. For a private session, this needs no Ray."""
+        if not self.address:
+            return Nodes([NodeKind(local_cpus(), len(local_gpus()))])
         self.start()
-        if time.monotonic() - self._nodes[0] >= _NODES_FRESH_SECONDS:
-            self._nodes = (time.monotonic(), cluster_nodes(bool(self.address), self._nodes[1]))
-        return self._nodes[1]
+        if time.monotonic() >= self._nodes_due:
+            self._nodes, self._nodes_due = cluster_nodes(self._nodes), time.monotonic() + _NODES_FRESH_SECONDS
+        return self._nodes
 
     def stop(self) -> None:
         was_started, self.started = self.started, False
-        if was_started and (ray := sys.modules.get("ray")):  # an interrupted import cannot be done again
-            ray.shutdown()
-        for name, value in self._variables.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
-        self._variables = {}
-        if self._lock:
-            shutil.rmtree(self.scratch, ignore_errors=True)
-            self._lock.close()
-            self._lock = None
+        with self._undo:
+            if was_started and (ray := sys.modules.get("ray")):  # an interrupted import cannot be done again
+                ray.shutdown()
 
     def _join(self, address: str) -> None:
         if address.startswith("ray://"):
@@ -122,10 +116,8 @@ class RaySession:
         os.environ[REAL_HOME] = home
         if source_root not in site.getsitepackages():
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [source_root, os.environ.get("PYTHONPATH")]))
-        if local_gpus() and "MIG" not in os.environ.get(
-            "CUDA_VISIBLE_DEVICES", ""
-        ):  # Ray would also count cards that torch cannot use
-            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(local_gpus())
+        if local_gpus() and "MIG" not in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(local_gpus())  # or Ray would hand out unusable cards too
         import ray  # under the user's own home, before that is swapped
 
         # Ray asks cloud metadata addresses what it runs on, unless this file is in the home folder.
@@ -144,13 +136,20 @@ class RaySession:
         finally:
             os.environ["HOME"] = home
 
-    def _make_scratch(self) -> None:
-        root = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_ROOT else "/tmp"
-        for lock in Path(root).glob(f"{_PREFIX}*/held"):  # a killed sweep leaves its folder, unlocked
-            with contextlib.suppress(OSError), lock.open() as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(lock.parent)
-        self.scratch = tempfile.mkdtemp(prefix=_PREFIX, dir=root)
-        self._lock = Path(self.scratch, "new").open("w")  # noqa: SIM115 (held until `stop`)
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-        Path(self.scratch, "new").rename(Path(self.scratch, "held"))
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """A temporary folder with a lock in it. A killed sweep leaves its own unlocked, and the next one removes that."""
+    root = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_ROOT else "/tmp"
+    for lock in Path(root).glob(f"{_PREFIX}*/held"):
+        with contextlib.suppress(OSError), lock.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(lock.parent)
+    folder = tempfile.mkdtemp(prefix=_PREFIX, dir=root)
+    with open(f"{folder}/new", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        os.rename(f"{folder}/new", f"{folder}/held")
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,5 +1,6 @@
 """Stages that are no trials, as Ray tasks or, for a long pass over images, on a Ray Data actor pool."""
 
+import contextlib
 import logging
 import pickle
 import warnings
@@ -8,7 +9,6 @@ from typing import Any
 
 import ray
 
-from orbis_ray.execution.failures import WorkerLost
 from orbis_ray.execution.jobs import Job, Update, in_background
 from orbis_ray.execution.resources import Request
 
@@ -24,13 +24,9 @@ def run_as_task(job: Job, request: Request) -> Iterator[Update | None]:
     """The job's updates, with a None whenever none has come for a moment, so that the caller can stop listening."""
     task = ray.remote(num_cpus=request.cpus, num_gpus=request.gpus, max_retries=0)(_perform)
     updates: Any = task.remote(job)
-    try:
+    with contextlib.suppress(StopIteration):
         while True:
             yield ray.get(next(updates)) if ray.wait([updates], timeout=0.1)[0] else None
-    except StopIteration:
-        return
-    except ray.exceptions.RayError as error:
-        raise WorkerLost(f"{type(error).__name__}: {error}") from None
 
 
 class _ShardRunner:
@@ -64,8 +60,5 @@ def run_on_pool(jobs: Sequence[Job], request: Request, actors: int) -> Iterator[
         num_gpus=request.gpus,
         max_task_retries=_MOST_REPEATS,
     )
-    try:
-        for batch in outcomes.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            yield from map(pickle.loads, batch["updates"].to_pylist())
-    except ray.exceptions.RayError as error:
-        raise WorkerLost(f"{type(error).__name__}: {error}") from None
+    for batch in outcomes.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        yield from map(pickle.loads, batch["updates"].to_pylist())

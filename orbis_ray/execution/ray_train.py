@@ -8,9 +8,9 @@ import ipaddress
 import logging
 import os
 import socket
-import threading
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import psutil
@@ -24,7 +24,6 @@ from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orbis_ray.errors import describe
-from orbis_ray.execution.failures import WorkerLost
 from orbis_ray.execution.jobs import Job, Update, perform_and_tell
 from orbis_ray.execution.resources import Request
 from orbis_ray.openset.process_group import ProcessGroupBroken
@@ -56,13 +55,6 @@ class _Unwritten(Store):
 
 def run_on_workers(job: Job, request: Request, workers: int, scratch: str) -> Iterator[Update | None]:
     """The updates of the job's one stage, with a None whenever none has come for a moment."""
-
-    def fit() -> None:
-        try:
-            trainer.fit()
-        except Exception as error:
-            errors.append(error)
-
     os.environ.update(_TRAIN_SETTINGS)
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -78,16 +70,13 @@ def run_on_workers(job: Job, request: Request, workers: int, scratch: str) -> It
         ),
         run_config=ray.train.RunConfig(name=uuid.uuid4().hex[:8], storage_path=f"{scratch}/train"),
     )
-    errors: list[Exception] = []
-    thread, is_over = threading.Thread(target=fit, daemon=True), False
-    thread.start()
+    fit, is_over = ThreadPoolExecutor(1).submit(trainer.fit), False
     while not is_over:
-        thread.join(0.2)
-        is_over = not thread.is_alive()
+        is_over = bool(wait([fit], timeout=0.2).done)
         yield from updates.get_nowait_batch(updates.size()) or [None]
     updates.shutdown(force=True)
-    for error in errors:
-        raise WorkerLost(describe(error)) if isinstance(error, ray.train.TrainingFailedError) else error
+    if error := fit.exception():
+        raise ray.exceptions.RayError(describe(error)) if isinstance(error, ray.train.TrainingFailedError) else error
 
 
 def _work(job: Job, request: Request, updates: Queue, scratch: str) -> None:

@@ -19,7 +19,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from orbis_ray.errors import StageError, without_secrets
+from orbis_ray.errors import StageError, describe, without_secrets
 from orbis_ray.execution.events import Assignment
 from orbis_ray.execution.resources import Request, slots
 from orbis_ray.execution.trainable import Trials
@@ -38,7 +38,7 @@ _TUNE_SETTINGS = {
 _IDLE_SECONDS = 60.0
 """After this an idle actor goes, so that the autoscaler can release its node."""
 _WORTH_AN_ACTOR = 0.5
-"""In seconds of work."""
+"""The seconds of waiting work for which another actor is asked for."""
 _MOST_FAILED_STARTS = 10
 
 # Tune pickles its searcher, scheduler and callbacks, so they hold no state and find the running fit here.
@@ -89,7 +89,7 @@ class Fit:
             # Tune ends the whole fit at some deaths of an actor, such as one by Ray's memory monitor.
             if not isinstance(death := error.__cause__, ray.exceptions.RayError):
                 raise
-            cause = f"{type(death).__name__}: {death}"
+            cause = describe(death)
             named = [live for live in self.live.values() if f"pid={live.pid}," in cause]
             for live in self.live.values():
                 self.events.post(self.events.lose, live.assignment, cause if live in named or not named else None)
@@ -104,7 +104,7 @@ class Fit:
             room = max(1, slots(self.sweep.session.nodes(), request))
             if len(busy) >= room or (busy and busy == same and waiting.seconds < _WORTH_AN_ACTOR):
                 continue
-            seconds = waiting.seconds + sum(w.stage.seconds * (1 - w.share) for b in busy for w in b.assignment.left)
+            seconds = waiting.seconds + sum(work.seconds_left for live in busy for work in live.assignment.left)
             actors = min(room, max(len(same), 1 + int(seconds / _WORTH_AN_ACTOR)))
             if groups := waiting.take(seconds / actors, only_needed=bool(self.sweep.preparing)):
                 works = [work for group in groups for work in group]
@@ -115,10 +115,15 @@ class Fit:
 
     def _settings(self, works: list[Work]) -> dict[str, Any]:
         """The settings that these trials share, and under `trials` the others, by each trial's key."""
-        each = {work.stage.ref.key: self.sweep.settings_of(work) for work in works}
+        each = {work.stage.ref.key: self._settings_of(work) for work in works}
         first = next(iter(each.values()))
         shared = {name: value for name, value in first.items() if all(s.get(name, ...) == value for s in each.values())}
         return shared | {"trials": {key: {n: s[n] for n in s if n not in shared} for key, s in each.items()}}
+
+    def _settings_of(self, work: Work) -> dict[str, Any]:
+        """A trial's settings by dotted name. One that only serves others, such as a voter, has just a label."""
+        trial = self.sweep.planner.trials.by_stage.get(work.stage.ref)
+        return {"label": trial.label, **trial.setup.used, "seed": trial.seed} if trial else {"label": work.stage.label}
 
 
 class _ReadyTrials(Searcher):

@@ -1,8 +1,8 @@
 """What each stage asks of a node, and how many such requests a cluster can hold."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from orbis_ray.errors import InputError
@@ -15,7 +15,7 @@ from orbis_ray.training.loop import LoopStage
 _SHARED_GPU = 0.25
 _MOST_DEFAULT_THREADS = 8
 _LOCKSTEP = {False: 32, True: 8}
-"""By whether the model is large."""
+"""The most trials in a lockstep group, by whether the model is large."""
 
 
 class Request(NamedTuple):
@@ -28,21 +28,14 @@ class Request(NamedTuple):
         return _counted(self.cpus, "CPU") + (f" and {_counted(self.gpus, 'GPU')}" if self.gpus else "")
 
 
-@dataclass(frozen=True)
-class NodeKind:
-    """A number of nodes of one size."""
+class NodeKind(NamedTuple):
+    """The size of a node."""
 
     cpus: float
     gpus: float
-    count: int
-    """As many as there are, or as the autoscaler may start."""
     accelerator: str = ""
     is_known: bool = True
-    """If not, these nodes have yet to show their size, and each is taken to hold one request of any size."""
-
-    @classmethod
-    def unknown(cls, count: int) -> "NodeKind":
-        return cls(0, 0, count, is_known=False)
+    """If not, the node has yet to show its size, and is taken to hold one request of any size."""
 
     def holds(self, request: Request) -> int:
         if not self.is_known:
@@ -53,12 +46,16 @@ class NodeKind:
         return int(min(self.cpus // request.cpus, by_gpu))
 
 
-def slots(nodes: Sequence[NodeKind], request: Request) -> int:
+Nodes = Counter[NodeKind]
+"""How many nodes of each kind there are, or the autoscaler may start."""
+
+
+def slots(nodes: Nodes, request: Request) -> int:
     """How many workers with this request the nodes hold at once."""
-    return sum(node.count * node.holds(request) for node in nodes)
+    return sum(count * node.holds(request) for node, count in nodes.items())
 
 
-def request_for(work: Work, nodes: Sequence[NodeKind]) -> Request:
+def request_for(work: Work, nodes: Nodes) -> Request:
     """What each of the stage's workers asks for."""
     stage, given = work.stage, work.resources
     if isinstance(stage, LoopStage):
@@ -71,7 +68,7 @@ def request_for(work: Work, nodes: Sequence[NodeKind]) -> Request:
     return Request((stage.is_shard and stage.device and given.embed_cpus) or 1, 0)
 
 
-def _training_request(given: ResourceSettings, on_gpu: bool, is_large: bool, nodes: Sequence[NodeKind]) -> Request:
+def _training_request(given: ResourceSettings, on_gpu: bool, is_large: bool, nodes: Nodes) -> Request:
     """Threads never depend on how much work there is, since a result is repeatable only at one thread count."""
     if on_gpu:
         gpus = given.gpus or (1 if is_large else _SHARED_GPU)
@@ -80,7 +77,7 @@ def _training_request(given: ResourceSettings, on_gpu: bool, is_large: bool, nod
     return Request(given.cpus or _as_threads(quarter), 0)
 
 
-def _cpus_beside(gpus: float, nodes: Sequence[NodeKind]) -> int:
+def _cpus_beside(gpus: float, nodes: Nodes) -> int:
     """A share of a node's GPUs comes with that share of its CPUs, which decode images."""
     return _as_threads(gpus * min((node.cpus / node.gpus for node in nodes if node.gpus), default=0))
 
@@ -89,7 +86,7 @@ def _as_threads(cpus: float) -> int:
     return int(min(max(cpus, 1), _MOST_DEFAULT_THREADS))
 
 
-def trial_request(setup: Setup, nodes: Sequence[NodeKind]) -> Request:
+def trial_request(setup: Setup, nodes: Nodes) -> Request:
     """What a trial will ask for, before its stage is planned."""
     is_large = setup.spec.backbone.is_large(setup.data.settings.size) and not uses_stored_features(setup)
     return _training_request(setup.resources, setup.spec.hardware.device == "cuda", is_large, nodes)
@@ -102,7 +99,7 @@ def most_in_lockstep(work: Work) -> int:
     return work.resources.lockstep or _LOCKSTEP[work.stage.is_large]
 
 
-def check_works(works: Iterable[Work], nodes: Sequence[NodeKind]) -> None:
+def check_works(works: Iterable[Work], nodes: Nodes) -> None:
     """Refuse stages that no node can hold, for which Ray would wait for ever."""
     for request, is_shard, workers in sorted(
         {(request_for(w, nodes), w.stage.is_shard, w.stage.workers) for w in works if w.stage.device}
@@ -112,13 +109,13 @@ def check_works(works: Iterable[Work], nodes: Sequence[NodeKind]) -> None:
             raise InputError(f"encoder.workers: {workers}: there is room for at most {most}, each with {request}.")
 
 
-def check_trials(setups: Iterable[Setup], nodes: Sequence[NodeKind]) -> None:
+def check_trials(setups: Iterable[Setup], nodes: Nodes) -> None:
     """Refuse trials that no node can hold, though their stages may be days away."""
     for setup in setups:
         _check(trial_request(setup, nodes), nodes, "")
 
 
-def _check(request: Request, nodes: Sequence[NodeKind], prefix: str) -> None:
+def _check(request: Request, nodes: Nodes, prefix: str) -> None:
     if slots(nodes, request):
         return
     if not any(node.cpus for node in nodes):

@@ -17,14 +17,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from orbis_ray.errors import describe
 from orbis_ray.execution.events import Assignment, Events
-from orbis_ray.execution.failures import WorkerLost
 from orbis_ray.execution.jobs import Groups, Job, Update, perform_and_tell
 from orbis_ray.execution.ray_session import RaySession
 from orbis_ray.execution.resources import Request, check_works, request_for, slots
 from orbis_ray.execution.waiting import Waiting
 from orbis_ray.graph.builder import Work
-from orbis_ray.graph.plugin_code import PluginCode
+from orbis_ray.planning.planner import Planner
 from orbis_ray.training.loop import LoopStage
 from orbis_ray.training.stage import TrainStage
 
@@ -38,19 +38,12 @@ _TICK = 0.2
 class Scheduler:
     """The driver's loop. It takes the stages that the planner has made ready, and has them run.
 
-    `tick` is called several times a second, and `settings_of` gives a trial's settings for its Tune config.
+    `tick` is called several times a second.
     """
 
-    def __init__(
-        self,
-        events: Events,
-        session: RaySession,
-        plugins: PluginCode,
-        tick: Callable[[], None],
-        settings_of: Callable[[Work], dict[str, Any]],
-    ) -> None:
-        self.events, self.session, self.settings_of = events, session, settings_of
-        self._builder, self._plugins, self._tick = events.builder, plugins, tick
+    def __init__(self, planner: Planner, events: Events, session: RaySession, tick: Callable[[], None]) -> None:
+        self.planner, self.events, self.session = planner, events, session
+        self._builder, self._plugins, self._tick = planner.builder, planner.sweep.plugins, tick
         self.trials: dict[Request, Waiting] = defaultdict(lambda: Waiting(self._builder.needed))
         """Those that are ready for Tune, by what they ask of a node."""
         self.preparing: set[Work] = set()
@@ -72,10 +65,12 @@ class Scheduler:
             self._tick()  # the plan is saved, and MLflow's writer started, before Ray is
             self.turn(timeout=0)
             while self.is_busy():
-                if any(w.has_ready(bool(self.preparing)) for w in self.trials.values()) and not self.must_make_way():
-                    from orbis_ray.execution.ray_tune import Fit
+                will_train = self.trials or self.planner.trials.unfinished
+                if will_train and self.session.started and not self.must_make_way():
+                    from orbis_ray.execution.ray_tune import Fit  # it takes seconds, best spent while tasks still run
 
-                    Fit(self).run(callbacks)
+                    if any(waiting.has_ready(bool(self.preparing)) for waiting in self.trials.values()):
+                        Fit(self).run(callbacks)
                 self.turn(_TICK if self.events.running else 0)
         finally:
             self._is_closed = True
@@ -92,7 +87,7 @@ class Scheduler:
 
         waiting = Waiting(self._builder.needed)
         while True:
-            for work in self._take_ready():
+            for work in self._builder.take_ready():
                 waiting.add(work)
             if not (groups := waiting.take(float("inf"))):
                 return
@@ -105,7 +100,7 @@ class Scheduler:
         """Take in what has happened, plan on from there, and start whatever that makes ready."""
         self.events.take_in(timeout)
         self.preparing = {work for work in self.preparing if not work.outcome.done}
-        if works := self._take_ready():
+        if works := self._builder.take_ready():
             self._route(works)
         self._tick()
 
@@ -124,10 +119,6 @@ class Scheduler:
         refs = [work.stage.ref for group in groups for work in group]
         pickled = pickle.dumps(_stages(groups))
         return Job(self._builder.store.out, request.cpus, refs, self._plugins, pickled, groups[0][0].losses > 1)
-
-    def _take_ready(self) -> list[Work]:
-        retried, self.events.to_retry = self.events.to_retry, []
-        return self._builder.take_ready() + retried
 
     def _route(self, works: list[Work]) -> None:
         light_pass = sum(work.stage.seconds for work in works if work.stage.is_shard and not work.stage.device)
@@ -181,6 +172,7 @@ class Scheduler:
 
     def _listen(self, works: list[Work], updates: Iterator[Update | None]) -> Assignment:
         """Pass on the updates of work that runs outside Tune. What they leave unfinished has lost its worker."""
+        from ray.exceptions import RayError
 
         def relay() -> None:
             cause = ""
@@ -188,8 +180,8 @@ class Scheduler:
                 for update in itertools.takewhile(lambda _: not self._is_closed, updates):
                     if update:
                         post(self.events.hear, assignment, update)
-            except WorkerLost as lost:
-                cause = str(lost)
+            except RayError as error:
+                cause = describe(error)
             except BaseException as error:
                 self.events.abort(error)
             post(self.events.lose, assignment, cause)

@@ -9,7 +9,7 @@ from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.graph.stage import Stage
 from orbis_ray.graph.traces import make_keys_for
 from orbis_ray.store import files
-from orbis_ray.store.entries import DamagedEntry, Ref, Store
+from orbis_ray.store.entries import Ref, Store
 
 _TRAINED = ("trials", "paused", "chosen")
 
@@ -27,14 +27,32 @@ class Work:
     """The workers that have died under it since it last got further."""
     alone: bool = False
     """Whether it must have a worker to itself, as memory ran out in company."""
+    point: dict[str, float] = field(default_factory=dict)
+    """Its latest evaluation."""
+
+    @property
+    def seconds_left(self) -> float:
+        return 0.0 if self.outcome.done else self.stage.seconds * (1 - self.share)
+
+
+@dataclass
+class Tally:
+    """What one command has done so far. It outlasts a builder, since a damaged entry makes a sweep plan again."""
+
+    made: set[Ref] = field(default_factory=set)
+    embedded: int = 0
+    """The open images that it has embedded."""
+    workers_lost: int = 0
+    traces: dict[str, str] = field(default_factory=dict)
+    """The traceback of each unforeseen error, by its message."""
 
 
 class Builder:
     """The dependency graph of a sweep: which stages are stored, which are missing, and which of those can run now."""
 
-    def __init__(self, store: Store, rerun: bool = False, writes: bool = True) -> None:
-        """With `rerun`, stored trials count as missing. Without `writes`, nothing in the store changes."""
-        self.store = store
+    def __init__(self, store: Store, rerun: bool = False, writes: bool = True, tally: Tally | None = None) -> None:
+        """With `rerun`, trials of earlier commands count as missing. Without `writes`, nothing in the store changes."""
+        self.store, self.tally = store, tally or Tally()
         self._rerun, self.writes = rerun, writes
         store.refresh()
         make_keys_for(store)
@@ -47,10 +65,9 @@ class Builder:
         """What other stages wait for."""
         self.named: set[Ref] = set()
         """Every entry that the sweep rests on, even through a stored stage."""
-        self.seconds_missing = 0.0
-        self.seconds_done = 0.0
+        self.ready: list[Work] = []
+        """Those whose needs are stored, and that nobody has taken. One that is to be tried again is put back here."""
         self._attempts: dict[Ref, str] = {}
-        self._ready: list[Work] = []
         self._listed: dict[str, set[str]] = {}
         if rerun:
             self.listing("checkpoints")
@@ -62,19 +79,19 @@ class Builder:
         return self.tasks.once(stage.ref, lambda: self._build(stage, resources, prepare))
 
     def is_stored(self, stage: Stage) -> bool:
-        """As the sweep began."""
+        """Whether the stage was in the store as this planning began."""
         ref = stage.ref
         if ref not in self.stored and ref not in self.missing:
             folder, _, name = str(ref).rpartition("/")
             if name in self.listing(folder) and (entry := self.store.get(ref)):
-                if self._rerun and ref.kind in _TRAINED:
+                if self._rerun and ref.kind in _TRAINED and ref not in self.tally.made:
                     stage.replaces = entry.attempt
                 else:
                     self.stored[ref], self._attempts[ref] = stage, entry.attempt
         return ref in self.stored
 
     def listing(self, folder: str) -> set[str]:
-        """One listing answers for thousands of missing stages, which on a bucket would each cost a request."""
+        """A folder's names. One listing answers for thousands of stages, and saves a bucket a request for each."""
         if folder not in self._listed:
             self._listed[folder] = set(files.children(f"{self.store.root}/{folder}"))
         return self._listed[folder]
@@ -87,34 +104,20 @@ class Builder:
 
     def attempt(self, ref: Ref) -> str | None:
         """The stored attempt at a stage that was found in the store, or has been made since."""
-        if ref not in self._attempts and self.has_made(ref) and (entry := self.store.get(ref)):
+        if ref not in self._attempts and ref in self.tally.made and (entry := self.store.get(ref)):
             self._attempts[ref] = entry.attempt
         return self._attempts.get(ref)
-
-    def has_made(self, ref: Ref) -> bool:
-        """Whether this sweep has run the stage to its end."""
-        work = self.missing.get(ref)
-        return bool(work and work.outcome.done and not work.outcome.error)
-
-    def found_damage(self) -> bool:
-        return DamagedEntry in self.tasks.error_types
 
     def take_ready(self) -> list[Work]:
         """Plan as far as is possible, and hand over the stages that can run now."""
         self.tasks.settle()
-        ready, self._ready = self._ready, []
+        ready, self.ready = self.ready, []
         return ready
 
-    def advance(self, work: Work, share: float) -> None:
-        if share > work.share:
-            self.seconds_done += (share - work.share) * work.stage.seconds
-            work.share, work.losses = share, 0
-
     def finish(self, work: Work, error: StageError | None = None) -> None:
-        if error:
-            self.seconds_missing -= (1 - work.share) * work.stage.seconds
-        else:
-            self.advance(work, 1)
+        if not error:
+            work.share = 1
+            self.tally.made.add(work.stage.ref)
             self.store.forget(work.stage.ref)
         self.tasks.resolve(work.outcome, error=error)
 
@@ -133,7 +136,6 @@ class Builder:
         if self._rerun and self.writes and stage.ref.kind in _TRAINED:
             self._start_afresh(stage.key_inputs.get("trial", stage.ref.key))
         work = self.missing[stage.ref] = Work(stage, resources)
-        self.seconds_missing += stage.seconds
         self.needed.update(need.ref for need in stage.needs)
         needs = [self.build(need, resources) for need in stage.needs]
         try:
@@ -144,5 +146,5 @@ class Builder:
         except StageError as error:
             self.finish(work, error)
         else:
-            self._ready.append(work)
+            self.ready.append(work)
         await work.outcome

@@ -1,6 +1,7 @@
 """Coroutines that wait for stages. Unlike asyncio's loop, this one can run until all of them wait, and then return.
 
-That moment is a wave of planning: everything that can be known without running a stage is known.
+That moment is a wave of planning: everything that can be known without running a stage is known. Nor could asyncio's
+loop run inside a notebook's.
 """
 
 from collections import deque
@@ -13,6 +14,8 @@ T = TypeVar("T")
 
 
 class Promise(Generic[T]):
+    """A value that coroutines can await, or the error that took its place."""
+
     __slots__ = ("done", "error", "value", "waiting")
     value: T
 
@@ -24,13 +27,16 @@ class Promise(Generic[T]):
     def __await__(self) -> Generator["Promise[T]", None, T]:
         if not self.done:
             yield self
+        return self.result()
+
+    def result(self) -> T:
         if self.error:
             raise self.error.with_traceback(None)
         return self.value
 
 
 class Tasks:
-    """A StageError ends one coroutine and reaches those that await it. Any other error ends the sweep."""
+    """The loop. A StageError ends one coroutine and reaches those that await it; any other error ends the sweep."""
 
     def __init__(self) -> None:
         self._runnable: deque[tuple[Coroutine[Any, Any, Any], Promise[Any]]] = deque()

@@ -20,6 +20,8 @@ class Stage:
     """The store folder that holds outputs of this kind."""
     is_shard: ClassVar[bool] = False
     """Whether this is one of many like pieces of a pass over images, which suits a pool of actors."""
+    is_rerun: ClassVar[bool] = False
+    """Whether `--rerun` makes it again, as it does a trial and not the data or the encoder behind it."""
     is_for_reports: bool = False
     """Whether no trial waits for it."""
     memory_advice: ClassVar[str] = (

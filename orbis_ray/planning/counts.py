@@ -1,9 +1,12 @@
 """How many trials a sweep has, and what became of them."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from orbis_ray.planning.planner import Planner
-from orbis_ray.store.entries import Ref
+
+_REUSED, _TRAINED, _LEFT, _FAILED = range(4)
+"""A trial that several rows share has the last of these states that any of them is in."""
 
 
 @dataclass(frozen=True)
@@ -26,25 +29,22 @@ class Counts:
         return self.trials - self.reused - self.trained - self.failed
 
 
-def count(planner: Planner, made_before: frozenset[Ref] = frozenset(), embedded_before: int = 0) -> Counts:
-    """The other arguments are what an earlier planning of this invocation made."""
+def count(planner: Planner) -> Counts:
     points = [trial for search in planner.searches for trial in search.trials]
     trials = [trial for trial in points if not trial.error]
     trials += [t for rows in planner.cells for t in rows.trials if not rows.search or rows.searched or t.error]
-    ranks: dict[object, int] = {}
+    states: dict[object, int] = {}
     for trial in trials:
-        trained = trial.trained or bool(trial.stage and trial.stage.ref in made_before)
-        rank = 3 if trial.error else 2 if not trial.ended else int(trained)
+        state = _FAILED if trial.error else _LEFT if not trial.ended else _TRAINED if trial.trained else _REUSED
         identity = planner.trials.identity(trial)
-        ranks[identity] = max(rank, ranks.get(identity, 0))
-    reused, trained_now, _, failed = (list(ranks.values()).count(rank) for rank in range(4))
-    unasked = sum(rows.trials_unasked for rows in planner.cells)
+        states[identity] = max(state, states.get(identity, state))
+    found = Counter(states.values())
     return Counts(
         rows=sum(len(rows.trials) for rows in planner.cells),
-        trials=len(ranks) + unasked,
-        reused=reused,
-        trained=trained_now,
-        failed=failed,
-        embedded=planner.pools.embedded() + embedded_before,
+        trials=len(states) + sum(rows.trials_unasked for rows in planner.cells),
+        reused=found[_REUSED],
+        trained=found[_TRAINED],
+        failed=found[_FAILED],
+        embedded=planner.builder.tally.embedded,
         failed_search_points=sum(bool(trial.error) for trial in points),
     )

@@ -1,5 +1,7 @@
 """Planning `train.freeze: backbone`: each input is embedded once, and trials train heads on the vectors."""
 
+from functools import cache
+
 from orbis_ray.data.inputs import Inputs
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
@@ -31,16 +33,13 @@ class Features:
     """Plans the stages that turn labelled and open inputs into a frozen backbone's vectors."""
 
     def __init__(self, builder: Builder, tables: Tables) -> None:
-        self._builder, self._tables = builder, tables
-        self._encoders: dict[tuple, Scans] = {}
+        self._builder = builder
+        self._table_of = cache(lambda *encoder: tables[EmbeddingTable(Encoder(*encoder))])
 
     def table(self, setup: Setup, data: LabelledData, weights: WeightsStage) -> Scans:
         """The table of the cell's backbone. It is the open set's too, if that has the same encoder."""
         geometry = data.geometry if data.kind == "image" else None
-        settings = (setup.spec.hardware, geometry, setup.spec.train.normalize)
-        if (key := (weights.ref, *settings)) not in self._encoders:
-            self._encoders[key] = self._tables[EmbeddingTable(Encoder(weights, *settings))]
-        return self._encoders[key]
+        return self._table_of(weights, setup.spec.hardware, geometry, setup.spec.train.normalize)
 
     def trial_data(self, data: LabelledData, table: Scans, resources: ResourceSettings) -> Promise[TrialData]:
         """The data set as vectors."""

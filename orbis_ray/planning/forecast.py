@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from orbis_ray.errors import InputError
@@ -46,6 +47,8 @@ class StageForecast:
 
 @dataclass(frozen=True)
 class Forecast:
+    """What `--dry-run` shows."""
+
     plan: Plan
     labels: list[str]
     """One for each of the plan's cells."""
@@ -56,8 +59,7 @@ class Forecast:
 
 
 def forecast(planner: Planner) -> Forecast:
-    builder = planner.builder
-    planner.start()
+    builder = planner.start().builder
     builder.take_ready()
     plan, counts = planner.plan("dry run"), count(planner)
     stages: dict[str, StageForecast] = defaultdict(StageForecast)
@@ -88,10 +90,9 @@ class _Earlier:
     """The sweep's last invocation, to say why a stage is missing from the store."""
 
     def __init__(self, store: Store, plan: Plan) -> None:
-        self._store = store
+        self._entry = cache(store.get)
         self._by_kind: dict[str, list[Ref]] = defaultdict(list)
         self._predecessors: dict[str | None, str] = {}
-        self._recipes: dict[Ref, dict[str, Any] | None] = {}
         try:
             last = load_plan(store, plan.name, invocations(store, plan.name)[-1])
         except (IndexError, InputError):
@@ -108,14 +109,8 @@ class _Earlier:
             refs = [Ref(kind, self._predecessors[key])] if key in self._predecessors else []
         else:
             refs = self._by_kind[kind][:_MOST_COMPARED]
-        changes = [_changes(recipe, stage.key_inputs) for recipe in map(self._recipe, refs) if recipe]
+        changes = [_changes(entry.key_inputs, stage.key_inputs) for entry in map(self._entry, refs) if entry]
         return "; ".join(min(changes, key=len)[:3]) if changes else "not stored yet"
-
-    def _recipe(self, ref: Ref) -> dict[str, Any] | None:
-        if ref not in self._recipes:
-            entry = self._store.get(ref)
-            self._recipes[ref] = entry.key_inputs if entry else None
-        return self._recipes[ref]
 
 
 def _changes(old: Any, new: Any, name: str = "") -> list[str]:

@@ -105,21 +105,21 @@ class LabelledData:
 
     @cached_property
     def test_task(self) -> str:
-        """Differs for data sets whose test figures answer different questions, such as two of CelebA's targets."""
+        """A digest of the test labels, which tells apart tasks on the same images, such as two of CelebA's targets."""
         return array_digest(self.manifest.splits["test"].labels.label)
 
     @cached_property
     def memberships(self) -> np.ndarray:
-        """Boolean [training rows, classes]."""
+        """Whether each training input has each class: boolean [rows, classes]."""
         return self.task.memberships("train")
 
     @cached_property
     def metrics(self) -> dict[str, list[str]]:
-        """The names of those that validation and test can give."""
+        """The names of the metrics that validation and test can give."""
         return {split: self.task.available_metrics(split) for split in ("val", "test")}
 
-    def summary(self) -> DataSummary:
-        """What the plan stores about this data set."""
+    def summary(self, auto_select: str = "last") -> DataSummary:
+        """What the plan stores about this data set, with the rule that `select: auto` stands for."""
         manifest = self.manifest
         labels = {name: split.labels for name, split in manifest.splits.items()}
         unknown = {name: int((~each.known).sum()) for name, each in labels.items() if each.bias is not None}
@@ -142,6 +142,8 @@ class LabelledData:
             biases=manifest.biases,
             identities=manifest.identities,
             encoding=manifest.encoding or {},
+            test_task=self.test_task,
+            auto_select=auto_select,
         )
 
     def _left_out_notes(self) -> list[str]:

@@ -70,6 +70,6 @@ class OpenSets:
     async def _index(self, stage: IntakeStage, table: Scans, resources: ResourceSettings) -> np.ndarray:
         await self._builder.build(stage, resources)
         entry = self._builder.store[stage.ref]
-        if self._builder.has_made(stage.ref):
+        if not self._builder.is_stored(stage):
             table.adopt(entry.meta["segments"], entry.meta["scanned"])
         return entry.array("index")

@@ -1,8 +1,7 @@
 """A sweep's rows and searches as coroutines, and how far they have got as a `Plan`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Self
 
 from orbis_ray.data.finder import ImageFinder
 from orbis_ray.errors import InputError, StageError, describe, suggestion
@@ -11,33 +10,16 @@ from orbis_ray.graph.builder import Builder
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.previews import PlannedPreviews
+from orbis_ray.planning.searches import Search
 from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.spec.baselines import baseline_name, paired_baselines
 from orbis_ray.spec.cells import Cell, Sweep
 from orbis_ray.spec.plugins import plugin_location
-from orbis_ray.spec.setup import DataChoice, Setup
+from orbis_ray.spec.setup import Setup
 from orbis_ray.spec.sweep_names import seen_from
 from orbis_ray.spec.tuned import tuned_axes
 from orbis_ray.store.digest_cache import DigestCache
-from orbis_ray.store.entries import Store
-from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow, SearchSummary
-
-
-class CellSearch(Protocol):
-    """What the planner needs of a cell's search, which `orbis_ray.search` provides."""
-
-    objective: str
-
-    @property
-    def trials(self) -> list[PlannedTrial]:
-        """Those of the points asked for so far."""
-
-    @property
-    def trials_unasked(self) -> int: ...
-
-    async def run(self) -> dict[str, Any]: ...
-
-    def summary(self, cell: int, finished: bool) -> SearchSummary: ...
+from orbis_ray.store.plans import Plan, PlannedCell, PlannedRow
 
 
 @dataclass(eq=False)
@@ -47,7 +29,7 @@ class PlannedRows:
     cell: Cell
     select: str
     trials: list[PlannedTrial]
-    search: CellSearch | None = None
+    search: Search | None
     searched: dict[str, Any] = field(default_factory=dict)
     """The winning values of its search."""
 
@@ -65,18 +47,10 @@ class Planner:
     earlier output, such as the selected open images or a search's winner, so planning goes on as stages finish.
     """
 
-    def __init__(
-        self,
-        sweep: Sweep,
-        store: Store,
-        writes: bool,
-        rerun: bool = False,
-        search: Callable[["Planner", Cell, str], CellSearch] | None = None,
-    ) -> None:
-        """Reads the data sets and checks the cells against them. Without `writes`, not even digests are saved."""
-        self.sweep = sweep
-        self.builder = Builder(store, rerun, writes)
-        self.datasets = LoadedDatasets(ImageFinder(DigestCache(store, save=writes)))
+    def __init__(self, sweep: Sweep, builder: Builder) -> None:
+        """Reads the data sets and checks the cells against them."""
+        self.sweep, self.builder = sweep, builder
+        self.datasets = LoadedDatasets(ImageFinder(DigestCache(builder.store, save=builder.writes)))
         self.pools = Pools(self.builder, self.datasets)
         self.trials = Trials(self.builder, self.datasets, self.pools)
         self._previews = PlannedPreviews(self.builder, self.datasets)
@@ -86,18 +60,16 @@ class Planner:
         self._baselines = paired_baselines(sweep, self.baseline, lambda cell: self.datasets[cell.setup.data].test_task)
         self._without_finder = {cell.setup.data for cell in sweep.cells if not cell.setup.spec.finder}
         self.cells = [self._checked(cell, auto[cell.setup.data]) for cell in sweep.cells]
-        for rows in self.cells:
-            if rows.cell.space:
-                assert search, "a sweep with a search needs the class that runs one"
-                rows.search = search(self, rows.cell, rows.select)
+        self.searches = [rows.search for rows in self.cells if rows.search]
 
-    def start(self) -> None:
+    def start(self) -> Self:
         """Start the coroutine of every row and search."""
         for rows in self.cells:
             if rows.search:
                 self.builder.tasks.start(self._search_then_run(rows))
             else:
                 self._start_trials(rows)
+        return self
 
     async def winning_setup(self, rows: PlannedRows) -> Setup:
         """What the cell's rows train with: its own settings, or those that win its search."""
@@ -108,17 +80,11 @@ class Planner:
         rows.searched = {key: setup.values[key] for key in values}
         return setup
 
-    @property
-    def searches(self) -> list[CellSearch]:
-        return [rows.search for rows in self.cells if rows.search]
-
     def seconds_left(self) -> float:
         """The rough cost, on one core, of all that has yet to run."""
-        builder = self.builder
-        unasked = sum(
-            rows.trials_unasked * self.trials.seconds(rows.cell.setup) for rows in self.cells if rows.trials_unasked
-        )
-        return max(0.0, builder.seconds_missing - builder.seconds_done) + self.trials.seconds_unplanned + unasked
+        unasked = sum(rows.trials_unasked * self.trials.seconds(rows.cell.setup) for rows in self.cells if rows.search)
+        unplanned = sum(self.trials.seconds(trial.setup) for trial in self.trials.unfinished if not trial.stage)
+        return unasked + unplanned + sum(work.seconds_left for work in self.builder.missing.values())
 
     def plan(self, invocation: str, finished: bool = False, wall_seconds: float = 0.0) -> Plan:
         """How far the sweep has got, in the form that is stored and that reports are made from."""
@@ -138,13 +104,9 @@ class Planner:
             metric=sweep.file.metric,
             objective=sweep.search.objective if sweep.search else None,
             baseline=self.baseline,
-            data=list(map(self._data_summary, places)),
+            data=[self.datasets[choice].summary(self._auto[choice]) for choice in places],
             cells=[self._planned_cell(rows, places[rows.cell.setup.data], baseline) for rows, baseline in cells],
-            rows=[
-                _planned_row(at, trial, rows, self.builder)
-                for at, rows in enumerate(self.cells)
-                for trial in rows.trials
-            ],
+            rows=[self._planned_row(at, rows, trial) for at, rows in enumerate(self.cells) for trial in rows.trials],
             searches=[rows.search.summary(at, finished) for at, rows in enumerate(self.cells) if rows.search],
             entries=sorted(map(str, self.builder.named)),
             previews=self._previews.keys(list(places)),
@@ -156,8 +118,7 @@ class Planner:
     def _checked(self, cell: Cell, auto: str) -> PlannedRows:
         setup, data = cell.setup, self.datasets[cell.setup.data]
         data.check_needs(setup)
-        if setup.open:
-            self.pools.open_set(setup)
+        self.pools.open_sets.check(setup)
         # A row that infers its bias labels is chosen without the true ones. But if the rows beside it have no rule
         # to choose by, a rule of its own would pass off early stopping as the method's gain.
         if setup.spec.finder and (auto != LAST or setup.data not in self._without_finder):
@@ -182,11 +143,8 @@ class Planner:
         if (metric := self.sweep.file.metric) and metric not in data.metrics["test"]:
             reason = f"this {setup.data.dataset} cannot give that. {suggestion(metric, data.metrics['test'])}"
             raise self.sweep.file.single["metric"].refused(reason)
-        return PlannedRows(cell, select, [PlannedTrial(setup, select, seed) for seed in self.sweep.seeds])
-
-    def _data_summary(self, choice: DataChoice) -> DataSummary:
-        data = self.datasets[choice]
-        return data.summary().model_copy(update={"test_task": data.test_task, "auto_select": self._auto[choice]})
+        trials = [PlannedTrial(setup, select, seed, cell) for seed in self.sweep.seeds]
+        return PlannedRows(cell, select, trials, Search(self, cell, select) if cell.space else None)
 
     def _start_trials(self, rows: PlannedRows) -> None:
         for trial in rows.trials:
@@ -200,13 +158,15 @@ class Planner:
             for trial in rows.trials:
                 trial.error, trial.ended = describe(error), True
             return
-        rows.trials = [PlannedTrial(setup, rows.select, seed) for seed in self.sweep.seeds]
+        for trial in rows.trials:
+            trial.setup = setup
         self._start_trials(rows)
 
     def _planned_cell(self, rows: PlannedRows, data: int, baseline: int | None) -> PlannedCell:
         setup = rows.trials[0].setup
         task, finder = self.datasets[setup.data].task, setup.spec.finder
-        splits = {split for part in setup.spec.parts for split in part.kind.needs_bias_labels if not finder}
+        # With a finder, the method gets inferred labels, and only the finder can be shown true ones.
+        splits = {split for part in ([finder] if finder else setup.spec.parts) for split in part.kind.needs_bias_labels}
         of_method = sorted(splits)
         objective = (rows.cell.search and rows.cell.search.objective) or rows.select
         objective = rows.search.objective if rows.search else objective
@@ -232,16 +192,15 @@ class Planner:
             rules=setup.spec.method.kind.rules_on(task),
         )
 
-
-def _planned_row(cell: int, trial: PlannedTrial, rows: PlannedRows, builder: Builder) -> PlannedRow:
-    return PlannedRow(
-        cell=cell,
-        seed=trial.seed,
-        key=trial.stage.ref.key if trial.stage else None,
-        attempt=builder.attempt(trial.stage.ref) if trial.stage else None,
-        error=trial.error,
-        finder=trial.stage.finder.key if trial.stage and trial.stage.finder else None,
-        pool=trial.pool,
-        reused=bool(trial.stage) and not trial.trained,
-        searched=rows.searched,
-    )
+    def _planned_row(self, cell: int, rows: PlannedRows, trial: PlannedTrial) -> PlannedRow:
+        return PlannedRow(
+            cell=cell,
+            seed=trial.seed,
+            key=trial.stage.ref.key if trial.stage else None,
+            attempt=self.builder.attempt(trial.stage.ref) if trial.stage else None,
+            error=trial.error,
+            finder=trial.stage.finder.key if trial.stage and trial.stage.finder else None,
+            pool=trial.pool,
+            reused=bool(trial.stage) and not trial.trained,
+            searched=rows.searched,
+        )

@@ -57,17 +57,9 @@ class Pools:
     def __init__(self, builder: Builder, datasets: LoadedDatasets) -> None:
         self._builder, self._datasets = builder, datasets
         self._once = builder.tasks.once
-        self._open_sets = OpenSets(builder, datasets)
+        self.open_sets = OpenSets(builder, datasets)
         self.tables = Tables(builder)
         self.screens = Screens(builder, self.tables)
-
-    def open_set(self, setup: Setup) -> None:
-        """Refuse the cell's `open.root` if it names no open set."""
-        self._open_sets.check(setup)
-
-    def embedded(self) -> int:
-        """The open images that this sweep has embedded."""
-        return self.tables.embedded()
 
     def weights(self, setup: Setup, size: int | None = None) -> Promise[WeightsStage]:
         """The stage that gives the encoder's weights. It is built only when something missing needs it.
@@ -135,7 +127,7 @@ class Pools:
 
     async def _screened(self, setup: Setup, held_out: Images, table: Scans) -> Screened:
         """`table` may be any, since embedding an image takes its fingerprint too."""
-        stage = ScreenStage(await self._open_sets.images(setup, table), held_out)
+        stage = ScreenStage(await self.open_sets.images(setup, table), held_out)
 
         async def prepare() -> None:
             scanned = table.cover(stage.open_images, setup.resources, is_open=True)

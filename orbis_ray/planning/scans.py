@@ -31,15 +31,11 @@ class Scans:
 
     def __init__(self, builder: Builder, table: EmbeddingTable) -> None:
         self.table = table
-        self.open_scans: list[ScanStage] = []
-        """The scans of open images that this sweep asked for."""
-        self.taken_in = 0
-        """How many more open images it has gained as their files were first read."""
         self._builder = builder
         self._segments: list[_Segment] = []
         folder = f"{table.kind}/{table.key}"
         self.stored = [Ref(table.kind, f"{table.key}/{name}") for name in sorted(builder.listing(folder))]
-        """Its segments as the sweep began."""
+        """The table's segments as the sweep began."""
         builder.named.update(self.stored)
         self._unread = list(self.stored)
         for need in table.encoder.needs if table.encoder else ():
@@ -55,7 +51,7 @@ class Scans:
         refs = [Ref(self.table.kind, key) for key in keys if key.startswith(self.table.key)]
         self._builder.named.update(refs)
         self._unread += refs
-        self.taken_in += images
+        self._builder.tally.embedded += images if self.table.encoder else 0
 
     def segment_rows(self, inputs: Inputs) -> list[np.ndarray]:
         """The rows of each segment, if all these inputs were to be scanned."""
@@ -79,8 +75,8 @@ class Scans:
         for stage in self._scans(inputs.take(np.sort(first_rows[lacking]))):
             useful.append(_Segment(stage.ref, stage.scanned.digests, self._builder.build(stage, resources)))
             self._known().append(useful[-1])
-            self.open_scans += [stage] * is_open
         await all_of(segment.scanning for segment in useful if segment.scanning)
+        self._builder.tally.embedded += int(lacking.sum()) if is_open and self.table.encoder else 0
         return [segment.ref for segment in useful]
 
     def _known(self) -> list[_Segment]:
@@ -107,9 +103,3 @@ class Tables:
         if table.key not in self._by_key:
             self._by_key[table.key] = Scans(self._builder, table)
         return self._by_key[table.key]
-
-    def embedded(self) -> int:
-        """How many open images this sweep has embedded."""
-        tables = [each for each in self._by_key.values() if each.table.encoder]
-        scans = [scan for each in tables for scan in each.open_scans if self._builder.has_made(scan.ref)]
-        return sum(len(scan.scanned) for scan in scans) + sum(each.taken_in for each in tables)

@@ -1,7 +1,9 @@
 """Planning one trial: its pool, its initial weights, and then its own stage."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from orbis_ray.errors import StageError, describe
@@ -13,7 +15,9 @@ from orbis_ray.openset.features import on_features
 from orbis_ray.planning.features import Features, uses_stored_features
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
+from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.setup import Setup
+from orbis_ray.store.entries import Ref
 from orbis_ray.store.plans import PoolSummary
 from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.stage import TrainStage, earlier_stage, estimated_seconds
@@ -26,12 +30,19 @@ class PlannedTrial:
     setup: Setup
     select: str
     seed: int
+    cell: Cell | None = None
     stage: TrainStage | None = None
+    evaluations: int | None = None
+    """How many of its evaluations a search has asked for, if not all."""
     pool: PoolSummary | None = None
     error: str | None = None
     ended: bool = False
     trained: bool = False
     """Whether any of it ran in this sweep, or would have to."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.cell.label if self.cell else self.setup.method}, seed {self.seed}"
 
 
 class Trials:
@@ -39,20 +50,24 @@ class Trials:
 
     def __init__(self, builder: Builder, datasets: LoadedDatasets, pools: Pools) -> None:
         self._builder, self._datasets, self._pools = builder, datasets, pools
-        self._pretrained: dict[Any, PretrainedWeights] = {}
+        self._pretrained = cache(PretrainedWeights)
         self._features = Features(builder, pools.tables)
-        self._seconds: dict[Setup, float] = {}
-        self.seconds_unplanned = 0.0
-        """The rough cost of the trials whose keys wait for earlier stages."""
+        self.seconds = cache(self._seconds)
+        self.unfinished: dict[PlannedTrial, None] = {}
+        """Those that have been asked for and have not ended. One with no `stage` has a key that waits for others."""
+        self.by_stage: dict[Ref, PlannedTrial] = {}
 
-    async def run(self, trial: PlannedTrial, evaluations: int | None = None) -> Stage | None:
-        """Train the whole trial, or up to that many evaluations. Returns the stage that holds its record."""
-        trial.ended = False
+    async def run(self, trial: PlannedTrial, share: float = 1.0) -> Stage | None:
+        """Train the trial, up to the evaluation nearest this share of it. Returns the stage that holds its record."""
+        trial.ended, self.unfinished[trial] = False, None
         try:
             stage = trial.stage = trial.stage or await self.stage(trial)
-            if evaluations and not self._builder.is_stored(stage):
-                stage = stage.paused_after(evaluations)
-            trial.trained |= not self._builder.is_stored(stage)
+            total = math.ceil(stage.steps / stage.spec.train.evaluation_period(stage.steps))
+            trial.evaluations = number if (number := max(1, round(share * total))) < total else None
+            if trial.evaluations and not self._builder.is_stored(stage):
+                stage = stage.paused_after(trial.evaluations)
+            self.by_stage.setdefault(stage.ref, trial)
+            trial.trained |= not self._builder.is_stored(stage) or stage.ref in self._builder.tally.made
             if stage.finder_stage:  # here, so that its failure is this row's and not that of others with this key
                 await self._builder.build(stage.finder_stage, trial.setup.resources)
             await self._builder.build(stage, trial.setup.resources)
@@ -62,6 +77,7 @@ class Trials:
             return None
         finally:
             trial.ended = True
+            del self.unfinished[trial]
 
     def identity(self, trial: PlannedTrial) -> Any:
         """Its key or, until that is known, a value that is equal for trials that are sure to share one."""
@@ -71,7 +87,7 @@ class Trials:
         pool = self._pools.identity(setup, trial.seed) if setup.pool else None
         return setup.described, trial.select, trial.seed, setup.data, setup.init, setup.encoder, pool
 
-    def seconds(self, setup: Setup) -> float:
+    def _seconds(self, setup: Setup) -> float:
         """The rough cost, on one core, of one trial that is not planned yet."""
         spec = on_features(setup.spec) if uses_stored_features(setup) else setup.spec
         return estimated_seconds(spec, self._datasets[setup.data].trial_data(setup.spec.backbone))
@@ -79,16 +95,10 @@ class Trials:
     async def stage(self, trial: PlannedTrial) -> TrainStage:
         """The trial's stage, once all that its key depends on is known."""
         setup = trial.setup
-        if setup not in self._seconds:
-            self._seconds[setup] = self.seconds(setup)
-        self.seconds_unplanned += self._seconds[setup]
-        try:
-            # First, so that an unreadable image stops the sweep before any long work.
-            await self._pools.screens.screened(self._datasets[setup.data], setup.resources)
-            spec = replace(setup.spec, seed=trial.seed, select=trial.select)
-            return await (self._on_features if uses_stored_features(setup) else self._on_inputs)(trial, spec)
-        finally:
-            self.seconds_unplanned -= self._seconds[setup]
+        # First, so that an unreadable image stops the sweep before any long work.
+        await self._pools.screens.screened(self._datasets[setup.data], setup.resources)
+        spec = replace(setup.spec, seed=trial.seed, select=trial.select)
+        return await (self._on_features if uses_stored_features(setup) else self._on_inputs)(trial, spec)
 
     async def _on_inputs(self, trial: PlannedTrial, spec: TrialSpec) -> TrainStage:
         setup, pool = trial.setup, None
@@ -119,12 +129,9 @@ class Trials:
 
     async def _weights(self, setup: Setup) -> WeightsStage | None:
         """The stage that gives the weights that the backbone starts from."""
-        if setup.init != "pretrained":
-            return await self._pools.weights(setup, setup.data.settings.size) if setup.init == "encoder" else None
-        key = (setup.spec.backbone, setup.data.settings.size)
-        if key not in self._pretrained:
-            self._pretrained[key] = PretrainedWeights(*key)
-        return self._pretrained[key]
+        if setup.init == "pretrained":
+            return self._pretrained(setup.spec.backbone, setup.data.settings.size)
+        return await self._pools.weights(setup, setup.data.settings.size) if setup.init == "encoder" else None
 
     async def _build_ahead(self, stages: Sequence[Stage], setup: Setup) -> None:
         self._builder.needed.update(stage.ref for stage in stages)

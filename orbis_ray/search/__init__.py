@@ -1,1 +1,1 @@
-"""Searching for settings with Optuna, and successive halving."""
+"""Optuna: proposing the points of a search, and the studies of finished ones."""

@@ -3,68 +3,73 @@
 import tempfile
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from orbis_ray.search.sampling import distributions
+from orbis_ray.spec.cells import Cell
 from orbis_ray.store import files
+from orbis_ray.store.plans import SearchPoint
 
 if TYPE_CHECKING:
     import optuna
-
-    from orbis_ray.search.search import Search
 
 STUDIES_FILE = "optuna.db"
 _FEWEST_FOR_IMPORTANCES = 8
 
 
-def as_study(search: "Search", name: str, storage: "optuna.storages.BaseStorage | None" = None) -> "optuna.Study":
-    """The points of a search as the trials of a study."""
-    import optuna
+@dataclass(frozen=True)
+class Study:
+    """The points of one cell's search, each with the key of its first trial."""
 
-    state = optuna.trial.TrialState
-    study = optuna.create_study(
-        storage=storage, study_name=name, direction="minimize" if search.minimises else "maximize"
-    )
-    study.set_user_attr("objective", search.objective)
-    for point in search.points:
-        summary, stage = point.summary, point.trials[0].stage
-        frozen = optuna.trial.create_trial(
-            state=state.FAIL if summary.score is None else state.PRUNED if summary.stopped_early else state.COMPLETE,
-            value=None if summary.stopped_early else summary.score,
-            intermediate_values={} if summary.score is None else {summary.steps: summary.score},
-            params=summary.values,
-            distributions=distributions(search.cell.space),
-            user_attrs={"key": stage.ref.key if stage else None, "error": summary.error},
-        )
-        study.add_trial(frozen)
-    return study
+    cell: Cell
+    objective: str
+    minimises: bool
+    points: list[tuple[SearchPoint, str | None]]
+
+    def in_optuna(self, storage: "optuna.storages.BaseStorage | None" = None) -> "optuna.Study":
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        state, direction = optuna.trial.TrialState, "minimize" if self.minimises else "maximize"
+        study = optuna.create_study(storage=storage, study_name=self.cell.label, direction=direction)
+        study.set_user_attr("objective", self.objective)
+        for point, key in self.points:
+            frozen = optuna.trial.create_trial(
+                state=state.FAIL if point.score is None else state.PRUNED if point.stopped_early else state.COMPLETE,
+                value=None if point.stopped_early else point.score,
+                intermediate_values={} if point.score is None else {point.steps: point.score},
+                params=point.values,
+                distributions=distributions(self.cell.space),
+                user_attrs={"key": key, "error": point.error},
+            )
+            study.add_trial(frozen)
+        return study
+
+    def importances(self) -> dict[str, float]:
+        """Each setting's share, by PED-ANOVA, over the points that ran to their end. Empty where they are too few."""
+        scores = [point.score for point, _ in self.points if point.score is not None and not point.stopped_early]
+        if len(self.cell.space) < 2 or len(scores) < _FEWEST_FOR_IMPORTANCES or len(set(scores)) < 2:
+            return {}
+        from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+
+        with warnings.catch_warnings(action="ignore"):
+            found = get_param_importances(self.in_optuna(), evaluator=PedAnovaImportanceEvaluator())
+        return {key: float(share) for key, share in found.items()}
 
 
-def importances(search: "Search") -> dict[str, float]:
-    """Each setting's share, by PED-ANOVA, over the points that ran to their end. None where they are too few."""
-    import optuna
-
-    scores = [p.summary.score for p in search.points if p.summary.score is not None and not p.summary.stopped_early]
-    if len(search.cell.space) < 2 or len(scores) < _FEWEST_FOR_IMPORTANCES or len(set(scores)) < 2:
-        return {}
-    with warnings.catch_warnings(action="ignore"):
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator()
-        found = optuna.importance.get_param_importances(as_study(search, "importances"), evaluator=evaluator)
-    return {key: float(share) for key, share in found.items()}
-
-
-def write_studies(searches: Sequence[Any], folder: str) -> None:
+def write_studies(studies: Sequence[Study], folder: str) -> None:
     """One study per cell, named after it. The file is a view: searches resume from the store."""
     location = f"{folder}/{STUDIES_FILE}"
-    if not searches:
+    if not studies:
         files.delete(location)
         return
     import optuna
 
     with tempfile.TemporaryDirectory() as scratch:
         storage = optuna.storages.RDBStorage(f"sqlite:///{scratch}/{STUDIES_FILE}")
-        for search in searches:
-            as_study(search, search.cell.label, storage)
+        for study in studies:
+            study.in_optuna(storage)
         storage.engine.dispose()
         files.write(location, Path(scratch, STUDIES_FILE).read_bytes())

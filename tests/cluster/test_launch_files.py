@@ -115,7 +115,7 @@ def test_under_kuberay_the_limits_are_unknown_unless_they_are_stated(launch, mon
     monkeypatch.setenv("RAY_USAGE_STATS_KUBERAY_IN_USE", "1")
     assert slots(with_coming([HEAD]), Request(1, 8))
     monkeypatch.setenv("ORBIS_NODES", "[{cpus: 8, gpus: 1, count: 5, accelerator: A10G}]")
-    assert with_coming([HEAD, WORKER]) == [NodeKind(8, 1, 5, "A10G"), NodeKind(0, 0, 1)]
+    assert with_coming([HEAD, WORKER]) == {NodeKind(8, 1, "A10G"): 5, NodeKind(0, 0): 1}
     for wrong in ("8", "[{cpu: 8}]", "[{cpus: many}]", "[{"):
         monkeypatch.setenv("ORBIS_NODES", wrong)
         with pytest.raises(InputError, match="ORBIS_NODES"):

@@ -7,6 +7,7 @@ import pytest
 from orbis_ray.errors import InputError
 from orbis_ray.execution.hardware import hardware_chooser
 from orbis_ray.execution.resources import NodeKind, Request, check_trials, check_works, request_for
+from orbis_ray.graph.builder import Builder
 from orbis_ray.planning.planner import Planner
 from orbis_ray.spec.cells import Sweep
 from orbis_ray.spec.sweep_file import load_sweep_file
@@ -15,7 +16,7 @@ from tests import trees
 from tests.clusters import finish, local_cluster, slow, wait_until
 from tests.sweeps import run
 
-HEAD, SMALL_GPUS, MANY_CPUS = NodeKind(0, 0, 1), NodeKind(8, 1, 4, "A10G"), NodeKind(16, 0, 2)
+HEAD, SMALL_GPUS, MANY_CPUS = {NodeKind(0, 0): 1}, {NodeKind(8, 1, "A10G"): 4}, {NodeKind(16, 0): 2}
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def planned(tmp_path_factory):
 
     def plan(*overrides):
         file = load_sweep_file({"base": common, "seeds": [1]}, overrides)
-        planner = Planner(Sweep(file, hardware_chooser(lambda: [True])), Store(str(folder)), writes=False)
+        planner = Planner(Sweep(file, hardware_chooser(lambda: [True])), Builder(Store(str(folder)), writes=False))
         planner.start()
         planner.builder.take_ready()
         return planner
@@ -56,26 +57,26 @@ def work_of(planner, kind):
     ],
 )
 def test_defaults_follow_the_nodes_and_the_model(planned, overrides, kind, node, expected):
-    assert request_for(work_of(planned(*overrides.split()), kind), [HEAD, node]) == expected
+    assert request_for(work_of(planned(*overrides.split()), kind), HEAD | node) == expected
 
 
 @pytest.mark.parametrize(
     ("overrides", "nodes", "message"),
     [
-        ("", [], "no node with a CPU"),
-        ("device=cuda", [MANY_CPUS], "needs a GPU, and no node has or can get one"),
-        ("resources.cpus=17", [MANY_CPUS, SMALL_GPUS], r"resources\.cpus: .* 17 CPUs\. The largest has 16 CPUs"),
-        ("device=cuda resources.cpus=9", [MANY_CPUS, SMALL_GPUS], r"resources\.cpus: .* has 8 CPUs and 1 GPU\."),
-        ("device=cuda method=vanilla+orbis resources.gpus=2", [SMALL_GPUS], r"resources\.gpus: "),
-        ("device=cuda method=vanilla+orbis resources.embed_gpus=2", [SMALL_GPUS], r"resources\.embed_gpus: "),
-        ("device=cuda method=vanilla+orbis encoder.workers=8", [SMALL_GPUS], r"encoder\.workers: 8: .* at most 4"),
+        ("", {}, "no node with a CPU"),
+        ("device=cuda", MANY_CPUS, "needs a GPU, and no node has or can get one"),
+        ("resources.cpus=17", MANY_CPUS | SMALL_GPUS, r"resources\.cpus: .* 17 CPUs\. The largest has 16 CPUs"),
+        ("device=cuda resources.cpus=9", MANY_CPUS | SMALL_GPUS, r"resources\.cpus: .* has 8 CPUs and 1 GPU\."),
+        ("device=cuda method=vanilla+orbis resources.gpus=2", SMALL_GPUS, r"resources\.gpus: "),
+        ("device=cuda method=vanilla+orbis resources.embed_gpus=2", SMALL_GPUS, r"resources\.embed_gpus: "),
+        ("device=cuda method=vanilla+orbis encoder.workers=8", SMALL_GPUS, r"encoder\.workers: 8: .* at most 4"),
     ],
 )
 def test_what_no_node_can_give_is_refused_before_anything_runs(planned, overrides, nodes, message):
     planner = planned(*overrides.split())
     with pytest.raises(InputError, match=message):
-        check_works(planner.builder.missing.values(), [HEAD, *nodes])
-        check_trials([cell.setup for cell in planner.sweep.cells], [HEAD, *nodes])
+        check_works(planner.builder.missing.values(), HEAD | nodes)
+        check_trials([cell.setup for cell in planner.sweep.cells], HEAD | nodes)
 
 
 def test_a_gpu_is_expected_to_embed_faster(planned):

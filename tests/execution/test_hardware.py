@@ -54,5 +54,5 @@ def test_a_cluster_asks_a_gpu_that_is_up_and_goes_by_the_name_of_one_to_come(tor
     monkeypatch.setattr("ray.nodes", lambda: [node])
     monkeypatch.setattr("ray.remote", lambda **_: lambda task: mock.Mock(**{"options.return_value.remote": task}))
     monkeypatch.setattr("ray.get", list)
-    kinds = [NodeKind(4, 1, 1, "G"), NodeKind(8, 1, 2, "T4"), NodeKind(16, 1, 2, "L40S"), NodeKind(2, 0, 1)]
+    kinds = {NodeKind(4, 1, "G"): 1, NodeKind(8, 1, "T4"): 2, NodeKind(16, 1, "L40S"): 2, NodeKind(2, 0): 1}
     assert cluster_gpus(kinds) == [True, False, True]

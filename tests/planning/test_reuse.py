@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from orbis_ray.errors import InputError
+from orbis_ray.planning.counts import count
+from orbis_ray.planning.planner import Planner
 from orbis_ray.runner import Invocation, Options
 from orbis_ray.store.entries import Ref
 from tests import trees
@@ -117,3 +119,12 @@ def test_rerun_trains_again_under_the_same_key_and_changes_what_mlflow_must_show
     (after,) = again.results.plan.rows
     assert (again.counts.trained, after.key) == (1, before.key)
     assert before.attempt != after.attempt == run(sweep, tmp_path).results.plan.rows[0].attempt
+
+
+def test_rerun_trains_again_though_a_damaged_entry_makes_it_plan_twice(out):
+    for file in (out / "store/packs").glob("*/*/*"):
+        file.write_bytes(file.read_bytes()[::-1])
+    options = Options(str(out), tracks=False, in_process=True, rerun=True)
+    with Invocation.open(POOLS, ("orbis.pool=none", "seeds=1"), options) as invocation:
+        counts = count(invocation.complete(Planner.start))
+    assert (counts.trained, counts.reused, counts.failed) == (1, 0, 0)

@@ -11,7 +11,7 @@ from orbis_ray.report.sections.verdicts import findings
 from orbis_ray.report.summary import summarise
 from orbis_ray.store.entries import Ref
 from tests import trees
-from tests.sweeps import brief, forecast, run
+from tests.sweeps import brief, forecast, run, sweep_of
 
 
 def test_the_chosen_checkpoint_is_the_best_on_validation_and_the_oracle_the_best_on_test(tmp_path):
@@ -83,6 +83,13 @@ def test_rows_are_paired_and_ranked_only_on_one_task(tmp_path):
     results = run(brief(base, variants={"vanilla": {}, "lff": {}}, grid=targets), tmp_path / "out").results
     leaders = [sentence for sentence in findings(summarise(results))[0].sentences if sentence.startswith("On ")]
     assert len(leaders) == 2 and "Blond_Hair" in leaders[0] and "Heavy_Makeup" in leaders[1]
+
+
+def test_a_row_owns_up_to_the_bias_labels_that_its_finder_is_shown(tmp_path, monkeypatch):
+    sweep = brief({"method": "groupdro+errors", "select": "last"})
+    assert forecast(sweep, tmp_path).plan.cells[0].bias_labels == []
+    monkeypatch.setattr(sweep_of(sweep).cells[0].setup.spec.finder.kind, "needs_bias_labels", ("val",))
+    assert forecast(sweep, tmp_path).plan.cells[0].bias_labels == ["val"]
 
 
 def test_each_inference_rule_has_its_own_oracle(tmp_path):

@@ -115,6 +115,17 @@ def test_halving_continues_the_survivors_to_the_same_result_as_a_straight_run(tm
     assert (again.counts.trained, points(again)) == (0, points(halved))
 
 
+def test_a_rung_is_the_same_step_for_points_asked_before_and_after_images_are_left_out(tmp_path):
+    root = trees.folder(tmp_path / "data")
+    for at, path in enumerate(sorted(root.glob("train/*/*"))[::2]):
+        path.write_text(f"<html>{at}</html>")
+    data = {"dataset": "folder", "data": {"root": str(root), "size": 8, "unreadable": "skip"}, "model": "mlp"}
+    base = data | {"device": "cpu", "train": {"epochs": 2, "batch_size": 2, "eval_every": 1}}
+    search = {"space": SPACE, "trials": 4, "batch": 2, "halving": True, "rungs": [0.5], "objective": "val_overall"}
+    steps = sorted(point.steps for point in points(run({"base": base, "search": search}, tmp_path / "out")))
+    assert steps[:3] == [steps[3] // 2] * 3
+
+
 def test_only_cells_that_use_a_setting_search_it(tmp_path):
     sweep = brief(grid={"method": ["vanilla", "lff"]}, search={"space": "lff", "trials": 2})
     assert [search.cell for search in run(sweep, tmp_path).results.plan.searches] == [1]

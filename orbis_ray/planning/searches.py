@@ -11,7 +11,7 @@ from orbis_ray.graph.promises import all_of
 from orbis_ray.planning.labelled import LabelledData
 from orbis_ray.planning.trials import PlannedTrial
 from orbis_ray.search.sampling import PointSampler, Values, as_settings
-from orbis_ray.search.studies import importances
+from orbis_ray.search.studies import Study
 from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.search import combinations
 from orbis_ray.spec.setup import Setup
@@ -54,15 +54,17 @@ class Search:
 
     @property
     def trials(self) -> list[PlannedTrial]:
+        """The trials of the points asked for so far."""
         return [trial for point in self.points for trial in point.trials]
 
     @property
     def trials_unasked(self) -> int:
         return (self._size - len(self.points)) * len(self.seeds)
 
-    @property
-    def minimises(self) -> bool:
-        return self._data.task.higher_is_better(self.objective.removeprefix("val_"), 1) < 0
+    def study(self) -> Study:
+        minimises = self._data.task.higher_is_better(self.objective.removeprefix("val_"), 1) < 0
+        points = [(p.summary, stage.ref.key if (stage := p.trials[0].stage) else None) for p in self.points]
+        return Study(self.cell, self.objective, minimises, points)
 
     async def run(self) -> dict[str, Any]:
         """The winning values."""
@@ -95,7 +97,7 @@ class Search:
             seeds=self.seeds,
             points=[point.summary for point in self.points if all(trial.ended for trial in point.trials)],
             winner=self.winner.summary.number if self.winner else None,
-            importances=importances(self) if finished else {},
+            importances=self.study().importances() if finished else {},
         )
 
     def _setup(self, values: Values) -> Setup:
@@ -109,7 +111,7 @@ class Search:
     def _add_point(self, values: Values) -> Point:
         setup = self._setup(values)
         summary = SearchPoint(number=len(self.points), values=values, score=None, steps=0)
-        self.points.append(Point([PlannedTrial(setup, self._select, seed) for seed in self.seeds], summary))
+        self.points.append(Point([PlannedTrial(setup, self._select, seed, self.cell) for seed in self.seeds], summary))
         return self.points[-1]
 
     async def _score(self, points: list[Point], share: float) -> None:
@@ -130,16 +132,12 @@ class Search:
 
     async def _score_trial(self, trial: PlannedTrial, share: float) -> tuple[float, float, int] | None:
         """The objective, its merit and the steps trained; None if the trial failed."""
-        train = trial.setup.spec.train
-        steps = train.total_steps(len(self._data.task.labels["train"]))
-        total = math.ceil(steps / train.evaluation_period(steps))
-        # A trial that has run further is scored as it stood, so that what else is stored changes nothing.
-        evaluations = number if (number := max(1, round(share * total))) < total else None
-        if not (stage := await self._planner.trials.run(trial, evaluations)):
+        if not (stage := await self._planner.trials.run(trial, share)):
             return None
         finder = trial.stage.finder.key if trial.stage and trial.stage.finder else None
         store = self._planner.builder.store
-        return validation_score(store, stage.ref, trial.select, self.objective, finder, evaluations)
+        # A trial that has run further is scored as it stood, so that what else is stored changes nothing.
+        return validation_score(store, stage.ref, trial.select, self.objective, finder, trial.evaluations)
 
 
 def _objective(cell: Cell, data: LabelledData, select: str) -> str:
