@@ -23,6 +23,7 @@ class ChosenStage(Stage):
     """
 
     kind = CHOSEN_KIND
+    is_rerun = True
 
     def __init__(self, trial: Stage, select: str, finder: Stage | None = None) -> None:
         """`trial` keeps the weights of `select` when it runs. `finder` gives the groups of `val_inferred`."""

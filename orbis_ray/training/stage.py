@@ -32,6 +32,7 @@ class TrainStage(LoopStage):
     """One trial as a unit of the build: its key, what it needs first, and its cost."""
 
     kind = TRIAL_KIND
+    is_rerun = True
     memory_advice = "Lower train.batch_size or data.size, or raise resources.gpus or resources.cpus."
     evaluations: int | None = None
     """If set, the trial pauses after this many evaluations."""
