@@ -9,6 +9,7 @@ import numpy as np
 
 KEPT_CLASSES = 10
 """The probabilities kept for each input: all of them, or those of this many likeliest classes."""
+LEVELS = 1 << 11
 _LOWEST = -6e4  # float16 holds nothing much lower, and a class may be ruled out with −∞
 
 
@@ -26,7 +27,7 @@ class Predictions:
 
     @classmethod
     def of_scores(cls, scores: np.ndarray, multi_label: bool = False) -> Predictions:
-        """From [N, classes] logits."""
+        """The predictions that [N, classes] logits give."""
         classes = scores.shape[1]
         if multi_label:
             return cls(classes, {"scores": scores.astype(np.float32)}.get)
@@ -39,7 +40,7 @@ class Predictions:
 
     @classmethod
     def of_classes(cls, predicted: np.ndarray, confidence: np.ndarray | None, classes: int) -> Predictions:
-        """From each input's predicted class and, if it is known, the probability given to it."""
+        """Predictions from each input's class and, if it is known, the probability given to it."""
         arrays = {"predicted": _narrow(predicted, classes)}
         if confidence is not None:
             log_p = np.log(np.clip(confidence, 1e-30, 1)).astype(np.float16)
@@ -77,14 +78,14 @@ class Predictions:
         return scores
 
     @property
-    def log_odds(self) -> np.ndarray:
-        """float32 [classes, N] within ±100: each class against the rest, quickly and to three digits."""
-        log_p = np.ascontiguousarray(
-            (self._needed("log_p") if self.array("top") is None else self.scores).T, np.float32
-        )
-        with np.errstate(divide="ignore"):
-            rest = log_p[::-1] if self.classes == 2 else np.log(1 - np.exp(log_p.clip(max=0)))
-        return (log_p - rest).clip(-100, 100)
+    def levels(self) -> np.ndarray:
+        """Integer [classes, N] below `LEVELS` that rise with the probability, and tell log p to about 1%."""
+        log_p = self._needed("log_p") if self.array("top") is None else self.scores
+        # Without its sign, a float's bits rise with its size. These are float16's 5 of exponent and 6 more.
+        size = (np.ascontiguousarray(log_p.T, np.float16).view(np.int16) & 0x7FFF) >> 4
+        if self.classes == 2:  # close to certainty, only the other class's probability still differs
+            return (LEVELS + size[::-1] - size) >> 1
+        return LEVELS - 1 - size
 
     @cached_property
     def confidence(self) -> np.ndarray | None:

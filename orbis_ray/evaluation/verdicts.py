@@ -11,6 +11,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from statistics import NormalDist
@@ -70,10 +71,13 @@ class _Pair:
         self.mean = float(differences.mean()) if n else 0.0
         self.variance = float(differences.var(ddof=1)) if n > 1 else 0.0
         self.covers_test = all(seed in first.noise and seed in second.noise for seed in seeds)
-        self.shared, self.own, self.units = 0.0, 0.0, 2
+        self.shared = self.own = self.shared_error = 0.0
+        """The test variance that all seeds have in common, the rest of one seed's, and the first's standard error."""
+        self.units = 2
         self.luck = abs(_expected_best(first.picked_from) - _expected_best(second.picked_from))
         """The standard errors that the row with more settings to pick from may owe to its seeds alone."""
         self.moderated, self.borrowed = self.variance, 0.0
+        """The variance over seeds, drawn towards the family's, and the degrees of freedom that this adds."""
         if n > 1 and self.covers_test:
             a, b = (np.array([sample.noise[seed] for seed in seeds], np.float64) for sample in (first, second))
             terms = a - b if first.test_set == second.test_set and a.shape == b.shape else np.hstack([a, b])
@@ -82,6 +86,7 @@ class _Pair:
             # What one seed's test noise has in common with another's does not average out.
             self.shared = max(0.0, (together - n * each) / (n * (n - 1)))
             self.own = max(0.0, each - self.shared)
+            self.shared_error = float(np.linalg.norm(terms.var(0, ddof=1))) * math.sqrt(2 / (n * (n - 1)))
 
     @property
     def is_trivial(self) -> bool:
@@ -105,6 +110,7 @@ class _Pair:
         return max(by_both, self._test_margin(level, seeds))
 
     def _test_margin(self, level: float, seeds: float) -> float:
+        """The half-width that the drawing of the test set gives by itself."""
         return t_quantile(self.units - 1, level) * math.sqrt(self.own / seeds + self.shared)
 
     def is_clear(self, level: float) -> bool:
@@ -117,10 +123,13 @@ class _Pair:
         found = (self.mean, math.sqrt(self.variance), self.n, (self.mean - margin, self.mean + margin))
         if self.is_trivial or self.is_clear(level):
             return Difference(*found, self.covers_test)
-        if self.units < 2 or (self.shared and self._test_margin(level, math.inf) >= abs(self.mean)):
+        # Where a few inputs carry the difference, as in a tiny group, a few seeds often miss what they have in common.
+        foreseen = copy(self)
+        foreseen.shared += self.shared_error
+        if self.units < 2 or (foreseen.shared and foreseen._test_margin(level, math.inf) >= abs(self.mean)):
             return Difference(*found, self.covers_test, test_too_small=True)
         more = range(self.n + 1, MOST_SEEDS + 1)
-        first = bisect_left(more, True, key=lambda seeds: self.margin(level, seeds) < abs(self.mean))
+        first = bisect_left(more, True, key=lambda seeds: foreseen.margin(level, seeds) < abs(self.mean))
         return Difference(*found, self.covers_test, more[first] if first < len(more) else None)
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 from sklearn import metrics as sk
 
 from orbis_ray.data.dataset import DATASETS
@@ -56,6 +56,22 @@ def test_auroc_counts_ties_as_half_and_ranks_very_confident_answers():
     label = np.array([0, 0, 1, 1])
     assert measured(Labels(label), np.zeros((4, 2)))["auroc"] == 0.5
     assert measured(Labels(label), np.array([[0, 50.0], [0, 70], [0, 60], [0, 80]]))["auroc"] == 0.75
+
+
+@pytest.mark.parametrize(("classes", "sharpness"), [(2, 1), (2, 8), (10, 1)])
+def test_the_noise_of_auroc_is_delongs(classes, sharpness):
+    labels, scores = drawn(np.random.default_rng(0), 500, classes)
+    task, answers = scored(labels, sharpness * scores)
+    expected = np.zeros(500)
+    for each in range(classes):
+        own, odds = (
+            labels.label == each,
+            sharpness * scores[:, each] - logsumexp(sharpness * np.delete(scores, each, 1), 1),
+        )
+        wins = odds[own, None] > odds[~own]
+        expected[own] += (wins.mean(1) - wins.mean()) / own.sum() / classes
+        expected[~own] += (wins.mean(0) - wins.mean()) / (~own).sum() / classes
+    assert np.linalg.norm(task.every_metric["auroc"].influence(answers) - expected) < 0.02 * np.linalg.norm(expected)
 
 
 def test_a_thousand_classes_take_42_bytes_an_input_and_give_no_approximate_auroc():

@@ -39,6 +39,14 @@ def test_the_seeds_needed_are_the_fewest_whose_interval_would_leave_out_zero():
     assert found.seeds_needed == next(n for n in range(4, 99) if stats.t.ppf(0.975, n - 1) * 0.02 / n**0.5 < 0.01)
 
 
+def test_no_number_of_seeds_is_promised_for_a_difference_that_one_input_carries():
+    # In a group of five, the row gets one more input right than the baseline, on one seed of three.
+    none, one = np.zeros(500), np.eye(500)[0] / 5
+    row = Sample({0: 0.6, 1: 0.4, 2: 0.4}, {0: one, 1: none, 2: none})
+    (found,) = judge([(row, sample(0.4, 0.4, 0.4, noise=none))])
+    assert (found.sign, found.test_too_small, found.seeds_needed) == (0, True, None)
+
+
 def test_clear_rows_leave_their_share_of_the_error_rate_to_the_others():
     spread = np.linspace(-1, 1, 20) / np.linspace(-1, 1, 20).std(ddof=1) / 100
     baseline, error = sample(*np.zeros(20)), 0.01 / 20**0.5

@@ -68,7 +68,7 @@ def _by_size(groups: Groups, accuracy: np.ndarray, answers: Answers, value: int 
 
 
 def _worst(groups: Groups, accuracy: np.ndarray, answers: Answers) -> np.ndarray | None:
-    """Of groups that tie, the smallest, whose accuracy is the least certain."""
+    """All the weight on the worst group. Of groups that tie it is the smallest, whose accuracy is least certain."""
     return _shares(np.arange(len(groups)) == np.lexsort((groups.sizes, accuracy))[0])
 
 

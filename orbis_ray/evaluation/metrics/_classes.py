@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from orbis_ray.evaluation.metric import Answers, Metric
+from orbis_ray.evaluation.predictions import LEVELS
 
 _CALIBRATION_BINS = 15
-_LEVELS = 2048
 
 
 class MacroF1(Metric):
@@ -66,14 +66,12 @@ class Auroc(Metric):
         return float(np.mean(areas))
 
     def influence(self, answers: Answers) -> np.ndarray:
-        """DeLong's placement values, from histograms: sorting every class took 15 ms a trial, and this takes 3."""
+        """DeLong's placement values. They come from histograms, since sorting every class is many times slower."""
         label, terms = answers.labels.label, np.zeros(len(answers.labels))
-        odds = answers.predictions.log_odds
-        levels = (np.copysign(np.log(1 + np.abs(odds)), odds) * (_LEVELS / 10) + _LEVELS / 2).astype(np.int16)
-        classes = answers.truth.by_class.label
+        levels, classes = answers.predictions.levels, answers.truth.by_class.label
         for each in classes:
-            level = levels[each] + _LEVELS * (label == each)
-            counts = np.bincount(level, minlength=2 * _LEVELS).reshape(2, _LEVELS)  # of the others, and of this class
+            level = levels[each] + LEVELS * (label == each)
+            counts = np.bincount(level, minlength=2 * LEVELS).reshape(2, LEVELS)  # of the others, and of this class
             sizes = counts.sum(1, keepdims=True)
             below = (counts.cumsum(1) - counts / 2) / sizes
             placed = np.stack([1 - below[1], below[0]])
