@@ -64,7 +64,7 @@ def report(
 
 
 def _summary(store: "Store", sweep: str, identity: str) -> str:
-    """From the plan alone, since reading every invocation's records would be slow."""
+    """An invocation's line in `--list`, from the plan alone: reading every invocation's records would be slow."""
     from orbis_ray.report.words import counted
     from orbis_ray.store.plans import load_plan
 

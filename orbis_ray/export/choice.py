@@ -12,6 +12,7 @@ from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.report import words
 from orbis_ray.report.folder import shown_select
+from orbis_ray.report.questions import cell_rules
 from orbis_ray.report.results import load_plan_plugins, load_results
 from orbis_ray.settings import percentage_as_fraction
 from orbis_ray.spec.sweep_file import load_sweep_file
@@ -79,9 +80,9 @@ def under_rule(store: Store, choice: Choice, asked: str | None) -> tuple[Choice,
     """The row under the rule `asked`, or else that of its sweep's latest table; its record; and whose rule that is."""
     plan, cell = choice.plan, choice.cell
     load_plan_plugins(plan)
-    select = asked or shown_select(store, plan) or cell.select
+    select = cell_rules(plan, asked or shown_select(store, plan))[choice.row.cell]
     cells = list(plan.cells)
-    cells[choice.row.cell] = cell.model_copy(update={"select": choice.data.auto_select if select == "auto" else select})
+    cells[choice.row.cell] = cell.model_copy(update={"select": select})
     results = load_results(store, plan.model_copy(update={"cells": cells, "rows": [choice.row]}))
     trial, record = results.trial(choice.row), results.record(choice.row)
     if not trial or not record or not trial.layout:
@@ -105,9 +106,10 @@ def kept_checkpoint(store: Store, choice: Choice, record: Record) -> Checkpoint 
 
 
 def choose(store: Store, target: str, filters: Sequence[str], select: str | None = None) -> Choice:
-    """`target` is a sweep's name or the start of a trial's key. The latest invocation with a match decides.
+    """The one finished row of `target`, a sweep's name or the start of a trial's key, that passes the filters.
 
-    Rows that share a trial are one choice if they come to the same checkpoint, as they do under one asked `select`.
+    The latest invocation with a match decides. Rows that share a trial are one choice if they come to the same
+    checkpoint, as they do under one asked `select`.
     """
     store.check_format()
     wanted = [_parsed(text) for text in filters]
@@ -117,12 +119,14 @@ def choose(store: Store, target: str, filters: Sequence[str], select: str | None
         latest = latest or choices
         known.update(*(choice.values for choice in choices))
         matches = [c for c in choices if all(_matches(name, text, c.values.get(name)) for name, text in wanted)]
-        if (rule := select or (shown_select(store, matches[0].plan) if matches else None)) == INFERRED:
-            matches = [choice for choice in matches if choice.row.finder] or matches
-        if len({_checkpoint_of(choice, rule or choice.cell.select) for choice in matches}) > 1:
+        if not matches:
+            continue
+        plan = matches[0].plan
+        rules = cell_rules(plan, select or shown_select(store, plan))
+        matches = [choice for choice in matches if choice.row.finder or rules[choice.row.cell] != INFERRED] or matches
+        if len({_checkpoint_of(choice, rules[choice.row.cell]) for choice in matches}) > 1:
             raise InputError(f"{len(matches)} rows of '{target}' match. Choose one with {_options(matches)}.")
-        if matches:
-            return matches[0]
+        return matches[0]
     if not latest:
         raise InputError(f"'{target}' has no finished trial in {store.out}")
     for name, _ in wanted:

@@ -46,13 +46,13 @@ class Exported:
 
 
 def check_destination(destination: str, key: str) -> None:
-    """Only the same trial's earlier export may be written over."""
+    """Refuse a destination that holds anything but the same trial's earlier export."""
     if files.stat(destination) or (files.children(destination) and _config(destination).get("key") != key):
         raise InputError(f"--to: {destination} is not empty. Name a new folder.")
 
 
 def write_model(choice: Choice, trial: Restored, destination: str, check: bool = True) -> Exported:
-    """With `check`, the written model runs over the whole test split, and is refused if it misses its record."""
+    """Write the folder. With `check`, the model runs over the test split, and is refused if it misses its record."""
     metric = f"test_{trial.headline}"
     recorded, measured = trial.record.metrics.get(metric), None
     with tempfile.TemporaryDirectory() as scratch:
@@ -107,7 +107,7 @@ def _run(folder: Path) -> SimpleNamespace:
 
 
 def _config(folder: str) -> dict[str, Any]:
-    """Empty unless `folder` is an export."""
+    """The contents of an export's `config.json`. Empty if `folder` is no export."""
     with contextlib.suppress(OSError, ValueError, AttributeError):
         config = json.loads(files.read(f"{folder}/{_CONFIG}"))
         if config.get("format") == FORMAT:

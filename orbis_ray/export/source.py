@@ -34,7 +34,7 @@ class Source:
     forward: str
     """The body of `forward(self, inputs)`."""
     state: dict[str, Tensor]
-    """Under the network's own names."""
+    """The weights, under the network's own names."""
 
 
 class _Scorer(nn.Module):
@@ -61,7 +61,10 @@ class _Tracer(fx.Tracer):
 
 
 def network_source(network: nn.Module, scores: Callable[[Tensor], Any], size: int, encoder: nn.Module | None) -> Source:
-    """`scores` runs any frozen `encoder` and then `network`, both in evaluation mode. `size` is an image's side."""
+    """The source of a module that computes `scores`.
+
+    `scores` runs any frozen `encoder` and then `network`, both in evaluation mode. `size` is an image's side.
+    """
     root = _Scorer(network, scores, encoder)
     tracer = _Tracer(root, size)
     graph = tracer.trace(root)

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from orbis_ray.report.charts import Chart, Line, LineChart
 from orbis_ray.store.entries import Entry
 
+MOST_ROWS = 60
+"""In a band of a table on a screen. Files have every row."""
 Tone = Literal["", "better", "worse", "unclear", "failed", "quiet"]
 
 
@@ -43,7 +45,7 @@ class Band(NamedTuple):
     """The rows of a table that stand under one subheading."""
 
     heading: str
-    """Empty in a table of one band."""
+    """Its subheading, which is empty in a table of one band."""
     rows: list[Row]
 
 
@@ -68,7 +70,7 @@ class Table:
         return [", ".join(filter(None, pair)) for pair in zip_longest(above, self.value_headers)]
 
     def beside(self, other: "Table", header: str) -> "Table":
-        """With the one column of `other`, whose rows are among these, added under `header`."""
+        """The table with the one column of `other`, whose rows are among these, added under `header`."""
         added = {row.labels: row.values for band in other.bands for row in band.rows}
         bands = [
             Band(heading, [Row(labels, values + added.get(labels, [Value("")])) for labels, values in rows])
@@ -77,8 +79,8 @@ class Table:
         notes = [*self.notes[:1], *other.notes, *self.notes[1:]]
         return replace(self, value_headers=[*self.value_headers, header], bands=bands, notes=notes)
 
-    def shortened(self, most_rows: int, complete: str) -> "Table":
-        """With at most so many rows in each band. `complete` is the file that has them all."""
+    def shortened(self, complete: str, most_rows: int = MOST_ROWS) -> "Table":
+        """The table with at most so many rows in each band. `complete` is the file that has them all."""
         count = max((len(band.rows) for band in self.bands), default=0)
         if count <= most_rows:
             return self

@@ -24,18 +24,18 @@ class CellResult:
     """A planned cell with the records of its seeds. The headline of its `data` is the metric that the view shows."""
 
     position: int
-    """Among the plan's cells."""
+    """Its place among the plan's cells."""
     planned: PlannedCell
     data: DataSummary
     rows: list[PlannedRow] = field(default_factory=list)
     records: dict[int, Record] = field(default_factory=dict)
-    """By seed, for the seeds that are done."""
+    """The record of each seed that is done."""
     trials: dict[int, StoredTrial] = field(default_factory=dict)
     failed: int = 0
     pending: int = 0
     baseline: CellResult | None = None
     differences: dict[str, Difference] = field(default_factory=dict)
-    """From the baseline at the same settings, by inference rule. The main rule has the empty name."""
+    """Its difference from the baseline at the same settings, by inference rule. The main rule has the empty name."""
 
     @cached_property
     def groups(self) -> list[list[GroupResult]]:
@@ -44,7 +44,7 @@ class CellResult:
 
     @property
     def series(self) -> tuple[str, str]:
-        """Equal for cells that differ only along the grid."""
+        """Its variant and method, which cells that differ only along the grid share."""
         return self.planned.variant, self.planned.method
 
     @property
@@ -61,7 +61,7 @@ class CellResult:
 
     @property
     def test_set(self) -> Hashable:
-        """Equal for cells whose test figures answer one question."""
+        """A key that is equal for cells whose test figures answer one question."""
         return self.planned.dataset, self.data.headline, tuple(self.data.classes), self.data.test_task
 
     def setting(self, name: str) -> Any:
@@ -71,7 +71,7 @@ class CellResult:
         return self.planned.swept.get(name)
 
     def values(self, metric: str) -> dict[int, float]:
-        """By seed."""
+        """A column's value on each finished seed that has one."""
         return {seed: record.metrics[metric] for seed, record in self.records.items() if metric in record.metrics}
 
     def estimate(self, metric: str) -> Estimate | None:
@@ -80,13 +80,13 @@ class CellResult:
 
     @property
     def inference_rules(self) -> list[str]:
-        """The main one, whose name is empty, and the others that the method can apply to this task."""
+        """The main inference rule, whose name is empty, and the others that the method can apply to this task."""
         further = (rule for rule in self.planned.rules if rule)
         return ["", *(rule for rule in further if not self.records or self.values(f"{self.headline}.{rule}"))]
 
     @property
     def finished_rows(self) -> list[PlannedRow]:
-        """Those with a record."""
+        """The rows that have a record."""
         return [row for row in self.rows if row.seed in self.records]
 
 
@@ -99,7 +99,7 @@ def empty_cells(plan: Plan) -> list[CellResult]:
 
 
 def cell_results(results: Results) -> list[CellResult]:
-    """In the order of the plan's cells."""
+    """The plan's cells, in its order, with their rows and records."""
     cells = empty_cells(plan := results.plan)
     for row in plan.rows:
         cell = cells[row.cell]
@@ -114,7 +114,7 @@ def cell_results(results: Results) -> list[CellResult]:
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    """In order of first appearance."""
+    """The items that share each key, with the keys in order of first appearance."""
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -25,12 +25,12 @@ class Comparison:
         self.series = list(series)
         self.names = series_names(cells)
         self.axes = [axis for axis in ("rho", *axes) if len({self.text(cell, axis) for cell in cells}) > 1]
-        """The other settings that vary."""
+        """The settings that vary, apart from the variant and the method."""
         self.tuned = [axis for axis in axes if axis in plan.tuned]
         self.conditions = [axis for axis in self.axes if axis not in ("rho", *self.tuned)]
         by_labels = grouped(cells, lambda cell: self.labels(cell, self.names + self.axes))
         self.cells = [same[0] for same in by_labels.values()]
-        """Without repeats: `vanilla` under five values of τ is here once."""
+        """The cells without repeats: `vanilla` under five values of τ is here once."""
 
     def text(self, cell: CellResult, name: str) -> str:
         """A cell's value of a setting, or a dash if its series makes no use of that."""
@@ -47,12 +47,12 @@ class Comparison:
         return tuple(self.text(cell, name) for name in names)
 
     def settings(self, cell: CellResult, without: Collection[str] = ()) -> list[str]:
-        """As in "τ = 0.8", for each axis that the cell uses."""
+        """Each axis that the cell uses, with its value, as in "τ = 0.8"."""
         values = {axis: self.text(cell, axis) for axis in self.axes if axis not in without}
         return [f"{words.setting_name(axis)} = {text}" for axis, text in values.items() if text != words.NOTHING]
 
     def describe(self, cell: CellResult, without: Collection[str] = ()) -> str:
-        """As in "relevant open, ρ = 1%, τ = 0.8"."""
+        """The cell's name and settings, as in "relevant open, ρ = 1%, τ = 0.8"."""
         return ", ".join([*self.labels(cell, self.names), *self.settings(cell, without)])
 
     @cached_property
@@ -73,7 +73,7 @@ class Comparison:
 
     @cached_property
     def seeds(self) -> int:
-        """How many a cell has when all are done."""
+        """The number of seeds that a cell has when all are done."""
         return max(len(cell.rows) for cell in self.cells)
 
     @cached_property
@@ -83,7 +83,7 @@ class Comparison:
 
     @cached_property
     def baseline(self) -> str | None:
-        """Its variant or, where that does not tell it from the rows that are compared with it, its method."""
+        """The baseline's name: its variant or, where the rows compared with it have that too, its method."""
         if not self.baseline_series:
             return None
         variant, method = min(self.baseline_series)
@@ -93,7 +93,7 @@ class Comparison:
 
     @cached_property
     def unpaired_note(self) -> str:
-        """Empty unless a row lacks the difference that the sweep asked for."""
+        """A note on the rows that lack the difference that the sweep asked for. Empty if there are none."""
         name = self._asked_baseline
         alone = [cell for cell in self.cells if not cell.baseline and name not in cell.series]
         if not name or not alone:
@@ -122,7 +122,7 @@ def dataset_prefix(comparison: Comparison, among: Sequence[Comparison]) -> str:
 
 
 def comparisons(results: Results) -> list[Comparison]:
-    """One for each data set, in the order of the sweep file. All differences from the baseline are one family."""
+    """A comparison for each data set, in the file's order. All differences from the baseline are one family."""
     groups = grouped(cell_results(results), lambda cell: (cell.planned.dataset, cell.headline))
     compared = [Comparison(cells, results.plan) for cells in groups.values()]
     pairs = {

@@ -51,7 +51,7 @@ _LINE_STYLES: dict[str, dict[str, Any]] = {
 
 
 def draw(chart: Chart) -> tuple[str, bytes]:
-    """The SVG has no title or legend, since the page sets those in its own type."""
+    """The chart as SVG and as PDF. The SVG has no title or legend, since the page sets those in its own type."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)

@@ -12,7 +12,7 @@ _VIEW_SETTINGS = ("select", "metric")
 
 
 def joined(plans: Sequence[Plan]) -> Plan:
-    """A cell that several sweeps have stands once, with the seeds of all.
+    """One plan with the cells of all. A cell that several sweeps have stands once, with the seeds of all.
 
     Where two sweeps give one name to different things, a row or a data set, the later one has its sweep's name added.
     """
@@ -46,6 +46,7 @@ def joined(plans: Sequence[Plan]) -> Plan:
 
 
 def _add(whole: Plan, plan: Plan) -> None:
+    """Move the data, cells, rows and searches of `plan` into `whole`, under their new positions."""
     _rename_other_data(whole, plan)
     for cell in plan.cells:
         cell.swept |= {axis: cell.settings[axis] for axis in whole.axes if axis in cell.settings}
@@ -59,8 +60,10 @@ def _add(whole: Plan, plan: Plan) -> None:
     known = {_identity(cell, whole.axes): place for place, cell in enumerate(whole.cells)}
     first_new, places = len(whole.cells), []
     for cell in plan.cells:
-        places.append(known.get(_identity(cell, whole.axes), len(whole.cells)))
-        whole.cells += [cell] * (places[-1] >= first_new)
+        # Repeats within one sweep, such as `vanilla` under each τ, merge too: else only one would gain further seeds.
+        places.append(known.setdefault(_identity(cell, whole.axes), len(whole.cells)))
+        if places[-1] == len(whole.cells):
+            whole.cells.append(cell)
     for cell in whole.cells[first_new:]:
         cell.data = data[cell.data]
         cell.baseline = places[cell.baseline] if cell.baseline is not None and plan.baseline == whole.baseline else None
@@ -77,6 +80,7 @@ def _add(whole: Plan, plan: Plan) -> None:
 
 
 def _identity(cell: PlannedCell, axes: Sequence[str]) -> str:
+    """A text that is equal for cells of one name that use the same values of the axes."""
     return repr([_name(cell), [cell.settings.get(axis) for axis in axes]])
 
 
@@ -89,7 +93,7 @@ def _test_set(data: DataSummary) -> tuple[Any, ...]:
 
 
 def _rename_other_data(whole: Plan, plan: Plan) -> None:
-    """Two people's tables are both the data set `table`."""
+    """Rename a data set whose name an earlier sweep has for other data: two people's tables are both `table`."""
     for name in {data.dataset for data in plan.data}:
         earlier, own = ([_test_set(data) for data in each.data if data.dataset == name] for each in (whole, plan))
         if earlier and not any(test_set in earlier for test_set in own):
@@ -98,7 +102,10 @@ def _rename_other_data(whole: Plan, plan: Plan) -> None:
 
 
 def _rename_other_rows(whole: Plan, plan: Plan) -> None:
-    """Rows of one name are different things if a setting that is no axis differs, or if one seed has two trials."""
+    """Rename the rows whose name an earlier sweep has for something else.
+
+    That is so if a setting that is no axis differs, or if one seed has two trials.
+    """
 
     def fixed(cell: PlannedCell) -> dict[str, Any]:
         left_out = {*whole.axes, *cell.searched, *_VIEW_SETTINGS}

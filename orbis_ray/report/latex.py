@@ -7,7 +7,8 @@ from functools import cache
 from orbis_ray.report.blocks import Table, Value
 from orbis_ray.report.words import one_line
 
-_LINES_PER_PAGE = 38
+_LINES_PER_PAGE = {"small": 38, "scriptsize": 52}
+"""By font size, with room left for a caption."""
 _PREAMBLE = r"""% \input this file. It looks best with \usepackage{booktabs,graphicx}, and compiles without them.
 \providecommand{\toprule}{\hline}\providecommand{\midrule}{\hline}\providecommand{\bottomrule}{\hline}
 \providecommand{\resizebox}[3]{#3}\ifdefined\cmidrule\else\def\cmidrule(#1){\cline}\fi
@@ -40,7 +41,7 @@ def escape(text: str) -> str:
 
 @cache
 def _character(character: str) -> str:
-    """What pdflatex has no glyph for is written as its code point, since it would stop the compilation."""
+    """One character in LaTeX. One that pdflatex has no glyph for would stop it, and is written as its code point."""
     if character.isascii() or character in _CHARACTERS:
         return _CHARACTERS.get(character, character)
     parts = unicodedata.normalize("NFKD", character)
@@ -50,19 +51,21 @@ def _character(character: str) -> str:
 
 
 def latex(tables: list[Table], name: str = "results") -> str:
-    """The tables are labelled `tab:<name>`, `tab:<name>-2` and so on, unless they have endings of their own."""
+    """A file of floats, labelled `tab:<name>`, `tab:<name>-2` and so on unless they have endings of their own."""
     label = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", name)
     labels = (label + f"-{table.label or place + 1}" * bool(place) for place, table in enumerate(tables))
     return _PREAMBLE + "".join(map(_floats, tables, labels))
 
 
 def _floats(table: Table, label: str) -> str:
-    """One float, or one to a page where the table is longer than that."""
+    """One float, in smaller type if that keeps the table on one page, and otherwise one float to a page."""
+    length = sum(1 + bool(heading) + len(rows) for heading, rows in table.bands)
+    size = next((size for size, most in _LINES_PER_PAGE.items() if length <= most), "small")
     columns = len(table.label_headers) + len(table.value_headers)
     pages: list[list[str]] = [[]]
     for heading, rows in table.bands:
         for place, row in enumerate(rows):
-            if len(pages[-1]) >= _LINES_PER_PAGE:
+            if len(pages[-1]) >= _LINES_PER_PAGE[size]:
                 pages.append([])
             if place == 0 or not pages[-1]:
                 pages[-1].append(r"\midrule")
@@ -70,15 +73,15 @@ def _floats(table: Table, label: str) -> str:
             pages[-1].append(_line([*map(escape, row.labels), *map(_value, row.values)]))
     captions = [" ".join([f"{table.title}.", *table.notes]), *[f"{table.title}, continued."] * (len(pages) - 1)]
     labels = [rf"\label{{{label}}}", *[""] * (len(pages) - 1)]
-    return "\\clearpage\n".join(_float(table, *page) for page in zip(captions, labels, pages, strict=True))
+    return "\\clearpage\n".join(_float(table, size, *page) for page in zip(captions, labels, pages, strict=True))
 
 
-def _float(table: Table, caption: str, label: str, body: list[str]) -> str:
+def _float(table: Table, size: str, caption: str, label: str, body: list[str]) -> str:
     alignment = "l" * len(table.label_headers) + "r" * len(table.value_headers)
     lines = [
         r"\begin{table}[htbp]",
         rf"\caption{{{escape(caption)}}}{label}",
-        r"\centering\small\medskip",
+        rf"\centering\{size}\medskip",
         rf"\sbox0{{\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         *_spanning(table),

@@ -32,14 +32,14 @@ class Quantity(NamedTuple):
     """One kind of figure that a table gives for every cell."""
 
     header: str
-    """As a column, when the table has one ρ."""
+    """Its name as a column, when the table has one ρ."""
     heading: str
-    """As a band, when the values of ρ are the columns."""
+    """Its name as a band, when the values of ρ are the columns."""
     value: Callable[[Reading], Value]
 
 
 class Layout:
-    """As papers have it, with a column for each ρ and a band for each quantity; with one ρ, a column for each."""
+    """A table's shape: a column for each ρ and a band for each quantity or, with one ρ, a column for each quantity."""
 
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
@@ -69,11 +69,11 @@ class Layout:
         return (*self.comparison.labels(reading.cell, self._settings), *further)
 
     def band_heading(self, cell: CellResult) -> str:
-        """For a table with columns of its own, which has a band for each ρ instead."""
+        """The heading of the cell's band, in a table that has columns of its own and so a band for each ρ."""
         return words.setting("rho", cell.planned.rho) if self.has_rho_columns and cell.planned.rho is not None else ""
 
     def table(self, title: str, quantities: Sequence[Quantity], notes: Sequence[str]) -> Table:
-        """These quantities for every reading."""
+        """A table of these quantities for every reading."""
         lines = grouped(self.readings, self.labels)
         if self.has_rho_columns:
             columns = [words.setting("rho", rho) for rho in self.rhos]

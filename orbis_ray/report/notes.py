@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report import words
 from orbis_ray.report.cells import CellResult, grouped
+from orbis_ray.store.records import Record
 
 _SPLIT_NAMES = {"train": "training", "val": "validation"}
-_MOST_VALUES = 4
+_MOST_VALUES, _MOST_NAMES = 4, 20
 _NOT_OF_THE_SETUP = ("host", "threads")
 """What a record says of its environment that is neither hardware nor a library."""
 
@@ -26,11 +27,29 @@ def checkpoint_note(cells: Sequence[CellResult], describe: Callable[[str], str] 
     """The rule that chose most checkpoints, and the rows that have another."""
     by_rule = grouped(cells, lambda cell: cell.rule)
     usual, *others = sorted(by_rule, key=lambda rule: -len(by_rule[rule]))
-    if any("select" in cell.planned.swept for cell in cells):
+    whose = {rule: _rows_with(rule, cells) for rule in others}
+    if not all(whose.values()):  # the rule varies along a grid
         return f"Checkpoint: {' or '.join(map(describe, by_rule))}."
-    names = {rule: _distinct(cell.planned.variant or cell.planned.method for cell in by_rule[rule]) for rule in others}
-    exceptions = "".join(f"; for {words.listed(names[rule], _MOST_VALUES)}, {describe(rule)}" for rule in others)
+    exceptions = "".join(f"; for {whose[rule]}, {describe(rule)}" for rule in others)
     return f"Checkpoint: {describe(usual)}{exceptions}."
+
+
+def _rows_with(rule: str, cells: Sequence[CellResult]) -> str:
+    """The shortest words for just the cells with this rule, by data set, finder or name. Empty if there are none."""
+
+    def names(cell: CellResult) -> list[str]:
+        planned = cell.planned
+        rows = [
+            planned.variant or planned.method,
+            planned.method,
+            f"rows with{'' if planned.finder else 'out'} a finder",
+        ]
+        return [*rows, planned.dataset, *(f"{row} on {planned.dataset}" for row in rows)]
+
+    own = zip(*(names(cell) for cell in cells if cell.rule == rule), strict=True)
+    others = zip(*(names(cell) for cell in cells if cell.rule != rule), strict=True)
+    exact = (_distinct(these) for these, those in zip(own, others, strict=True) if set(these).isdisjoint(those))
+    return words.listed(min(exact, key=len, default=[]), _MOST_NAMES)
 
 
 def interval_notes(differences: Iterable[Difference | None]) -> list[str]:
@@ -43,7 +62,7 @@ def interval_notes(differences: Iterable[Difference | None]) -> list[str]:
 
 
 def direction_notes(cells: Sequence[CellResult]) -> list[str]:
-    """Empty unless a shown metric is better when it is lower."""
+    """Which of the shown metrics are better when they are lower, if any are."""
     lower = _distinct(
         words.metric_name(metric, cell.data)
         for cell in cells
@@ -67,12 +86,12 @@ def _bias_label_notes(cells: Sequence[CellResult]) -> list[str]:
         notes = [f"Every row uses bias labels in {words.listed(splits)}."]
     else:
         notes = ["No row uses true bias labels in training or validation."]
-    counts = _distinct(
-        f"{cell.data.conflicting['val']:,} of {cell.data.counts['val']:,}"
-        for cell in sorted(cells, key=lambda cell: (cell.planned.dataset, cell.planned.rho or 0))
-        if "val" in cell.data.conflicting
-    )
-    return notes + [f"Conflicting validation inputs: {words.listed(counts)}."] * bool(counts)
+    by_dataset, parts = grouped(cells, lambda cell: cell.planned.dataset), []
+    for name, same in by_dataset.items():
+        by_rho = sorted((cell.data for cell in same if "val" in cell.data.conflicting), key=lambda data: data.rho or 0)
+        if counts := _distinct(f"{data.conflicting['val']:,} of {data.counts['val']:,}" for data in by_rho):
+            parts.append(words.listed(counts) + f" in {name}" * (len(by_dataset) > 1))
+    return notes + [f"Conflicting validation inputs: {'; '.join(parts)}."] * bool(parts)
 
 
 def _left_out_notes(cells: Sequence[CellResult]) -> list[str]:
@@ -95,14 +114,20 @@ def _left_out_notes(cells: Sequence[CellResult]) -> list[str]:
     return found
 
 
+def environments(records: Iterable[Record]) -> dict[str, list[str]]:
+    """For each part of the machines that these trials ran on, such as `cpu` or `torch`, its distinct values."""
+    facts = _distinct(fact for record in records for fact in record.environment.items())
+    return {name: [value for _, value in same] for name, same in grouped(facts, lambda fact: fact[0]).items()}
+
+
 def _mixture_notes(cells: Sequence[CellResult]) -> list[str]:
-    """Empty unless the trials ran on different hardware or versions of a library, which can move a figure."""
-    machines = [record.environment for cell in cells for record in cell.records.values()]
-    found = {
-        name: _distinct(machine[name] for machine in machines if name in machine)
-        for name in _distinct(name for machine in machines for name in machine if name not in _NOT_OF_THE_SETUP)
-    }
-    mixed = [f"{name} {words.listed(values, _MOST_VALUES)}" for name, values in found.items() if len(values) > 1]
+    """A warning if the trials ran on different hardware or versions of a library, which can move a figure."""
+    found = environments(record for cell in cells for record in cell.records.values())
+    mixed = [
+        f"{name} {words.listed(values, _MOST_VALUES)}"
+        for name, values in found.items()
+        if len(values) > 1 and name not in _NOT_OF_THE_SETUP
+    ]
     return [f"The rows did not all run alike: {'; '.join(mixed)}."] * bool(mixed)
 
 

@@ -14,7 +14,7 @@ from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.report import words
 from orbis_ray.report.cells import grouped
 from orbis_ray.report.pairing import paired
-from orbis_ray.report.previews import Previews, split_subject
+from orbis_ray.report.predictions import split_ids
 from orbis_ray.report.results import Results
 from orbis_ray.report.spreadsheet import guarded
 from orbis_ray.settings import percentage_as_fraction
@@ -114,19 +114,17 @@ class _File:
         data, answers = results.plan.data[place], results.answers(like, split)
         if answers is None:
             raise self._sheet.error(rows[0], f"{data.dataset} has no split '{split}'. {suggestion(split, data.counts)}")
-        if (previews := Previews.find(results.store, results.plan, split_subject(place, split))) is None:
-            raise InputError(f"the ids of the {split} inputs of {data.dataset} are not stored. Run the sweep again.")
-        if answers.labels.label.ndim > 1:
-            raise InputError(f"this {data.dataset} is multi-label, and a row of predictions holds one class")
-        rows = self._in_order(rows, previews.ids, split)
+        rows = self._in_order(rows, split_ids(results, place, split, answers.labels), split)
         if "label" in self._cells:
-            for at in np.flatnonzero(self._classes("label", rows, data.classes) != answers.labels.label)[:1]:
-                raise self._sheet.error(
-                    rows[at], f"the sweep's label for this input is {data.classes[answers.labels.label[at]]}"
-                )
+            for row, given, true in zip(
+                rows, self._classes("label", rows, data.classes), answers.labels.label, strict=True
+            ):
+                if given != true:
+                    raise self._sheet.error(row, f"the sweep's label for this input is {data.classes[true]}")
         confidence = [self._number("confidence", row) for row in rows]
-        for row in (row for row, value in zip(rows, confidence, strict=True) if not 0 <= (value or 0) <= 1):
-            raise self._sheet.error(row, "confidence must be a probability, from 0 to 1")
+        for row, value in zip(rows, confidence, strict=True):
+            if value is not None and not 0 <= value <= 1:
+                raise self._sheet.error(row, "confidence must be a probability, from 0 to 1")
         known = None if None in confidence else np.array(confidence)
         return Predictions.of_classes(self._classes("predicted", rows, data.classes), known, len(data.classes))
 
@@ -142,10 +140,10 @@ class _File:
             raise self._sheet.error(row, f"no {split} input has the id {self._cells['id'][row]}. One is {ids[0]}.")
 
         found, wanted = dict(zip(_numbered(map(meant, rows)), rows, strict=True)), _numbered(ids)
-        for name, _ in (each for each in wanted if each not in found):
-            raise self._sheet.error(rows[0], f"this run has no prediction for the {split} input {name}")
-        for row in sorted(found[each] for each in found.keys() - set(wanted)):
-            raise self._sheet.error(row, "this input occurs twice. Give each run a key of its own.")
+        if missing := [name for name, turn in wanted if (name, turn) not in found]:
+            raise self._sheet.error(rows[0], f"this run has no prediction for the {split} input {missing[0]}")
+        if repeated := [found[each] for each in found.keys() - set(wanted)]:
+            raise self._sheet.error(min(repeated), "this input occurs twice. Give each run a key of its own.")
         return [found[each] for each in wanted]
 
     def _classes(self, column: str, rows: list[int], classes: list[str]) -> np.ndarray:

@@ -48,12 +48,12 @@ def _varies(series: list[CellResult], axis: str) -> bool:
 
 
 def _values(cell: CellResult, axes: list[str]) -> str:
-    """None stands for a setting that the cell does not use, or leaves to a search."""
+    """The cell's values on these axes as a key, with None for one that it does not use, or leaves to a search."""
     given = {"rho", *cell.planned.settings} - set(cell.planned.searched)
     return repr([cell.setting(axis) if axis in given else None for axis in axes])
 
 
 def _closest(cell: CellResult, matches: list[CellResult]) -> CellResult | None:
-    """Where several variants run the baseline's method, the cell's own variant is meant."""
+    """The one match that is meant. Where several variants run the baseline's method, it is the cell's own."""
     own = [match for match in matches if match.planned.variant == cell.planned.variant] or matches
     return own[0] if len(own) == 1 else None

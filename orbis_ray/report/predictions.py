@@ -9,6 +9,7 @@ from pyarrow import csv, fs, parquet
 
 from orbis_ray.data.manifest import Labels
 from orbis_ray.errors import InputError
+from orbis_ray.report import words
 from orbis_ray.report.previews import Previews, split_subject
 from orbis_ray.report.results import Results
 from orbis_ray.report.spreadsheet import guarded
@@ -16,7 +17,7 @@ from orbis_ray.store import files
 from orbis_ray.store.plans import DataSummary, PlannedRow
 from orbis_ray.store.records import TRIAL_KIND
 
-SUFFIXES = (".csv", ".parquet")
+_SUFFIXES = (".csv", ".parquet")
 _OWN_COLUMNS = ("key", "split", "id", "label", "predicted", "confidence")
 
 
@@ -27,10 +28,10 @@ class PredictionRows:
         self._results, self._as_text = results, as_text
         self._rows = _distinct_trials(results)
         self._known = {
-            (data, split): self._what_is_known(row, data, split)
+            (data, split): self._what_is_known(answers.labels, data, split)
             for data, row in {results.plan.cells[row.cell].data: row for row in self._rows}.items()
-            for split in ("val", *results.test_splits(row))
-            if results.answers(row, split)
+            for split in ("val", "test", *words.further_test_splits(results.plan.data[data]))
+            if (answers := results.answers(row, split))
         }
         types = {name: column.type for columns in self._known.values() for name, column in columns.items()}
         ends = {"key": pa.string(), "split": pa.string()}, {"predicted": pa.string(), "confidence": pa.float32()}
@@ -57,20 +58,14 @@ class PredictionRows:
         """All the rows at once."""
         return pa.Table.from_batches(self, self.schema)
 
-    def _what_is_known(self, row: PlannedRow, place: int, split: str) -> dict[str, pa.Array]:
+    def _what_is_known(self, labels: Labels, place: int, split: str) -> dict[str, pa.Array]:
         """The columns that are the same for every trial."""
-        results, data = self._results, self._results.plan.data[place]
-        answers, previews = (
-            results.answers(row, split),
-            Previews.find(results.store, results.plan, split_subject(place, split)),
-        )
-        if answers is None or previews is None:
-            raise InputError(f"the ids of the {split} inputs of {data.dataset} are not stored. Run the sweep again.")
-        if answers.labels.label.ndim > 1:
-            raise InputError(f"this {data.dataset} is multi-label, and a row of predictions holds one class")
-        columns = {"id": pa.array(map(self._as_text, previews.ids), pa.string())}
-        columns["label"] = self._named(answers.labels.label, data.classes)
-        for name, column in self._bias_columns(answers.labels, data).items():
+        data, ids = self._results.plan.data[place], split_ids(self._results, place, split, labels)
+        columns = {
+            "id": pa.array(map(self._as_text, ids), pa.string()),
+            "label": self._named(labels.label, data.classes),
+        }
+        for name, column in self._bias_columns(labels, data).items():
             columns[self._as_text(f"bias.{name}" if name in _OWN_COLUMNS else name)] = column
         return columns
 
@@ -91,7 +86,18 @@ class PredictionRows:
         return pa.array(map(self._as_text, names), pa.string()).take(pa.array(positions, mask=positions < 0))
 
 
+def split_ids(results: Results, place: int, split: str, labels: Labels) -> list[str]:
+    """The id of each input of a split of the data at that position, if its predictions can be rows of a table."""
+    dataset = results.plan.data[place].dataset
+    if (previews := Previews.find(results.store, results.plan, split_subject(place, split))) is None:
+        raise InputError(f"the ids of the {split} inputs of {dataset} are not stored. Run the sweep again.")
+    if labels.label.ndim > 1:
+        raise InputError(f"this {dataset} is multi-label, and a row of predictions holds one class")
+    return previews.ids
+
+
 def _distinct_trials(results: Results) -> list[PlannedRow]:
+    """One finished row for each key."""
     found: dict[str | None, tuple[PlannedRow, int]] = {}
     for row in results.plan.rows:
         if (record := results.record(row)) and (trial := results.trial(row)):
@@ -109,10 +115,10 @@ def _distinct_trials(results: Results) -> list[PlannedRow]:
 
 
 def write_predictions(results: Results, location: str) -> int:
-    """As CSV or Parquet, by the file's extension. Returns the number of rows."""
+    """Write all the rows as CSV or Parquet, by the file's extension. Returns their number."""
     suffix = PurePath(location).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise InputError(f"--predictions: {location} must end in {' or '.join(SUFFIXES)}")
+    if suffix not in _SUFFIXES:
+        raise InputError(f"--predictions: {location} must end in {' or '.join(_SUFFIXES)}")
     _refuse_to_replace(results, location)
     rows, count = PredictionRows(results, guarded if suffix == ".csv" else str), 0
     try:
@@ -131,7 +137,7 @@ def write_predictions(results: Results, location: str) -> int:
 
 
 def _refuse_to_replace(results: Results, location: str) -> None:
-    """The option is easily mistaken for the way to read someone else's file, which must not be lost by that."""
+    """Keep a file that this did not write: the option is easily mistaken for the way to read one."""
     from orbis_ray.data.sheet_files import Wanted, read_sheet
 
     if not (found := files.stat(location)) or not found.size:

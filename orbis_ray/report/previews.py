@@ -78,13 +78,13 @@ class Previews:
 
     @classmethod
     def find(cls, store: Store, plan: Plan, subject: str) -> "Previews | None":
-        """`subject` is as in `Plan.previews`. Sweeps of release 0.1.0 have none."""
+        """The entry that `Plan.previews` names for `subject`, if it is stored. Sweeps of release 0.1.0 have none."""
         entry = store.get(Ref(KIND, plan.previews[subject])) if subject in plan.previews else None
         return cls(entry) if entry else None
 
     @cached_property
     def ids(self) -> list[str]:
-        """Of every input of the split."""
+        """The id of every input of the split."""
         return json.loads(self.entry.read("ids"))
 
     @cached_property

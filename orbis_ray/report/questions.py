@@ -9,7 +9,7 @@ from orbis_ray.report.lookup import find_plan
 from orbis_ray.report.pairing import paired
 from orbis_ray.report.results import Results, load_results
 from orbis_ray.store.entries import Store
-from orbis_ray.store.plans import Plan
+from orbis_ray.store.plans import Plan, PlannedCell
 
 _FILES_OF_PREDICTIONS = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl")
 
@@ -23,7 +23,10 @@ def ask(
     metric: str | None = None,
     select: str | None = None,
 ) -> Results:
-    """`names` are sweeps, sweep files or files of predictions. With no sweep among them, the latest is meant."""
+    """The results of `names` in one table, under the baseline, metric and rule that are given.
+
+    `names` are sweeps, sweep files or files of predictions. With no sweep among them, the latest is meant.
+    """
     outside = [name for name in dict.fromkeys(names) if name.lower().endswith(_FILES_OF_PREDICTIONS)]
     sweeps = [name for name in dict.fromkeys(names) if name not in outside]
     if invocation and len(sweeps) > 1:
@@ -42,23 +45,35 @@ def ask(
     return results
 
 
+def cell_rules(plan: Plan, select: str | None) -> list[str]:
+    """Each cell's checkpoint rule when `select` is asked for. `auto` stands for what it does in a sweep file."""
+    if select != "auto":
+        return [select or cell.select for cell in plan.cells]
+    with_plain_rows = {cell.data for cell in plan.cells if not cell.finder}
+
+    def auto(cell: PlannedCell) -> str:
+        data = plan.data[cell.data]
+        # Beside rows that are taken at their last step, early stopping would pass for the finder's gain.
+        is_as_others = data.auto_select == LAST and cell.data in with_plain_rows
+        return INFERRED if cell.finder and "val" in data.counts and not is_as_others else data.auto_select
+
+    return list(map(auto, plan.cells))
+
+
 def _under_rule(plan: Plan, select: str) -> Plan:
     plan = plan.model_copy(deep=True)
-    for cell in plan.cells:
-        data = plan.data[cell.data]
-        auto = INFERRED if cell.finder and "val" in data.counts else data.auto_select
-        cell.select = auto if select == "auto" else select
-        cell.settings["select"] = cell.select
-        cell.swept |= {"select": cell.select} if "select" in cell.swept else {}
-        cell.objective = plan.objective or (None if cell.select == LAST else cell.select)
+    for cell, rule in zip(plan.cells, cell_rules(plan, select), strict=True):
+        cell.select = cell.settings["select"] = rule
+        cell.swept |= {"select": rule} if "select" in cell.swept else {}
+        cell.objective = plan.objective or (None if rule == LAST else rule)
     return plan
 
 
 def _note_bias_labels(results: Results) -> None:
-    """Another rule may need the bias labels of validation, or do without them. A search's choice stays as it was."""
+    """Correct the bias labels that each cell uses, since another rule may need validation's or do without them."""
     for row in results.plan.rows:
-        cell, trial = results.plan.cells[row.cell], results.trial(row)
-        if trial and trial.task and not trial.is_rule_fixed and cell.method_bias_labels is not None:
-            rules = [cell.select, *[cell.objective or LAST] * bool(results.plan.tuned)]
-            splits = {*(cell.bias_labels if cell.searched else cell.method_bias_labels)}
+        cell, trial, record = results.plan.cells[row.cell], results.trial(row), results.record(row)
+        if trial and trial.task and record and cell.method_bias_labels is not None:
+            rules = [record.select, *[results.objective(cell) or LAST] * bool(results.plan.tuned)]
+            splits = {*(cell.bias_labels if cell.searched else cell.method_bias_labels)}  # a search is not run again
             cell.bias_labels = sorted(splits | {"val" for rule in rules if trial.task.uses_bias_labels(rule)})

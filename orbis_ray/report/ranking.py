@@ -12,7 +12,7 @@ from orbis_ray.training.stored import StoredLabels
 
 
 def ranked(results: Results, cells: Sequence[CellResult], column: str) -> list[CellResult]:
-    """The best mean first, and equals in their given order.
+    """The cells by their mean of a validation column: the best first, and equals in their given order.
 
     A setting at which some seeds diverged must not win on the seeds that are left, so finished seeds count first.
     """

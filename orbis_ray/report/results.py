@@ -11,6 +11,7 @@ from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.metric import METRICS, Answers
 from orbis_ray.evaluation.rules import INFERRED, LAST, merit
 from orbis_ray.evaluation.verdicts import Sample
+from orbis_ray.report import words
 from orbis_ray.spec.layers import Given, Origin
 from orbis_ray.spec.plugins import load_plugins
 from orbis_ray.store import files
@@ -37,7 +38,7 @@ class Results:
         self._noise: dict[tuple[Any, ...], tuple[np.ndarray, str] | None] = {}
 
     def trial(self, row: PlannedRow) -> StoredTrial | None:
-        """None for a row that failed in this invocation, even if a later one trained it."""
+        """The row's stored trial. None if the row failed in this invocation, even if a later one trained it."""
         return self._trials.get(row.key) if row.key and row.error is None else None
 
     def record(self, row: PlannedRow, select: str | None = None) -> Record | None:
@@ -51,12 +52,13 @@ class Results:
         rule, data = trial.stored.select if trial.is_rule_fixed else select or cell.select, self.plan.data[cell.data]
         finder = row.finder if INFERRED in (rule, cell.objective) else None
         if (view := (row.key, rule, cell.data, finder)) not in self._records:
+            trial.curve([words.split_and_metric(data.headline, data)[1]])  # the oracle needs it at every step
             self._records[view] = trial.record(rule, data.headline, data.lower_is_better, data.also_shown, finder)
         return self._records[view]
 
     @cached_property
     def records(self) -> dict[str, Record]:
-        """By key. A trial that several rows share is seen as the last of them sees it."""
+        """The finished trials' records by key. A trial that several rows share is seen as the last of them sees it."""
         return {row.key: record for row in self.plan.rows if row.key and (record := self.record(row))}
 
     def objective(self, cell: PlannedCell) -> str | None:
@@ -78,12 +80,6 @@ class Results:
         trial, record = self.trial(row), self.record(row)
         return trial.answers(trial.position(record.step), inference).get(split) if trial and record else None
 
-    def test_splits(self, row: PlannedRow) -> list[str]:
-        """`test`, then the further test splits of the row's data."""
-        trial = self.trial(row)
-        splits = trial.layout.get("sources", {}) if trial else {}
-        return ["test", *(name for name in splits if name not in ("train", "val", "test"))]
-
     def sample(self, rows: Iterable[PlannedRow], column: str) -> Sample:
         """One cell's values of a column by seed, with their test noise, for `evaluation.verdicts.judge`."""
         values, noise, test_set = {}, {}, ""
@@ -104,11 +100,11 @@ class Results:
         return "failed" if row.error is not None or self.plan.finished else "pending"
 
     def error(self, row: PlannedRow) -> str | None:
-        """Paths in the store start from the output folder, so that the text does not depend on where that lies."""
+        """Why the row failed. Paths start from the output folder, so that the text is the same wherever that lies."""
         return (row.error or _LOST).replace(f"{self.store.out}/", "") if self.status(row) == "failed" else None
 
     def tally(self) -> str:
-        """As in "46 done, 2 failed"."""
+        """The number of rows with each status, as in "46 done, 2 failed"."""
         counts = Counter(map(self.status, self.plan.rows))
         return ", ".join(f"{counts[status]:,} {status}" for status in get_args(Status) if counts[status])
 
@@ -133,7 +129,7 @@ class Results:
         return [*_CELL_COLUMNS, *self.setting_columns, *_TRIAL_COLUMNS, *self.metric_columns]
 
     def rows(self) -> list[dict[str, Any]]:
-        """In the plan's order, with None for what is empty."""
+        """The lines of `results.csv`, in the plan's order and with None for what is empty."""
         return [self.row(row) for row in self.plan.rows]
 
     def row(self, row: PlannedRow) -> dict[str, Any]:
@@ -161,9 +157,9 @@ class Results:
 
 
 def load_results(store: Store, plan: Plan) -> Results:
-    """Raises InputError if the plan asks for a rule or a metric that its stored trials cannot give.
+    """Read the trials of a plan. In the results, `plan.metric` is each data set's headline.
 
-    The plan in the results has `plan.metric` as each data set's headline.
+    Raises InputError if the plan asks for a rule or a metric that its stored trials cannot give.
     """
     keys = list(dict.fromkeys(row.key for row in plan.rows if row.key and row.error is None))
     # Threads hide a bucket's latency, but only slow a local disk down.
@@ -183,16 +179,19 @@ def load_results(store: Store, plan: Plan) -> Results:
 
 
 def _headed_by(data: DataSummary, metric: str | None, trial: StoredTrial | None) -> DataSummary:
+    """The data set with `metric` as its headline, and its own headline beside that."""
     headline = metric or data.headline
     beside = [name for name in dict.fromkeys([data.headline, *data.also_shown]) if name != headline]
     # A plug-in may have gained a metric since the plan was stored.
     lower = list(trial.task.lower_is_better) if trial and trial.task else []
     lower += [name for name in data.lower_is_better if name not in lower and name not in METRICS]
+    split, plain = words.split_and_metric(headline, data)
+    lower += [headline] if split and plain in lower else []
     return data.model_copy(update={"headline": headline, "also_shown": beside, "lower_is_better": lower})
 
 
 def _needs_plugins(plan: Plan, row: PlannedRow, trial: StoredTrial) -> bool:
-    """Only a task or a metric of theirs is a reason to run the user's code, which may be slow to import."""
+    """Whether the row is viewed with a plug-in's task or metric. Nothing else is worth a slow import."""
     if not trial.has_predictions:
         return False
     if trial.layout["task"] not in TASKS:

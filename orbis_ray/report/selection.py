@@ -15,7 +15,7 @@ PAGE = "selection.html"
 
 
 def write_selection_page(store: Store, folder: str, entries: Sequence[tuple[str, DataSummary, PoolSummary]]) -> str:
-    """Each entry is a pool with its label. Returns the page's location. `folder` must not hold a sweep's report."""
+    """Write the page for these labelled pools, and return its location. `folder` must not hold a sweep's report."""
     chosen = [Selection(words.one_line(label), data, pool) for label, data, pool in entries]
     unused = left_out(store, (selection.pool.screen for selection in chosen))
     facts = list(dict.fromkeys(selection.data.dataset for selection in chosen))

@@ -19,7 +19,7 @@ def csv_bytes(columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
 
 
 def guarded(text: str) -> str:
-    """With a leading ' if a spreadsheet would otherwise run it as a formula."""
+    """The text, with a leading ' if a spreadsheet would otherwise run it as a formula."""
     return f"'{text}" if text.lstrip().startswith(_STARTS_A_FORMULA) and not _NUMBER.fullmatch(text) else text
 
 

@@ -16,7 +16,7 @@ class Estimate:
 
 
 def estimate(values: Iterable[float]) -> Estimate | None:
-    """None without values."""
+    """The mean and spread of these values. None if there are none."""
     sample = list(values)
     if not sample:
         return None

@@ -33,7 +33,7 @@ class SummaryLine:
     """The validation metric that ranks them, as in `val_unbiased`. None if nothing may."""
     baseline: SummaryLine | None = None
     difference: Difference | None = None
-    """From the baseline, in the headline metric on test."""
+    """Its difference from the baseline, in the headline metric on test."""
     is_best: bool = False
     """Whether it is the best of its column on test, or cannot be told from it."""
     is_untested: bool = False
@@ -64,7 +64,7 @@ class SummaryLine:
 
     @property
     def name(self) -> str:
-        """As in "lff, model = cnn": what tells it from the other lines of its column."""
+        """What tells it from the other lines of its column, as in "lff, model = cnn"."""
         return self.comparison.describe(self.cell, ["rho", *(() if self.is_listed else self.comparison.tuned)])
 
 
@@ -79,7 +79,7 @@ class Contest:
 
     @property
     def title(self) -> str:
-        """As in "celeba, data.target = Smiling": the data, with the conditions that all its lines share."""
+        """The data, with the conditions that all its lines share, as in "celeba, data.target = Smiling"."""
         first, *others = (line.comparison.settings(line.cell, ["rho", *line.comparison.tuned]) for line in self.lines)
         shared = [setting for setting in first if all(setting in other for other in others)]
         return ", ".join([words.data_name(self.lines[0].cell.data), *shared])
@@ -95,6 +95,11 @@ class Contest:
         lines = dict.fromkeys([*first, *self.ranking, *self.lines])
         return [line for line in lines if line and line.cell.records][:most]
 
+    def shortlist(self, most: int) -> list[SummaryLine]:
+        """The `foremost` lines, in the order of the sweep file."""
+        kept = set(self.foremost(most))
+        return [line for line in self.lines if line in kept]
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -105,11 +110,6 @@ class Summary:
     lines: list[SummaryLine]
     """In the order of the sweep file."""
     contests: list[Contest]
-
-    @property
-    def leaders(self) -> list[SummaryLine]:
-        """At most one line for each data set and ρ."""
-        return [contest.leader for contest in self.contests if contest.leader]
 
     @property
     def is_tuned(self) -> bool:
@@ -142,13 +142,14 @@ def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:
 
 
 def _criterion(results: Results, cells: list[CellResult]) -> str | None:
+    """The validation column by which these cells can be ranked, if they share one."""
     criteria = {results.objective(cell.planned) for cell in cells}
     criterion = criteria.pop() if len(criteria) == 1 else None
     return criterion if criterion and all(cell.values(criterion) for cell in cells if cell.records) else None
 
 
 def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
-    """A line meets the baseline at the baseline's own best settings, or at the same ones if none could be chosen."""
+    """Compare each line with the baseline at its own best settings, or at the same ones if none could be chosen."""
     plan = results.plan
     if plan.baseline is None:
         return
@@ -172,6 +173,7 @@ def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
 
 
 def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
+    """Rank the lines of one column by the first validation score that they all have."""
     finished = [line for line in lines if line.cell.records]
     scored = [line for line in finished if line.criterion]
     if not finished:
@@ -189,7 +191,10 @@ def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
 
 
 def _mark_best(results: Results, contests: list[Contest]) -> None:
-    """Listed lines take no part, since marking one would choose its settings on test. Nor do those with one seed."""
+    """Mark each contest's best line on test, and those that cannot be told from it.
+
+    Listed lines take no part, since marking one would choose its settings on test. Nor do those with one seed.
+    """
     pairs: dict[SummaryLine, tuple[Sample, Sample]] = {}
     bests: dict[SummaryLine, SummaryLine] = {}
     for contest in contests:
@@ -207,3 +212,8 @@ def _mark_best(results: Results, contests: list[Contest]) -> None:
         line.is_untested = not (gap and gap.interval)
         if gap and gap.interval:
             line.is_best, bests[line].is_best = line.comparison.gain(gap.sign) >= 0, True
+    # The comparisons with the baseline are fewer, and so sharper. A line that loses one of them is not the best.
+    for line, best in bests.items():
+        if line.difference and line.difference.sign and line.baseline and bests.get(line.baseline) is best:
+            loser = line.baseline if line.comparison.gain(line.difference.sign) > 0 else line
+            loser.is_best &= loser is best

@@ -93,7 +93,7 @@ class SummaryGrid:
         return *self.names(line), *[settings if line.settings else words.NOTHING] * self._lists_settings
 
     def _bias_labels(self, row: list[SummaryLine]) -> list[str]:
-        """A row may use validation's on one data set and none on another."""
+        """The row's entry under `bias labels`. It may use validation's on one data set and none on another."""
         uses = dict.fromkeys(", ".join(line.cell.planned.bias_labels) or "none" for line in row)
         return [" / ".join(uses)] * self._shows_bias_labels
 
@@ -135,7 +135,8 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
         found.append(f"Every setting of {words.listed(methods)} is listed and none is chosen, since {reason}.")
     if any(line.is_best for line in lines):
         among = " Listed settings take no part." * any(line.is_listed for line in lines)
-        found.append(f"Bold: the best, and those that cannot be told from it at the 5% level.{among}")
+        unbeaten = " and lose no comparison with the baseline" * any(line.difference for line in lines)
+        found.append(f"Bold: the best, and those that cannot be told from it at the 5% level{unbeaten}.{among}")
         if untested := list(dict.fromkeys(line.name for line in lines if line.is_untested)):
             found.append(f"Not compared with the best, for lack of two seeds in common: {words.listed(untested)}.")
     baseline = summary.results.plan.baseline
@@ -157,7 +158,7 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
 
 
 def _chosen_settings(summary: Summary, grid: SummaryGrid) -> list[Table]:
-    """A row for each line and setting, in the columns of the scores."""
+    """A table of what validation chose, with a row for each line and setting, in the columns of the scores."""
     chosen = [line for line in summary.lines if line.chosen]
     if not chosen:
         return []

@@ -32,7 +32,7 @@ def results_table(comparison: Comparison) -> Table:
 
 
 def mean_of(layout: Layout, metric: str, split: str = "test") -> Quantity:
-    """Where the table has no column for n, a value says when it rests on fewer seeds than the others."""
+    """A metric's mean ± sd. Where the table has no column for n, a value says if it rests on fewer seeds."""
 
     def value(reading: Reading) -> Value:
         seeds = layout.comparison.seeds if layout.has_rho_columns else None

@@ -16,7 +16,6 @@ from orbis_ray.report.summary import Summary, summarise
 from orbis_ray.report.summary_tables import leading_tables
 from orbis_ray.report.words import one_line
 
-_MOST_ROWS = 40
 _WIDTH_IN_A_FILE = 120
 _GAP = 2
 _STYLES = {"better": "green", "worse": "red", "failed": "bold red", "quiet": "dim"}
@@ -30,7 +29,7 @@ def print_table(results: Results) -> None:
 def table(summary: Summary) -> RenderableType:
     """The leading tables, cut to what a screen holds."""
     complete = "summary.md" if summary.is_tuned else "table.md"
-    return Group(*(_Printed(each.shortened(_MOST_ROWS, complete)) for each in leading_tables(summary)))
+    return Group(*(_Printed(each.shortened(complete)) for each in leading_tables(summary)))
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class _Printed:
             yield from (Text(), Text(one_line(" ".join(self.table.notes)), "dim"))
 
     def _columns_that_fit(self, rows: list[Row], width: int) -> list[list[int]]:
-        """Value columns that do not fit go on below, beside the same labels, rather than being squeezed."""
+        """The value columns in runs that each fit the width beside the labels, so that none is squeezed."""
         headers, labels = self.table.label_headers + self.table.flat_headers, len(self.table.label_headers)
         lines = [headers, *([*row.labels, *(value.text for value in row.values)] for row in rows)]
         widths = [max(map(cell_len, column)) + _GAP for column in zip(*lines, strict=True)]

@@ -24,7 +24,7 @@ from orbis_ray.report.sections.rules import checkpoint_rules
 from orbis_ray.report.sections.searches import searches
 from orbis_ray.report.sections.sensitivity import against_rho, against_settings
 from orbis_ray.report.sections.shortcuts import shortcuts
-from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS
+from orbis_ray.report.sections.shortlist import MOST_CHARTS
 from orbis_ray.report.sections.verdicts import all_pairs, differences, findings
 from orbis_ray.report.spreadsheet import csv_bytes
 from orbis_ray.report.summary import Summary, summarise
@@ -33,7 +33,7 @@ from orbis_ray.report.tables import results_table
 
 
 def write_views(results: Results, select: str | None = None) -> str:
-    """Returns the folder. The figures come first, so that they are there whatever happens to the page.
+    """Write the sweep's folder and return it. The tables come first, so they are there whatever befalls the page.
 
     `select` is the rule that was asked for in place of the sweep's own, which export then takes too.
     """
@@ -53,15 +53,15 @@ def write_views(results: Results, select: str | None = None) -> str:
 
 
 def _overview(summary: Summary, tuned: list[Table], tables: list[Table]) -> list[Block]:
-    lines: list[Block] = [table.shortened(MOST_ROWS, "summary.md") for table in tuned]
-    cells: list[Block] = [table.shortened(MOST_ROWS, "table.md") for table in tables]
+    lines: list[Block] = [table.shortened("summary.md") for table in tuned]
+    cells: list[Block] = [table.shortened("table.md") for table in tables]
     if summary.is_tuned:
         return [*findings(summary), *lines, Folded("Every cell, against the baseline at the same settings", cells)]
     return [*findings(summary), *cells, Folded("The summary, as summary.tex has it", lines)]
 
 
 def _sections(summary: Summary, folder: Folder) -> list[Section]:
-    """Those that follow the results. The lists of what was left out go into `folder`."""
+    """The sections that follow the results. The lists of what was left out go into `folder`."""
     results, compared = summary.results, summary.comparisons
     store, plan = results.store, results.plan
 

@@ -33,27 +33,27 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
 def one_line(text: str) -> str:
-    """With a space for each run of control characters."""
+    """The text with a space for each run of control characters."""
     return _CONTROL_CHARACTERS.sub(" ", text)
 
 
 def capitalised(text: str) -> str:
-    """For the start of a sentence."""
+    """The text as the start of a sentence."""
     return text if text.startswith("mAP") else text[:1].upper() + text[1:]
 
 
 def clipped(text: str, most: int) -> str:
-    """Keeps the end, which is where paths and model names differ."""
+    """The text cut to so many characters. It keeps the end, which is where paths and model names differ."""
     return text if len(text) <= most else f"…{text[1 - most :]}"
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 row" and "1,200 rows"."""
+    """A count with its noun, as in "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(parts: list[str], most: int = 8, last: str = "and") -> str:
-    """As in "a, b and c"."""
+    """The parts in a sentence, as in "a, b and c". Beyond `most`, the rest are only counted."""
     parts = parts if len(parts) <= most else [*parts[: most - 1], f"{len(parts) - most + 1:,} more"]
     return f" {last} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
@@ -75,7 +75,7 @@ def setting_value(name: str, value: Any) -> str:
 
 
 def setting(name: str, value: Any) -> str:
-    """As in "ρ = 1%"."""
+    """A setting with its value, as in "ρ = 1%"."""
     return f"{setting_name(name)} = {setting_value(name, value)}"
 
 
@@ -85,7 +85,7 @@ def rounded(name: str, value: Any) -> str:
 
 
 def data_name(data: DataSummary) -> str:
-    """As in "cmnist at ρ = 1%"."""
+    """A data set with its ρ, as in "cmnist at ρ = 1%"."""
     return data.dataset + ("" if data.rho is None else f" at {setting('rho', data.rho)}")
 
 
@@ -102,7 +102,7 @@ def split_and_metric(metric: str, data: DataSummary) -> tuple[str, str]:
 
 
 def metric_name(metric: str, data: DataSummary | None = None) -> str:
-    """`metric` is without its split. `data` has the names behind those that end in a number."""
+    """A metric, given without `val_` or `test_`, in words. `data` has the names behind those that end in a number."""
     split, plain = split_and_metric(metric, data) if data else ("", metric)
     if split:
         return f"{metric_name(plain, data)} on {one_line(split)}"
@@ -121,28 +121,28 @@ def checkpoint(select: str) -> str:
 
 
 def selection_rule(select: str) -> str:
-    """The same, with the setting that asks for it."""
+    """The checkpoint that a rule takes, with the setting that asks for it."""
     return checkpoint(select) + f" (select: {select})" * (select != GIVEN)
 
 
 def percent(fraction: float, sign: str = "", digits: int = 1) -> str:
-    """Without the % sign."""
+    """A fraction in percent, without the % sign."""
     return f"{100 * fraction:{sign}z.{digits}f}".replace("-", "−")
 
 
 def mean_and_sd(estimate: Estimate) -> str:
-    """As in "52.0 ± 1.1"."""
+    """An estimate in percent, as in "52.0 ± 1.1"."""
     return percent(estimate.mean) + ("" if estimate.sd is None else f" ± {percent(estimate.sd)}")
 
 
 def mean_and_interval(difference: Difference) -> str:
-    """A bound that would round to 0 gets another digit, since its side of 0 is the verdict."""
+    """A difference in points, as in "+2.0 [0.04, 4.0]". A bound near 0 gets another digit, to show its side of 0."""
     bounds = ", ".join(percent(x, digits=2 if 1e-9 < abs(x) < 5e-4 else 1) for x in difference.interval or ())
     return percent(difference.mean, "+") + (f" [{bounds}]" if bounds else "")
 
 
 def duration(seconds: float) -> str:
-    """In seconds, minutes or hours, whichever reads best."""
+    """A time in seconds, minutes or hours, whichever reads best."""
     if seconds < 100:
         return f"{seconds:.1f} s" if 0 < seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

@@ -8,6 +8,7 @@ from orbis_ray.evaluation.metric import METRICS
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.evaluation.verdicts import judge
 from orbis_ray.models.weights import WEIGHTS_FILE
+from orbis_ray.report.comparison import comparisons
 from orbis_ray.report.results import load_results
 from orbis_ray.store.entries import Ref
 from orbis_ray.training.stored import outside_trial
@@ -71,6 +72,10 @@ def test_another_rule_or_metric_trains_nothing_and_gives_what_a_fresh_sweep_give
         assert record.metrics["oracle_test_auroc"] == max(point["test_auroc"] for point in record.curve)
         assert answers.correct.mean() == pytest.approx(record.metrics["test_overall"])
         assert viewed.answers(row, "shifted").correct.mean() == pytest.approx(record.metrics["test_shifted_overall"])
+    shifted = load_results(viewed.store, viewed.plan.model_copy(update={"metric": "shifted_calibration_error"}))
+    record, name = shifted.record(shifted.plan.rows[0]), "test_shifted_calibration_error"
+    assert record.metrics[f"oracle_{name}"] == min(point[name] for point in record.curve)
+    assert comparisons(shifted)[0].gain(1) == -1
     with pytest.raises(InputError, match="you mean 'auroc'"):
         load_results(viewed.store, viewed.plan.model_copy(update={"metric": "aurok"}))
 
@@ -92,6 +97,9 @@ def test_a_plug_ins_metric_heads_and_chooses_among_stored_trials(table, tmp_path
         assert row.reused and record.metrics["test_log_loss"] == pytest.approx(-np.log(p).mean(), rel=1e-2)
         assert results.score(row) == -min(point["val_log_loss"] for point in record.curve)
     assert len(results.sample(results.plan.rows, "test_log_loss").noise) == 2
+    shifted = load_results(results.store, results.plan.model_copy(update={"metric": "shifted_log_loss"}))
+    record = shifted.record(row, "last")
+    assert record.metrics["oracle_test_shifted_log_loss"] == min(p["test_shifted_log_loss"] for p in record.curve)
 
 
 def test_a_later_stage_starts_from_its_rules_checkpoint_whichever_weights_were_kept(table, tmp_path):

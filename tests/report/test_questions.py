@@ -9,8 +9,12 @@ import pytest
 from orbis_ray.data.decode import Geometry
 from orbis_ray.data.texts import Texts
 from orbis_ray.errors import InputError
+from orbis_ray.report.comparison import comparisons
 from orbis_ray.report.folder import shown_select
+from orbis_ray.report.joining import joined
 from orbis_ray.report.previews import PreviewStage, evenly_by_group
+from orbis_ray.report.questions import cell_rules
+from orbis_ray.report.results import load_results
 from orbis_ray.store.plans import save_plan
 from tests.plans import data_summary, predicted_trial, stored_plan
 from tests.report.pages import csv_rows, text_of
@@ -70,6 +74,30 @@ def test_sweeps_are_joined(store):
     sweep(store, "c", ["vanilla"], data=[data_summary(classes=["car", "bus"])])
     asked(store, "a", "c")
     assert [row["dataset"] for row in csv_rows(f"{store.out}/a+c/summary.csv")] == ["pets", "pets", "pets (c)"]
+
+
+def test_joined_seeds_reach_a_row_that_is_repeated_along_an_axis(store):
+    plans = [stored_plan(store, rhos=[0.01], seeds=2, grid={"orbis.tau": [0.5, 0.8]}, name=name) for name in "ab"]
+    for row in plans[1].rows:
+        row.seed += 2
+    (comparison,) = comparisons(load_results(store, joined(plans)))
+    assert [len(cell.records) for cell in comparison.cells] == [4, 4, 4]
+    assert [cell.differences[""].n for cell in comparison.cells[1:]] == [4, 4]
+
+
+@pytest.mark.parametrize(
+    ("auto", "finders", "rules"),
+    [
+        ("val_unbiased", [None, "xrm"], ["val_unbiased", "val_inferred"]),
+        ("last", [None, "xrm"], ["last", "last"]),
+        ("last", ["errors", "xrm"], ["val_inferred", "val_inferred"]),
+    ],
+)
+def test_auto_means_what_it_does_in_a_sweep_file(store, auto, finders, rules):
+    plan = stored_plan(store, rhos=[0.01], seeds=1, data=[data_summary(auto_select=auto)])
+    for cell, finder in zip(plan.cells, finders, strict=True):
+        cell.finder = finder
+    assert cell_rules(plan, "auto") == rules
 
 
 def test_the_page_analyses_mistakes_and_compares_rules(store):

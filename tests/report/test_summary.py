@@ -4,9 +4,11 @@ import subprocess
 import numpy as np
 import pytest
 
+from orbis_ray.report.markdown import markdown
 from orbis_ray.report.results import load_results
 from orbis_ray.report.summary import summarise
-from orbis_ray.report.summary_tables import leading_markdown
+from orbis_ray.report.summary_tables import leading_markdown, summary_tables
+from orbis_ray.report.terminal import print_table
 from orbis_ray.store.entries import Output, Ref
 from orbis_ray.store.records import GroupResult
 from orbis_ray.training.findings import Findings
@@ -94,6 +96,15 @@ def test_a_line_that_could_not_be_compared_is_not_bold(store):
     assert "for lack of two seeds in common: lff." in leading_markdown(summary.results)
 
 
+@pytest.mark.parametrize(("step", "bold"), [(-0.1, ["vanilla", "jtt"]), (0.1, ["lff", "jtt"])])
+def test_the_loser_of_a_comparison_with_the_baseline_is_not_bold(store, step, bold):
+    def scores(cell, seed):  # JTT is the best, and too unsteady to be told from anything
+        return {"vanilla": 0.5, "lff": 0.5 + step, "jtt": 0.61 + (-1) ** seed * 0.15}[cell.method]
+
+    summary = summarise(load_results(store, stored_plan(store, METHODS, [0.01], seeds=8, outcome=scores)))
+    assert [line.name for line in summary.lines if line.is_best] == bold
+
+
 def test_a_finder_that_flags_easy_inputs_does_not_win_by_that(store):
     # The first setting's finder flags the conflicting half. The second's flags four inputs that are always right.
     accuracy, flags = {1: 0.8, 2: 0.7}, {1: np.arange(200) >= 100, 2: np.arange(200) < 4}
@@ -129,6 +140,37 @@ def test_notes_count_what_was_left_out_and_name_mixed_machines(store):
         text = (folder / name).read_text()
         assert "copies of held-out inputs: 3 training and 1 validation." in text and "is not known: 7 test." in text
         assert "did not all run alike: torch 2.0 and 2.1." in text and "validation inputs: 100 of 200." in text
+
+
+@pytest.mark.parametrize(
+    ("is_last", "whose"),
+    [
+        (lambda cell: cell.dataset == "cars", "cars"),
+        (lambda cell: cell.variant == "lff", "lff"),
+        (lambda cell: cell.variant == "lff" and cell.dataset == "cars", "lff on cars"),
+        (lambda cell: cell.finder and cell.dataset == "cars", "rows with a finder on cars"),
+    ],
+)
+def test_the_note_names_just_the_rows_that_have_another_rule(store, is_last, whose):
+    plan = stored_plan(store, METHODS, seeds=1, outcome=lambda *_: None, finished=False)
+    plan.data[1].dataset = "cars"
+    for cell in plan.cells:
+        cell.dataset, cell.finder = plan.data[cell.data].dataset, None if cell.variant == "vanilla" else "xrm"
+        cell.select = cell.swept["select"] = "last" if is_last(cell) else "val_overall"
+    assert f"overall accuracy; for {whose}, the last step." in markdown(
+        "", summary_tables(summarise(load_results(store, plan)))
+    )
+
+
+def test_the_last_row_of_a_leaderboard_is_in_every_view(store, capsys):
+    variants = {"vanilla": "vanilla", **{f"row{n}": "lff" for n in range(44)}, "mine": "jtt"}
+    plan = stored_plan(store, variants, seeds=1, outcome=lambda cell, seed: 0.9 if cell.variant == "mine" else 0.5)
+    page = report(store, plan)
+    print_table(load_results(store, plan))
+    assert capsys.readouterr().out.count("mine") == 3  # its score, its difference and its oracle
+    assert text_of(page, "differences").count("mine +40.0") >= 2 and "The first" not in page.read_text()
+    assert "mine</li>" in page.read_text()  # among the ten lines of a chart
+    assert "continued" not in (page.parent / "summary.tex").read_text()
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

@@ -6,7 +6,6 @@ from orbis_ray.report import words
 from orbis_ray.report.blocks import Block, text_table
 from orbis_ray.report.comparison import Comparison, dataset_prefix
 from orbis_ray.report.results import Results
-from orbis_ray.report.sections.shortlist import MOST_ROWS
 
 _MOST_NAMED = 6
 
@@ -26,4 +25,4 @@ def failures(results: Results, comparisons: Sequence[Comparison]) -> list[Block]
         more = [f"and {len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
         rows.append(("\n".join(names[:_MOST_NAMED] + more), cause))
     note = "Failed seeds are in no mean. Running the sweep again tries them again, and nothing else."
-    return [text_table("", ["trials", "cause"], rows, [note]).shortened(MOST_ROWS, "results.csv")] if rows else []
+    return [text_table("", ["trials", "cause"], rows, [note]).shortened("results.csv")] if rows else []

@@ -7,8 +7,8 @@ from orbis_ray.report.blocks import Band, Block, Folded, Row, Table, Value
 from orbis_ray.report.cells import CellResult, grouped
 from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout
-from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS, spread
-from orbis_ray.report.summary import Contest, Summary, SummaryLine
+from orbis_ray.report.sections.shortlist import MOST_CHARTS, rows_per_band, spread
+from orbis_ray.report.summary import Summary, SummaryLine
 from orbis_ray.report.tables import mean_of
 from orbis_ray.report.words import further_test_splits
 from orbis_ray.store.plans import DataSummary
@@ -25,14 +25,15 @@ class _Column(NamedTuple):
     side: str
     label: int
     places: list[int]
-    """In a seed's groups."""
+    """The positions of its groups among a seed's."""
     size: int
 
 
 def group_accuracy(summary: Summary) -> list[Block]:
     """For each line of the summary: its worst groups, its accuracy on every group, and every other metric."""
     contests, left_out = spread(summary.contests, MOST_CHARTS, "data sets and values of ρ")
-    lines = [line for contest in contests for line in _shortlist(contest, MOST_ROWS // len(contests))]
+    most = rows_per_band(len(contests))
+    lines = [line for contest in contests for line in contest.shortlist(most) if all(line.cell.groups)]
     count = sum(bool(line.cell.records) for contest in contests for line in contest.lines)
     if 0 < len(lines) < count:
         left_out.append(f"{len(lines)} of {count:,} rows are shown: the baseline, then the best on validation.")
@@ -40,11 +41,6 @@ def group_accuracy(summary: Summary) -> list[Block]:
     blocks = [block for same in by_test_set.values() for block in _tables(same)]
     others = [block for comparison in summary.comparisons for block in _other_metrics(comparison)]
     return [_worst_groups(lines), *blocks, *left_out, *others] if lines else others
-
-
-def _shortlist(contest: Contest, most: int) -> list[SummaryLine]:
-    kept = contest.foremost(most)
-    return [line for line in contest.lines if line in kept and all(line.cell.groups)]
 
 
 def _groups(cell: CellResult) -> list[GroupResult]:
@@ -79,7 +75,7 @@ def _shaded(accuracy: float, suffix: str = "") -> Value:
 
 
 def _bands(rows: dict[SummaryLine, list[Value]]) -> list[Band]:
-    """One for each data set and ρ, if there are several."""
+    """The rows in a band for each data set and ρ, with a heading if there are several."""
     by_data = grouped(rows, lambda line: words.data_name(line.cell.data))
     return [
         Band(name * (len(by_data) > 1), [Row((line.name,), rows[line]) for line in same])
@@ -102,7 +98,7 @@ def _worst_groups(lines: list[SummaryLine]) -> Table:
 
 
 def _tables(lines: list[SummaryLine]) -> list[Block]:
-    """For lines with one test set."""
+    """The accuracy on every group, for lines that share one test set."""
     first, groups = lines[0].cell, _groups(lines[0].cell)
     merge = len(groups) > _MOST_COLUMNS and groups[0].bias is not None
     columns, notes = _columns(first, merge), ["Mean over seeds, at the selected checkpoint."]
@@ -151,5 +147,5 @@ def _other_metrics(comparison: Comparison) -> list[Block]:
         if quantities := [mean_of(layout, metric, prefix[:-1]) for metric in metrics if prefix + metric in found]:
             table = layout.table("", quantities, ["Multiplied by 100, mean ± sd."])
             title = f"Every metric on the {words.one_line(split)} split of {comparison.title}"
-            blocks.append(Folded(title, [table.shortened(MOST_ROWS // 4, "results.csv")]))
+            blocks.append(Folded(title, [table.shortened("results.csv")]))
     return blocks

@@ -20,7 +20,7 @@ class LeftOut(NamedTuple):
     """Each copy, and the held-out input that it copies."""
 
     def write(self, folder: Folder) -> None:
-        """Both lists in full."""
+        """Write both lists in full."""
         folder.write("skipped.csv", csv_bytes(["path", "reason"], self.skipped))
         folder.write("duplicates.csv", csv_bytes(["path", "duplicate_of"], self.duplicates))
 
@@ -30,10 +30,10 @@ class LeftOut(NamedTuple):
             "duplicates.csv": text_table("Copies of held-out inputs", ["left out", "copies"], self.duplicates),
             "skipped.csv": text_table("Unreadable files", ["file", "reason"], self.skipped),
         }
-        return [table.shortened(_MOST_LISTED, file) for file, table in tables.items() if table.bands[0].rows]
+        return [table.shortened(file, _MOST_LISTED) for file, table in tables.items() if table.bands[0].rows]
 
 
 def left_out(store: Store, screens: Iterable[str]) -> LeftOut:
-    """From the keys of `screens` entries."""
+    """What the `screens` entries with these keys list."""
     metas = [entry.meta for key in set(screens) if (entry := store.get(Ref("screens", key)))]
     return LeftOut(*(sorted({tuple(pair) for meta in metas for pair in meta[kind]}) for kind in ("skipped", "leaked")))

@@ -1,19 +1,19 @@
 """Error analysis on test: which classes are confused, the surest mistakes, and what a method fixes or breaks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Band, Block, Folded, Gallery, Row, Table, Value
+from orbis_ray.report.blocks import MOST_ROWS, Band, Block, Folded, Gallery, Row, Table, Value
 from orbis_ray.report.previews import Previews, split_subject
 from orbis_ray.report.results import Results
-from orbis_ray.report.sections.shortlist import spread
+from orbis_ray.report.sections.shortlist import rows_left_out, spread
 from orbis_ray.report.summary import Contest, Summary, SummaryLine
 from orbis_ray.store.entries import DamagedEntry
 
-_MOST_CONTESTS, _MOST_LINES = 3, 24
+_MOST_CONTESTS = 3
 _MOST_IN_MATRIX, _MOST_CONFUSIONS = 20, 12
 _MOST_CLASSES = 10
 _PICTURES_PER_ROW, _EXCERPTS_PER_STRIP = 8, 3
@@ -35,7 +35,7 @@ class _Answered(NamedTuple):
 
 
 def mistakes(summary: Summary) -> list[Block]:
-    """For each data set and ρ. The lines that get pictures are the baseline and the best other one on validation."""
+    """The mistakes on each data set and ρ, with pictures for the baseline and the best other line on validation."""
     contests, left_out = spread(summary.contests, _MOST_CONTESTS, "data sets and values of ρ")
     blocks: list[Block] = []
     for contest in contests:
@@ -49,7 +49,7 @@ def mistakes(summary: Summary) -> list[Block]:
 
 
 def _of_contest(results: Results, contest: Contest) -> list[Block]:
-    answered = {line: found for line in contest.foremost(_MOST_LINES) if (found := _answered(results, line))}
+    answered = {line: found for line in contest.foremost(MOST_ROWS) if (found := _answered(results, line))}
     if not answered:
         return []
     main = next((each for each in answered.values() if each.line.baseline in answered), next(iter(answered.values())))
@@ -62,13 +62,13 @@ def _of_contest(results: Results, contest: Contest) -> list[Block]:
     blocks = of_line(main)
     if baseline:
         blocks.append(Folded(f"The same for {baseline.line.name}", of_line(baseline)))
-        blocks.append(_changes([answered[line] for line in contest.lines if line in answered], answered))
+        blocks.append(_changes(contest, answered))
         blocks += [_fixed_and_broken(main, baseline, previews)] if previews else []
     return blocks
 
 
 def _answered(results: Results, line: SummaryLine) -> _Answered | None:
-    """None without stored predictions, and in a multi-label task."""
+    """The line's answers on test. None without stored predictions, and in a multi-label task."""
     answers = [found for row in line.cell.finished_rows if (found := results.answers(row))]
     if not answers or answers[0].labels.label.ndim > 1:
         return None
@@ -125,8 +125,8 @@ def _surest(results: Results, answered: _Answered, previews: Previews) -> Galler
     return _gallery(title, answered, previews, strips, "Inputs that most seeds get wrong, the surest first.")
 
 
-def _changes(lines: Sequence[_Answered], answered: dict[SummaryLine, _Answered]) -> Table:
-    rows = []
+def _changes(contest: Contest, answered: dict[SummaryLine, _Answered]) -> Table:
+    lines, rows = [answered[line] for line in contest.lines if line in answered], []
     for each in lines:
         if each.line.baseline in answered:
             changes = _fixes(each, answered[each.line.baseline]), _fixes(answered[each.line.baseline], each)
@@ -135,7 +135,8 @@ def _changes(lines: Sequence[_Answered], answered: dict[SummaryLine, _Answered])
         f"Of {len(lines[0].label):,} test inputs. One is fixed if most of the row's seeds get it right and most of the "
         "baseline's get it wrong, and broken the other way round."
     )
-    return Table("Inputs that a row fixes or breaks", ["row"], ["fixed", "broken"], [Band("", rows)], [note])
+    notes = [note, *rows_left_out(contest)]
+    return Table("Inputs that a row fixes or breaks", ["row"], ["fixed", "broken"], [Band("", rows)], notes)
 
 
 def _fixes(after: _Answered, before: _Answered) -> np.ndarray:
@@ -161,7 +162,7 @@ def _gallery(
     strips: Mapping[str, tuple[np.ndarray, Callable[[int], str]]],
     note: str,
 ) -> Gallery:
-    """Each strip has a weight for every test input, of which the largest above 0 are shown, and their captions."""
+    """Test inputs by class. Each strip gives a weight and a caption for every input, and shows the heaviest above 0."""
     labels = answered.label[previews.rows]
     most = _EXCERPTS_PER_STRIP if previews.texts is not None else _PICTURES_PER_ROW // len(strips)
     counts = np.bincount(labels, sum(weights[previews.rows] > 0 for weights, _ in strips.values()))

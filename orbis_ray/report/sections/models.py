@@ -3,8 +3,7 @@
 import shlex
 
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Block, Command
-from orbis_ray.report.sections.shortlist import MOST_ROWS
+from orbis_ray.report.blocks import MOST_ROWS, Block, Command
 from orbis_ray.report.sections.verdicts import leader_sentence
 from orbis_ray.report.summary import Summary
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Band, Block, Figure, Folded, Gallery, Row, Table, Thumbnail, Value
+from orbis_ray.report.blocks import MOST_ROWS, Band, Block, Figure, Folded, Gallery, Row, Table, Thumbnail, Value
 from orbis_ray.report.cells import grouped
 from orbis_ray.report.charts import Histogram
 from orbis_ray.report.comparison import Comparison, dataset_prefix
-from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS, spread
+from orbis_ray.report.sections.shortlist import MOST_CHARTS, spread
 from orbis_ray.store.entries import Entry, Ref, Store
 from orbis_ray.store.plans import DataSummary, PoolSummary
 
@@ -57,7 +57,7 @@ def _counts(chosen: Sequence[Selection]) -> Table:
     note += " A random pool is shown as the first seed drew it." * any(
         s.pool.scores and s.pool.threshold is None for s in chosen
     )
-    return Table("Open images used", ["pool"], headers, [Band("", rows)], [note]).shortened(MOST_ROWS, "results.csv")
+    return Table("Open images used", ["pool"], headers, [Band("", rows)], [note]).shortened("results.csv")
 
 
 def _by_class(chosen: Sequence[Selection]) -> list[Block]:
@@ -111,7 +111,7 @@ def _scores(store: Store, chosen: Sequence[Selection]) -> list[Block]:
 
 
 def _galleries(store: Store, chosen: Sequence[Selection]) -> list[Block]:
-    """Selections by score come first, since a random pool says nothing about the encoder."""
+    """A few pools as pictures. Selections by score come first, since a random pool says nothing about the encoder."""
     by_key = grouped((s for s in chosen if s.pool.gallery), lambda s: s.pool.gallery or "")
     scored = [key for key in by_key if by_key[key][0].pool.threshold is not None]
     others = [key for key in by_key if key not in scored]

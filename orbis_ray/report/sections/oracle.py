@@ -6,7 +6,6 @@ from orbis_ray.report import words
 from orbis_ray.report.blocks import Block, Folded, Value
 from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout, Quantity, Reading
-from orbis_ray.report.sections.shortlist import MOST_ROWS
 from orbis_ray.report.statistics import estimate
 from orbis_ray.report.tables import absent
 
@@ -25,7 +24,7 @@ def oracle_gap(comparison: Comparison) -> list[Block]:
     )
     title = f"Gap to the test oracle on {comparison.title}"
     table = Layout(comparison).table("", quantities, [note])
-    return [Folded(title, [table.shortened(MOST_ROWS // 2, "results.csv")])]
+    return [Folded(title, [table.shortened("results.csv")])]
 
 
 def _gap(reading: Reading) -> Value:

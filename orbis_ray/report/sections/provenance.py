@@ -1,10 +1,10 @@
 """What a sweep ran on and cost: compute, machines, data and settings."""
 
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Band, Block, Folded, Row, Table, Value, text_table
+from orbis_ray.report.blocks import MOST_ROWS, Band, Block, Folded, Row, Table, Value, text_table
 from orbis_ray.report.cells import grouped
+from orbis_ray.report.notes import environments
 from orbis_ray.report.results import Results
-from orbis_ray.report.sections.shortlist import MOST_ROWS
 from orbis_ray.store.plans import Plan
 from orbis_ray.store.records import Record
 
@@ -33,11 +33,7 @@ def compute(results: Results) -> list[Block]:
     notes = ["Training time is summed over workers, and leaves out encoders, embedding and search trials."]
     if results.plan.finished:
         notes.append(f"The whole invocation took {words.duration(results.plan.wall_seconds)}.")
-    machines = [record.environment for record in trained + reused]
-    facts = [
-        (name, words.listed(list(dict.fromkeys(machine[name] for machine in machines if name in machine))))
-        for name in dict.fromkeys(name for machine in machines for name in machine)
-    ]
+    facts = [(name, words.listed(values)) for name, values in environments(trained + reused).items()]
     return [
         Table("", [""], ["rows", "steps", "training time"], [Band("", rows)], notes),
         Folded("Machines and libraries", [text_table("", ["part", "value"], facts)]),
@@ -56,7 +52,7 @@ def data_and_settings(plan: Plan) -> list[Block]:
     legend = ["Inputs in each split, with the conflicting ones in brackets."] * any(d.conflicting for d in plan.data)
     rows = list({repr(row): row for row in rows}.values())
     table = Table("", ["data"], ["classes", *splits], [Band("", rows)], legend)
-    blocks: list[Block] = [table.shortened(MOST_ROWS, "the stored plan")]
+    blocks: list[Block] = [table.shortened("the stored plan")]
     remarks = [
         (note, data)
         for data in plan.data

@@ -16,12 +16,12 @@ _MOST_GALLERIES, _MOST_CLASSES, _MOST_PER_CLASS = 4, 12, 12
 
 
 def pseudo_labelled(store: Store, comparisons: Sequence[Comparison]) -> list[Block]:
-    """For the first finished seed of each cell."""
+    """A gallery for the first finished seed of each cell that labelled open images."""
     trials = [
         (comparison, cell, row)
         for comparison in comparisons
         for cell in comparison.cells
-        for row in [row for row in cell.rows if row.seed in cell.records][:1]
+        for row in cell.finished_rows[:1]
         if _NAME in cell.records[row.seed].notes
     ]
     shown, notes = spread(trials, _MOST_GALLERIES, "galleries")

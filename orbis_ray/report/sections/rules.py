@@ -2,10 +2,10 @@
 
 from orbis_ray.evaluation.rules import INFERRED, LAST, best_point
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Band, Block, Row, Table, Value
+from orbis_ray.report.blocks import MOST_ROWS, Band, Block, Row, Table, Value
 from orbis_ray.report.cells import CellResult, grouped
 from orbis_ray.report.results import Results
-from orbis_ray.report.sections.shortlist import MOST_ROWS
+from orbis_ray.report.sections.shortlist import rows_per_band
 from orbis_ray.report.statistics import estimate
 from orbis_ray.report.summary import Summary
 from orbis_ray.store.plans import PlannedRow
@@ -20,8 +20,8 @@ _RULES = (
 
 def checkpoint_rules(summary: Summary) -> list[Block]:
     """One table with a column for each rule that the data can give, and one for the oracle."""
-    most = max(1, MOST_ROWS // max(1, len(summary.contests)))
-    shown = [(contest, contest.foremost(most)) for contest in summary.contests[:MOST_ROWS]]
+    most = rows_per_band(len(summary.contests))
+    shown = [(contest, contest.shortlist(most)) for contest in summary.contests[:MOST_ROWS]]
     cells = [line.cell for _, lines in shown for line in lines]
     rules = dict.fromkeys([*_RULES, *(cell.rule for cell in cells if cell.rule != words.GIVEN)])
     means = {(cell, rule): _mean(summary.results, cell, rule) for cell in cells for rule in rules}
@@ -35,7 +35,7 @@ def checkpoint_rules(summary: Summary) -> list[Block]:
         return [*found, _value(oracle.mean if oracle else None)._replace(tone="quiet")]
 
     bands = [
-        Band(contest.title, [Row((o.name,), values(o.cell)) for o in contest.lines if o in lines])
+        Band(contest.title, [Row((line.name,), values(line.cell)) for line in lines])
         for contest, lines in shown
         if lines
     ]
@@ -55,7 +55,7 @@ def _value(mean: float | None) -> Value:
 
 
 def _mean(results: Results, cell: CellResult, rule: str) -> float | None:
-    """None unless every finished seed can give it."""
+    """The cell's mean headline under that rule. None unless every finished seed can give it."""
     scores = [_score(results, cell, row, rule) for row in cell.finished_rows]
     found = estimate(score for score in scores if score is not None)
     return found.mean if found and found.n == len(scores) else None

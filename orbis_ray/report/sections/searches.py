@@ -8,12 +8,12 @@ from orbis_ray.report.blocks import Band, Block, Figure, Row, Table, Value, text
 from orbis_ray.report.cells import CellResult
 from orbis_ray.report.charts import Line, LineChart
 from orbis_ray.report.comparison import Comparison, dataset_prefix
-from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS, spread
+from orbis_ray.report.sections.shortlist import MOST_CHARTS, spread
 from orbis_ray.store.plans import Plan, SearchSummary
 
 
 def searches(plan: Plan, comparisons: Sequence[Comparison]) -> list[Block]:
-    """Empty for a sweep without a search."""
+    """The section on the sweep's searches, which is empty if it has none."""
     by_position = {search.cell: search for search in plan.searches if search.points}
     found = [
         (dataset_prefix(comparison, comparisons) + comparison.describe(cell), cell, search)
@@ -31,11 +31,11 @@ def searches(plan: Plan, comparisons: Sequence[Comparison]) -> list[Block]:
         rows = [Row((label,), [_importance(s, name) for name in names]) for label, _, s in found if s.importances]
         note = "How much each setting sets the best trials apart from the others. Few trials give only a rough guide."
         table = Table("Importances (%)", ["cell"], list(map(words.setting_name, names)), [Band("", rows)], [note])
-        blocks.append(table.shortened(MOST_ROWS, "the stored plan"))
+        blocks.append(table.shortened("the stored plan"))
     failed = [(label, f"{p.number}", p.error) for label, _, search in found for p in search.points if p.error]
     if failed:
         table = text_table("Failed search trials", ["cell", "trial", "cause"], failed)
-        blocks.append(table.shortened(MOST_ROWS // 3, "the stored plan"))
+        blocks.append(table.shortened("the stored plan"))
     return blocks
 
 
@@ -52,7 +52,7 @@ def _winners(found: list[tuple[str, SearchSummary]]) -> Table:
     headers = [*map(words.setting_name, names), "score (%)", "trials", "stopped early", "steps"]
     objectives = words.listed(list(dict.fromkeys(search.objective for _, search in found)))
     note = f"The score is {objectives}. The winner then ran on every seed; results.csv has its exact values."
-    return Table("Winners", ["cell"], headers, [Band("", rows)], [note]).shortened(MOST_ROWS, "results.csv")
+    return Table("Winners", ["cell"], headers, [Band("", rows)], [note]).shortened("results.csv")
 
 
 def _importance(search: SearchSummary, name: str) -> Value:

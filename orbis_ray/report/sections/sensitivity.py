@@ -108,7 +108,7 @@ def _places(comparison: Comparison, cells: list[CellResult], axis: str) -> tuple
 
 
 def _ticks(places: dict[str, float]) -> list[tuple[float, str]]:
-    """Those that fit side by side."""
+    """The places and labels of those values that fit side by side along the axis."""
     reach, ticks = max(places.values()) - min(places.values()), list[tuple[float, str]]()
     longest = max(8, _CHARACTERS_ACROSS // len(places))
     for text, place in places.items():
@@ -128,7 +128,7 @@ def _line_chart(
     title: str,
     paired: bool = False,
 ) -> LineChart | None:
-    """With `paired`, of the differences from the baseline, which then lies along 0."""
+    """The headline against an axis or, with `paired`, the difference from the baseline, which then lies along 0."""
 
     def height(cell: CellResult) -> Estimate | Difference | None:
         if not paired:

@@ -8,12 +8,12 @@ import numpy as np
 
 from orbis_ray.data.manifest import Labels
 from orbis_ray.report import words
-from orbis_ray.report.blocks import Band, Block, Findings, Folded, Gallery, Row, Table, Value
+from orbis_ray.report.blocks import MOST_ROWS, Band, Block, Findings, Folded, Gallery, Row, Table, Value
 from orbis_ray.report.cells import grouped
 from orbis_ray.report.cues import CueResult
 from orbis_ray.report.previews import Previews
 from orbis_ray.report.results import Results
-from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS, spread
+from orbis_ray.report.sections.shortlist import MOST_CHARTS, rows_left_out, spread
 from orbis_ray.report.statistics import estimate
 from orbis_ray.report.summary import Contest, Summary
 from orbis_ray.store.entries import DamagedEntry, Ref
@@ -30,7 +30,7 @@ class _Finder:
     results: Results
     data: int
     keys: dict[int, str]
-    """By seed."""
+    """The keys of its trials, by seed."""
     train: Labels
 
     @property
@@ -38,7 +38,7 @@ class _Finder:
         return words.data_name(self.results.plan.data[self.data])
 
     def flags(self, split: str) -> dict[int, np.ndarray]:
-        """Boolean [N] by seed."""
+        """For each seed, boolean [N]: the inputs of the split that it flags."""
         store = self.results.store
         entries = {seed: store[Ref(TRIAL_KIND, key)] for seed, key in self.keys.items()}
         return {seed: findings.Findings.load(entry, split).conflicting for seed, entry in entries.items()}
@@ -55,7 +55,7 @@ class _Finder:
 
 
 def shortcuts(summary: Summary) -> list[Block]:
-    """Empty for a sweep without a finder."""
+    """The section on the sweep's finders, which is empty if it has none."""
     finders = [finder for contest in summary.contests for finder in _finders(summary.results, contest)]
     if not finders:
         return []
@@ -75,7 +75,7 @@ def shortcuts(summary: Summary) -> list[Block]:
 
 
 def _finders(results: Results, contest: Contest) -> list[_Finder]:
-    """Lines that share a finder's trials give it once."""
+    """The finders of a contest's lines. One whose trials several lines share is here once."""
     found: dict[tuple[str, ...], _Finder] = {}
     for line in contest.lines:
         rows = [row for row in line.cell.finished_rows if row.finder]
@@ -108,7 +108,7 @@ def _conclusion(finder: _Finder) -> str:
 
 
 def _quality(finders: list[_Finder]) -> Table:
-    """Precision and recall are over the inputs whose true side is known."""
+    """How much each finder flags, with its precision and recall over the inputs whose true side is known."""
     has_truth = any(finder.train.conflicting is not None for finder in finders)
     rows = []
     for finder in finders:
@@ -166,9 +166,10 @@ def _cues(finder: _Finder) -> list[Block]:
 
 
 def _on_both_parts(finder: _Finder) -> Block:
+    """Each line's accuracy on the test inputs that the finder flags, and on the others."""
     results, flags, rows = finder.results, finder.flags("test"), []
-    kept, circular = finder.contest.foremost(MOST_ROWS // 2), list[str]()
-    for line in (line for line in finder.contest.lines if line in kept):
+    circular = []
+    for line in finder.contest.shortlist(MOST_ROWS):
         answers = {row.seed: results.answers(row) for row in line.cell.finished_rows if row.seed in flags}
         right = {seed: found.correct for seed, found in answers.items() if found}
         if right and all(flags[seed].any() and (each != flags[seed]).all() for seed, each in right.items()):
@@ -180,4 +181,8 @@ def _on_both_parts(finder: _Finder) -> Block:
     headers = [f"not flagged ({size - flagged:,})", f"flagged ({flagged:,})"]
     note = "Mean ± sd over seeds. The test inputs are flagged for this table alone; brackets hold mean counts."
     title = f"Accuracy (%) on the two parts of the test set of {finder.where}"
-    return Table(title, ["row"], headers, [Band("", rows)], [note, *circular]) if rows else " ".join(circular)
+    return (
+        Table(title, ["row"], headers, [Band("", rows)], [note, *circular, *rows_left_out(finder.contest)])
+        if rows
+        else " ".join(circular)
+    )

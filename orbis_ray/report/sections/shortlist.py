@@ -1,17 +1,18 @@
 """Keeping figures readable and cheap, however large the sweep."""
 
-import itertools
 import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeVar
 
+from orbis_ray.report.blocks import MOST_ROWS
 from orbis_ray.report.cells import CellResult, grouped
 from orbis_ray.report.charts import COLOURS
 from orbis_ray.report.comparison import Comparison
+from orbis_ray.report.summary import Contest
 
 Item = TypeVar("Item")
 
-MOST_ROWS = 60
+_MOST_ROWS_IN_ALL = 4 * MOST_ROWS
 MOST_CHARTS = 6
 """In one figure, shared among the data sets of a sweep."""
 
@@ -23,6 +24,17 @@ class Drawn(NamedTuple):
     notes: list[str]
 
 
+def rows_per_band(bands: int) -> int:
+    """The most rows that each band of a table may have, where a sweep can make any number of bands."""
+    return max(1, min(MOST_ROWS, _MOST_ROWS_IN_ALL // max(1, bands)))
+
+
+def rows_left_out(contest: Contest, most: int = MOST_ROWS) -> list[str]:
+    """A note for a table that shows only the contest's `shortlist`, unless that is every finished line."""
+    count = sum(bool(line.cell.records) for line in contest.lines)
+    return [f"{most} of {count:,} rows are shown: the baseline, then the best on validation."] * (most < count)
+
+
 def spread(items: Sequence[Item], most: int, noun: str) -> tuple[list[Item], list[str]]:
     """At most so many, evenly spaced from the first to the last, and a note if some were left out."""
     if len(items) <= most:
@@ -32,8 +44,11 @@ def spread(items: Sequence[Item], most: int, noun: str) -> tuple[list[Item], lis
 
 
 def lines_to_draw(comparison: Comparison, without: Collection[str]) -> Drawn:
-    """A line joins the cells that differ only in `without`. If there are more lines than colours, the series take
-    turns, each with its best on validation first."""
+    """The lines of a figure, each of which joins the cells that differ only in `without`.
+
+    If there are more lines than colours, the series take turns, each with its best on validation first. Within a turn
+    the baseline comes first, then the lines with most points, and then the best on validation.
+    """
     lines = grouped(
         (cell for cell in comparison.cells if cell.records), lambda cell: comparison.describe(cell, without)
     )
@@ -42,10 +57,13 @@ def lines_to_draw(comparison: Comparison, without: Collection[str]) -> Drawn:
         return Drawn({label: comparison.series.index(cells[0].series) for label, cells in lines.items()}, [])
     if len(lines) <= len(COLOURS):
         return Drawn({label: colour for colour, label in enumerate(lines)}, [])
-    ranked = [sorted(labels, key=lambda label: -_merit(comparison, lines[label])) for labels in by_series.values()]
-    turns = [label for turn in itertools.zip_longest(*ranked) for label in turn if label is not None]
-    kept = set(turns[: len(COLOURS)])
-    note = f"{len(kept)} of {len(lines):,} lines are shown, each variant's best on validation first."
+    ranks = {}
+    for series, labels in by_series.items():
+        merits = {label: _merit(comparison, lines[label]) for label in labels}
+        for turn, label in enumerate(sorted(labels, key=lambda label: -merits[label])):
+            ranks[label] = turn, series not in comparison.baseline_series, -len(lines[label]), -merits[label]
+    kept = set(sorted(ranks, key=ranks.__getitem__)[: len(COLOURS)])
+    note = f"{len(kept)} of {len(lines):,} lines are shown, the best on validation first."
     return Drawn({label: colour for colour, label in enumerate(label for label in lines if label in kept)}, [note])
 
 

@@ -11,7 +11,7 @@ from orbis_ray.report.blocks import Band, Block, Findings, Row, Span, Table, Val
 from orbis_ray.report.cells import grouped
 from orbis_ray.report.comparison import Comparison
 from orbis_ray.report.layout import Layout
-from orbis_ray.report.sections.shortlist import MOST_CHARTS, MOST_ROWS, spread
+from orbis_ray.report.sections.shortlist import MOST_CHARTS, rows_left_out, rows_per_band, spread
 from orbis_ray.report.summary import Contest, Summary, SummaryLine
 from orbis_ray.report.tables import difference_value, verdict
 
@@ -112,11 +112,11 @@ def _drawn(title: str, headers: list[str], gaps: list[_Gap], footnotes: list[str
     if any(gap.difference.seeds_needed for gap in gaps):
         remarks.append("A number of seeds holds if the mean and the spread stay as they are.")
     table = Table(f"{title}, in points", headers, ["", "Δ [95% interval]", "verdict"], bands, remarks + footnotes)
-    return [table.shortened(max(1, MOST_ROWS // len(bands)), complete)]
+    return [table.shortened(complete, rows_per_band(len(bands)))]
 
 
 def _why_unclear(difference: Difference) -> str:
-    """What would settle it."""
+    """The verdict on an unclear pair, with what would settle it."""
     if difference.interval is None:
         return "one seed cannot tell"
     if difference.interval == (0, 0):
@@ -131,7 +131,7 @@ def _why_unclear(difference: Difference) -> str:
 def all_pairs(summary: Summary) -> list[Block]:
     """For each data set and ρ, a small table of every line against every other."""
     contests, left_out = spread([each for each in summary.contests if len(each.lines) > 2], MOST_CHARTS, "tables")
-    shown = [_shortlist(contest) for contest in contests]
+    shown = [contest.shortlist(_MOST_IN_PAIRS) for contest in contests]
     pairs = [(later, earlier) for lines in shown for earlier, later in combinations(lines, 2)]
     samples = {line: line.sample(summary.results) for lines in shown for line in lines}
     gaps = dict(zip(pairs, judge([(samples[a], samples[b]) for a, b in pairs]), strict=True))
@@ -142,11 +142,6 @@ def all_pairs(summary: Summary) -> list[Block]:
         "These are more comparisons than the tables above make, so a pair can be clear there and not here."
     )
     return [*tables, " ".join([note, *left_out])] if tables else []
-
-
-def _shortlist(contest: Contest) -> list[SummaryLine]:
-    kept = contest.foremost(_MOST_IN_PAIRS)
-    return [line for line in contest.lines if line in kept]
 
 
 def _pairs(
@@ -160,6 +155,5 @@ def _pairs(
 
     rows = [Row((line.name,), [value(line, other) for other in lines[:-1]]) for line in lines[1:]]
     title = f"Every pair on {contest.title}, in points"
-    count = len(contest.lines)
-    remarks = [f"{len(lines)} of {count:,} rows: the baseline, then the best on validation."] * (len(lines) < count)
+    remarks = rows_left_out(contest, _MOST_IN_PAIRS)
     return Table(title, [""], [line.name for line in lines[:-1]], [Band("", rows)], remarks)
