@@ -9,6 +9,9 @@ With --tar, the same images lie in WebDataset shards of 10,000, and the peer rea
 """
 
 import argparse
+import contextlib
+import io
+import logging
 import multiprocessing
 import os
 import resource
@@ -25,15 +28,17 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from benchmarks.timing import quiet_ray
 from orbis_ray.cli.selecting import select_open_images
-from orbis_ray.execution.ray_session import RaySession
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.runner import Invocation, Options
+from orbis_ray.store import files
 
 SIDE = 32
 PER_FOLDER = 1000
 FOLDERS_PER_SHARD = 10
+QUALITY = 90
 BATCH = 256
 ROUNDS = 3
 
@@ -52,7 +57,8 @@ def write_patches(folder: Path, photos: list[np.ndarray]) -> None:
         photo = photos[number % len(photos)]
         top, left = int(down * (photo.shape[0] - SIDE)), int(across * (photo.shape[1] - SIDE))
         patch = photo[top : top + SIDE, left : left + SIDE] * (0.5 + np.array(tint) / 2)
-        Image.fromarray(patch.astype(np.uint8)).save(f"{partial}/{number}.jpg", "JPEG", quality=90)
+        with open(f"{partial}/{number}.jpg", "wb", buffering=0) as file:
+            file.write(Image.fromarray(patch.astype(np.uint8)).tobytes("jpeg", "RGB", QUALITY))
     partial.rename(folder)
 
 
@@ -73,18 +79,26 @@ def generate(root: Path, sizes: list[int]) -> None:
                 link.symlink_to(folder)
 
 
+def write_shard(shard: Path, folders: list[Path]) -> None:
+    """The images of some folders as a tar file, which gets its name once it is whole."""
+    with tarfile.open(partial := shard.with_suffix(".partial"), "w", format=tarfile.USTAR_FORMAT) as tar:
+        for folder in folders:
+            for name in os.listdir(folder):
+                member, content = tarfile.TarInfo(f"{folder.name}-{name}"), files.read(f"{folder}/{name}")
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
+    partial.rename(shard)
+
+
 def write_shards(images: Path, shards: Path) -> None:
     """The images of one size as tar files."""
     shards.mkdir(parents=True, exist_ok=True)
     folders = sorted(images.iterdir())
-    for start in range(0, len(folders), FOLDERS_PER_SHARD):
-        if not (shard := shards / f"{start:06}.tar").exists():
-            with tarfile.open(partial := shard.with_suffix(".partial"), "w", format=tarfile.USTAR_FORMAT) as tar:
-                for path in (
-                    path for folder in folders[start : start + FOLDERS_PER_SHARD] for path in folder.iterdir()
-                ):
-                    tar.add(path, f"{path.parent.name}-{path.name}")
-            partial.rename(shard)
+    starts = range(0, len(folders), FOLDERS_PER_SHARD)
+    parts = {shards / f"{start:06}.tar": folders[start : start + FOLDERS_PER_SHARD] for start in starts}
+    absent = [shard for shard in parts if not shard.exists()]
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(write_shard, absent, map(parts.get, absent)))
 
 
 def small_cnn() -> Any:
@@ -130,19 +144,20 @@ def read_and_embed(images: Path, weights: Path, is_tar: bool) -> float:
             with torch.inference_mode():
                 return {"vector": self.network(torch.tensor(images).permute(0, 3, 1, 2) / 255).numpy()}
 
-    began, session = time.perf_counter(), RaySession(None)
-    session.start()
-    try:
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory() as home, contextlib.ExitStack() as stack:
+        os.environ.update(quiet_ray(Path(home)), RAY_DATA_DISABLE_PROGRESS_BARS="1")
         import ray.data
 
+        # A stock Ray, since the small object store that serves a sweep would hold the readers back.
+        stack.enter_context(ray.init("local", include_dashboard=False, logging_level="CRITICAL", log_to_driver=False))
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         paths = [str(link.resolve()) for link in images.iterdir()]
         rows = ray.data.read_webdataset(paths) if is_tar else ray.data.read_images(paths, mode="RGB")
         # The actors reserve no CPU, which leaves every core to the readers whenever they can use it.
         pool = ray.data.ActorPoolStrategy(size=max(1, len(os.sched_getaffinity(0)) // 2))
         vectors = rows.map_batches(Embed, batch_size=BATCH, compute=pool, num_cpus=0)
         assert sum(len(batch["vector"]) for batch in vectors.iter_batches(batch_size=None)) == int(images.name)
-    finally:
-        session.stop()
     return time.perf_counter() - began
 
 
@@ -201,17 +216,21 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("runs/benchmark-images"))
     parser.add_argument("--photos", type=Path, help="a folder of at least 48 real photographs, for ResNet-18")
     parser.add_argument("--most-photos", type=int, default=480)
+    parser.add_argument("--prepare", action="store_true", help="only generate the images or shards")
     arguments = parser.parse_args()
     root, peer = arguments.folder.absolute(), arguments.peer
     sizes, weights = sorted({*arguments.sizes, peer} - {0}), root / "cnn.safetensors"
     if sizes:
         apart(generate, root, sizes)
         apart(write_weights, weights)
-        print(f"{len(os.sched_getaffinity(0))} cores\n   images  selected  seconds  images/s  driver's peak MB")
     if arguments.tar:
         for size in sizes:
             apart(write_shards, root / str(size), root / "shards" / str(size))
         root /= "shards"
+    if arguments.prepare:
+        return
+    if sizes:
+        print(f"{len(os.sched_getaffinity(0))} cores\n   images  selected  seconds  images/s  driver's peak MB")
     taken = {}
     for size in sizes:
         taken[size], selected, memory = apart(select, root / str(size), weights)
