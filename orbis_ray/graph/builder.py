@@ -11,8 +11,6 @@ from orbis_ray.graph.traces import make_keys_for
 from orbis_ray.store import files
 from orbis_ray.store.entries import Ref, Store
 
-_TRAINED = ("trials", "paused", "chosen")
-
 
 @dataclass(eq=False)
 class Work:
@@ -84,7 +82,7 @@ class Builder:
         if ref not in self.stored and ref not in self.missing:
             folder, _, name = str(ref).rpartition("/")
             if name in self.listing(folder) and (entry := self.store.get(ref)):
-                if self._rerun and ref.kind in _TRAINED and ref not in self.tally.made:
+                if self._rerun and stage.is_rerun and ref not in self.tally.made:
                     stage.replaces = entry.attempt
                 else:
                     self.stored[ref], self._attempts[ref] = stage, entry.attempt
@@ -133,7 +131,7 @@ class Builder:
         self.name(stage)
         if self.is_stored(stage):
             return
-        if self._rerun and self.writes and stage.ref.kind in _TRAINED:
+        if self._rerun and self.writes and stage.is_rerun:
             self._start_afresh(stage.key_inputs.get("trial", stage.ref.key))
         work = self.missing[stage.ref] = Work(stage, resources)
         self.needed.update(need.ref for need in stage.needs)
