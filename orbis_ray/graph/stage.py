@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from orbis_ray.graph.code import code_digest, load_same_code, sources_of
+from orbis_ray.graph.libraries import libraries_used
 from orbis_ray.graph.traces import Trace, with_changed_reads
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
@@ -92,7 +93,9 @@ class Stage:
     @cached_property
     def key_inputs(self) -> dict[str, Any]:
         """All that is hashed to make the key."""
-        return with_changed_reads({**self.inputs(), "code": code_digest(self.code_roots())})
+        inputs = {**self.inputs(), "code": code_digest(self.code_roots())}
+        libraries = libraries_used(self.code_roots())
+        return with_changed_reads(inputs | {"libraries": libraries} if libraries else inputs)
 
     @cached_property
     def ref(self) -> Ref:

@@ -18,6 +18,7 @@ _MOST_COMPARED = 50
 """Stored stages of one kind, other than trials, that a missing one is compared with."""
 _DIGESTED = {
     "code": "its code changed",
+    "libraries": "a library that its plug-in imports changed",
     "reads": "something that its plug-in reads changed",
     "data": "the labelled images or their size changed",
     "images": "other images",

@@ -187,6 +187,7 @@ class Planner:
             bias_labels=sorted(splits),
             method_bias_labels=of_method,
             finder=finder.kind.name if finder else None,
+            finder_train=recipe.model_dump(mode="json") if (recipe := setup.spec.finder_train) else None,
             objective=None if fits or objective == LAST else objective,
             fits_on_validation=fits,
             rules=setup.spec.method.kind.rules_on(task),
