@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from orbis_ray.errors import InputError
 from orbis_ray.export.choice import Checkpoint, Choice
-from orbis_ray.graph.promises import Promise
 from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.planning.planner import Planner
 from orbis_ray.planning.trials import PlannedTrial
@@ -22,7 +21,6 @@ def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
     stored, select = store[Ref(TRIAL_KIND, choice.key)], choice.cell.select
     settings = as_written(choice.settings | {"select": select})
     sweep = {"name": choice.plan.name, "base": settings, "seeds": [choice.row.seed], "plugins": choice.plan.plugins}
-    promises: list[Promise[ChosenStage]] = []
 
     async def train(planner: Planner) -> ChosenStage:
         setup = planner.cells[0].cell.setup
@@ -40,14 +38,9 @@ def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
         await planner.builder.build(stage := ChosenStage(trial, select, trial.finder_stage), setup.resources)
         return stage
 
-    def start(planner: Planner) -> None:
-        promises.append(planner.builder.tasks.start(train(planner)))
-
     with Invocation.open(sweep, (), Options(store.out, tracks=False, in_process=True)) as invocation:
-        invocation.complete(start, lambda status: None, raises=True)
-    if error := promises[-1].error:
-        raise error
-    return _checkpoint(store, store[promises[-1].value.ref], choice)
+        stage = invocation.complete(lambda planner: planner.builder.tasks.start(train(planner)), raises=True).result()
+    return _checkpoint(store, store[stage.ref], choice)
 
 
 def _checkpoint(store: Store, entry: Entry, choice: Choice) -> Checkpoint:

@@ -1,5 +1,6 @@
 """Each sweep has a process of its own, since a plug-in stays imported."""
 
+import importlib
 import json
 import shutil
 import subprocess
@@ -75,18 +76,24 @@ def test_a_data_set_and_a_model_with_a_module_that_they_import(folder):
     assert summary("decoupling.yaml", "--dry-run", *FLAGS, cwd=folder)["reused"] == 0
 
 
-def test_a_helper_from_another_folder_is_keyed_and_an_installed_plug_in_reaches_workers(tmp_path):
+def test_a_helper_from_another_folder_and_a_library_are_keyed_and_an_installed_plug_in_reaches_workers(tmp_path):
     (installed := tmp_path / "site-packages").mkdir()
     (installed / "lab_method.py").write_text(f"import lab_library, lab_losses\n{OWN_METHOD}")
-    (installed / "lab_library.py").write_text("VERSION = 1")
+    (installed / "lab_library.py").touch()
+    (about := installed / "lab_library-1.0.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: lab_library\nVersion: 1.0")
+    (about / "RECORD").write_text("lab_library.py,sha256=first,0")
     (tmp_path / "lab_losses.py").write_text("WEIGHT = 1")
     (tmp_path / "sweep.yaml").write_text("{plugins: lab_method, base: {method: mine}}")
     where = {"cwd": tmp_path, "env": ENVIRONMENT | {"PYTHONPATH": f"{ROOT}:{installed}"}}
     assert summary("sweep.yaml", "--no-tracking", *FLAGS, **where)["trained"] == 1
-    (installed / "lab_library.py").write_text("VERSION = 20")
-    assert summary("sweep.yaml", "--dry-run", *FLAGS, **where)["reused"] == 1
+    (about / "RECORD").write_text("lab_library.py,sha256=second,0")
+    reasons = summary("sweep.yaml", "--dry-run", *FLAGS, **where)["stages"]["trials"]["reasons"]
+    assert reasons == {"a library that its plug-in imports changed": 1}
+    (about / "RECORD").write_text("lab_library.py,sha256=first,0")
     (tmp_path / "lab_losses.py").write_text("WEIGHT = 20")
-    assert summary("sweep.yaml", "--dry-run", *FLAGS, **where)["reused"] == 0
+    reasons = summary("sweep.yaml", "--dry-run", *FLAGS, **where)["stages"]["trials"]["reasons"]
+    assert reasons == {"its code changed": 1}
 
 
 @pytest.mark.parametrize(
@@ -105,3 +112,16 @@ def test_a_bad_plug_in_is_named(tmp_path, name, source, message):
     ended = command(tmp_path / "sweep.yaml", "--dry-run")
     assert ended.returncode == 2
     assert message in ended.stderr
+
+
+def test_what_release_0_1_0_told_plug_ins_to_import_is_still_there():
+    documented = {
+        "lazy": "F nn torch",
+        "settings": "NonNegative Settings",
+        "training.method": "AddOn Batch Method Terms",
+        "models.backbone": "Backbone",
+        "data.dataset": "Dataset",
+        "data.manifest": "Labels Manifest Split",
+    }
+    for module, names in documented.items():
+        assert set(names.split()) <= vars(importlib.import_module(f"orbis_ray.{module}")).keys()
