@@ -4,8 +4,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orbis_ray.store.entries import Ref, Store
-
 TRIAL_KIND = "trials"
 CHOSEN_KIND = "chosen"
 SPLITS = ("val", "test", "oracle_test")
@@ -47,9 +45,3 @@ class Record(BaseModel):
     """The step of each file of weights that was kept."""
     fixed_select: bool = False
     """Whether the trial started from a checkpoint that its rule chose, so that another rule means another trial."""
-
-
-def load_record(store: Store, key: str) -> Record | None:
-    """The record as it was stored: under the rule and the headline of the sweep that trained it."""
-    entry = store.get(Ref(TRIAL_KIND, key))
-    return Record.model_validate(entry.meta) if entry else None

@@ -10,7 +10,7 @@ from orbis_ray.methods._rounds import most_confident
 from orbis_ray.methods.george import Clusters, GeorgeSettings
 from orbis_ray.methods.irm import scale_slopes
 from orbis_ray.methods.xrm import class_balanced_loss, flip_probability
-from orbis_ray.store.records import load_record
+from orbis_ray.store.entries import Ref
 from tests.sweeps import brief, forecast, run
 
 
@@ -66,5 +66,5 @@ def test_the_committee_finds_the_conflicting_digits_beside_a_stored_row(tmp_path
     sweep = brief({"rho": "5%", "train.steps": 200, "train.eval_every": 200})
     run(sweep, tmp_path)
     results = run(sweep, tmp_path, "method=vanilla+committee").results
-    found = load_record(results.store, results.plan.rows[0].finder).notes["finder"]["train"]
+    found = results.store[Ref("trials", results.plan.rows[0].finder)].meta["notes"]["finder"]["train"]
     assert found["precision"] > 0.5 and found["recall"] > 0.7  # flagging at random has a precision of 0.05
