@@ -1,2 +1,2 @@
-irm.lambda: {loguniform: [0.1, 1e5]}
-irm.after: {uniform: [0.0, 0.5]}
+irm.lambda: {loguniform: [0.1, 1e3]}
+irm.after: {uniform: [0.1, 0.5]}
