@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import engine, timing
 from benchmarks.against_tune import bar, colored_mnist, compare
+from benchmarks.bare_step import bare_step
 
 
 def main() -> None:
@@ -30,6 +31,7 @@ def main() -> None:
         each.__name__: each
         for each in (engine.component, engine.per_trial, engine.dry_run, engine.unchanged_open_set, engine.halving)
     }
+    benchmarks["bare_step"] = bare_step
     if given.mnist:
         benchmarks["cmnist"] = lambda folder: compare(colored_mnist(given.mnist, folder), peers(), folder)
     if given.bar and given.photos:

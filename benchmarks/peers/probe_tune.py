@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import ray
 import timm
 import torch
 import torch.nn.functional as F
 from ray import tune
-from ray.air.integrations.mlflow import MLflowLoggerCallback
 
 from benchmarks.peers.feeds import decoded
+from benchmarks.peers.grid import run_grid
 
 Split = tuple[np.ndarray, np.ndarray]
 """Features and labels."""
@@ -56,20 +55,8 @@ def trial(config: dict[str, Any], job: dict[str, Any], splits: dict[str, Split])
 def main(job_text: str, out: str) -> None:
     job = json.loads(job_text)
     splits = features(job)
-    ray.init(include_dashboard=False)
-    results = tune.Tuner(
-        tune.with_parameters(trial, job=job, splits=splits),
-        param_space={"lr": tune.grid_search(job["rates"]), "seed": tune.grid_search(list(range(job["seeds"])))},
-        tune_config=tune.TuneConfig(reuse_actors=True),
-        run_config=tune.RunConfig(
-            storage_path=out,
-            callbacks=[MLflowLoggerCallback(f"sqlite:///{out}/mlflow.db", experiment_name="peer")],
-            verbose=0,
-        ),
-    ).fit()
-    if results.errors:
-        raise results.errors[0]
-    ray.shutdown()
+    grid = {"lr": job["rates"], "seed": list(range(job["seeds"]))}
+    results = run_grid(tune.with_parameters(trial, job=job, splits=splits), grid, out, reuse_actors=True)
     print(json.dumps([(result.config["lr"], result.metrics["test_balanced"]) for result in results]))
 
 

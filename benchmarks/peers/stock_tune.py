@@ -13,13 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import ray
 import torch
 import torch.nn.functional as F
 from ray import tune
-from ray.air.integrations.mlflow import MLflowLoggerCallback
 
 from benchmarks.peers.feeds import CarefulFeed, Listing, UsualFeed, decoded
+from benchmarks.peers.grid import run_grid
 from benchmarks.peers.recipe import Network, Recipe, train
 
 
@@ -51,20 +50,8 @@ def main(style: str, job_file: str, out: str) -> None:
     recipe, listing, careful = Recipe(**job["recipe"]), job["listing"], style == "careful"
     scores = open_set_scores(recipe, listing, job["encoder_size"]) if "open" in listing else np.zeros(0)
     pixels = {split: decoded(paths, recipe.size) for split, (paths, _) in listing.items()} if careful else None
-    ray.init(include_dashboard=False)
-    results = tune.Tuner(
-        tune.with_parameters(trial, recipe=recipe, listing=listing, scores=scores, pixels=pixels),
-        param_space={name: tune.grid_search(values) for name, values in job["grid"].items()},
-        tune_config=tune.TuneConfig(reuse_actors=careful),
-        run_config=tune.RunConfig(
-            storage_path=out,
-            callbacks=[MLflowLoggerCallback(f"sqlite:///{out}/mlflow.db", experiment_name="peer")],
-            verbose=0,
-        ),
-    ).fit()
-    if results.errors:
-        raise results.errors[0]
-    ray.shutdown()
+    trainable = tune.with_parameters(trial, recipe=recipe, listing=listing, scores=scores, pixels=pixels)
+    results = run_grid(trainable, job["grid"], out, reuse_actors=careful)
     print(json.dumps([(result.metrics["test_overall"], result.metrics["time_total_s"]) for result in results]))
 
 
