@@ -42,7 +42,8 @@ def test_a_model_that_reads_its_values_is_counted_too():
 def test_a_timm_model_has_its_own_cost_and_a_rerun_imports_neither_timm_nor_torch():
     cost = timm_backbone("vit_large_patch16_224").cost(InputShape("image", 224))
     tokens, width = 197, 1024
-    assert cost.flops == pytest.approx(2 * 24 * tokens * (12 * width**2 + 2 * tokens * width), rel=0.01)
+    # Attention's own products are 3% of this, and the oldest torch that we accept does not count them.
+    assert cost.flops == pytest.approx(2 * 24 * tokens * (12 * width**2 + 2 * tokens * width), rel=0.04)
     assert cost.parameters == pytest.approx(24 * 12 * width**2, rel=0.01)
     again = (
         "import sys; from orbis_ray.models.timm_backbone import timm_backbone;"
