@@ -15,7 +15,10 @@ from tests import trees
 from tests.components import first_host
 
 ABLATIONS = Path(__file__).parents[1] / "ablations"
-SWEEPS = sorted(str(path.relative_to(ABLATIONS)) for path in ABLATIONS.rglob("*.yaml"))
+SWEEPS = sorted(
+    str(path.relative_to(ABLATIONS)) for folder in (".", "orbis", "fair") for path in (ABLATIONS / folder).glob("*.yaml")
+)
+"""The leaderboards and the open-set study have a test file of their own."""
 TINY = {
     "seeds": 1,
     "device": "cpu",

@@ -97,7 +97,7 @@ def _of_images(images: Any, geometry: Geometry) -> Iterator[tuple[str, np.ndarra
     border = np.ones((_SIDE, _SIDE), bool)
     border[_SIDE // 8 : -_SIDE // 8, _SIDE // 8 : -_SIDE // 8] = False
     yield "colour", _histograms(colours, _LEVELS**3)
-    yield "background colour", _histograms(colours[:, border], _LEVELS**3)
+    yield "colour near the edges", _histograms(colours[:, border], _LEVELS**3)
 
 
 def _histograms(codes: np.ndarray, size: int) -> np.ndarray:

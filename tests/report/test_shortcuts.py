@@ -40,7 +40,7 @@ def test_colour_is_shown_where_it_gives_the_class_away_and_only_there(tmp_path):
     results = run(sweep, tmp_path / "out").results
     page = f"{write_views(results)}/report.html"
     text = text_of(page, "shortcuts")
-    assert re.search("A likely shortcut on digits at ρ = 5%: (background )?colour alone", text)
+    assert re.search("A likely shortcut on digits at ρ = 5%: colour( near the edges)? alone", text)
     assert "No sign of a shortcut on digits at ρ = 90%" in text
     assert "“vanilla+errors” is left out: its mistakes are the flags" in text  # the finder trains the same model
     row = next(row for row in results.plan.rows if row.finder)
