@@ -32,7 +32,8 @@ class Study:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        state, direction = optuna.trial.TrialState, "minimize" if self.minimises else "maximize"
+        state, directions = optuna.trial.TrialState, optuna.study.StudyDirection
+        direction = directions.MINIMIZE if self.minimises else directions.MAXIMIZE
         study = optuna.create_study(storage=storage, study_name=self.cell.label, direction=direction)
         study.set_user_attr("objective", self.objective)
         for point, key in self.points:
