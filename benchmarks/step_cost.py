@@ -41,7 +41,7 @@ BRIEF = {
 
 def every_method() -> list[str]:
     kinds = [METHODS[name] for name in METHODS.names()]
-    methods = [kind.name for kind in kinds if issubclass(kind, Method) and kind.trains]
+    methods = [kind.name for kind in kinds if issubclass(kind, Method) and kind.trains and not kind.finds_bias]
     addons = [kind.name for kind in kinds if not issubclass(kind, Method)]
     return [*methods, *(f"{'lff' if name == 'be' else 'vanilla'}+{name}" for name in addons)]
 
