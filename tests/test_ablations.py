@@ -16,7 +16,9 @@ from tests.components import first_host
 
 ABLATIONS = Path(__file__).parents[1] / "ablations"
 SWEEPS = sorted(
-    str(path.relative_to(ABLATIONS)) for folder in (".", "orbis", "fair") for path in (ABLATIONS / folder).glob("*.yaml")
+    str(path.relative_to(ABLATIONS))
+    for folder in (".", "orbis", "fair")
+    for path in (ABLATIONS / folder).glob("*.yaml")
 )
 """The leaderboards and the open-set study have a test file of their own."""
 TINY = {

@@ -96,6 +96,8 @@ def test_the_open_set_study_runs_on_what_its_script_writes(data, tmp_path, monke
     main()
     encoder = {"name": "simclr", "model": "cnn", "size": 12, "steps": 2, "batch_size": 8}
     overrides = TINY | {"encoder": encoder, "orbis.top_k": 10}
-    rows = run_sweep(ROOT / "ablations/open_set/study.yaml", out=tmp_path, overrides=overrides, tracking=False, in_process=True)
+    rows = run_sweep(
+        ROOT / "ablations/open_set/study.yaml", out=tmp_path, overrides=overrides, tracking=False, in_process=True
+    )
     assert len(rows) == 10 and set(rows["status"]) == {"done"}, set(rows["error"])
     assert (rows["open_selected"] == 10).sum() == 8
