@@ -7,4 +7,4 @@ base:
   data.root: ${DATA}/mnist    # --set data.download=true fetches it
   data.size: 14               # half the published side, which makes a step a third as costly
   train.steps: 1500
-search.space: {train.lr: {choice: [1e-3, 4e-3]}}
+search: {space: {train.lr: {choice: [1e-3, 4e-3]}}}

@@ -11,10 +11,10 @@ search:
   sampler: grid
   space: {train.lr: {choice: [1e-3, 4e-3]}}
 variants:
-  vanilla:            &decay {search.space: {train.weight_decay: {choice: [0, 1e-3]}}}
-  lff:                {search.space: {lff.q: {choice: [0.7, 0.9]}}}
-  adjust:             {search.space: {adjust.eta: {choice: [1, 1.3]}}}
-  groupdro:           &groupdro {search.space: {groupdro.eta: {choice: [0.01, 0.1]}}}
+  vanilla:            &decay {search: {space: {train.weight_decay: {choice: [0, 1e-3]}}}}
+  lff:                {search: {space: {lff.q: {choice: [0.7, 0.9]}}}}
+  adjust:             {search: {space: {adjust.eta: {choice: [1, 1.3]}}}}
+  groupdro:           &groupdro {search: {space: {groupdro.eta: {choice: [0.01, 0.1]}}}}
   reweight:           *decay
   groupdro+committee: *groupdro
 seeds: 3

@@ -7,7 +7,7 @@ base:
   model: hf:sentence-transformers/all-MiniLM-L6-v2
   train: {freeze: backbone, steps: 500}
 metric: worst_group
-search.space: {train.lr: {choice: [1e-3, 1e-2, 0.1]}}
+search: {space: {train.lr: {choice: [1e-3, 1e-2, 0.1]}}}
 exclude:
   - variant: [biascon, cnc, confusion, coral, denetdm, end, hex, lnl]   # they need a backbone that trains, or pixels
   - variant: [lc, lisa, selecmix, vanilla+mixup]                        # they blend inputs, which texts do not allow
