@@ -1,5 +1,16 @@
 import os
+from types import SimpleNamespace
+
+import pytest
 
 # The tests' tensors are tiny, so further threads only wait for each other, and for the tests that run beside them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    """The disk that the node cache sees. It has room however full this machine's is, until a test changes that."""
+    usage = SimpleNamespace(total=10**12, free=10**12)
+    monkeypatch.setattr("orbis_ray.store.node_cache.shutil", SimpleNamespace(disk_usage=lambda folder: usage))
+    return usage

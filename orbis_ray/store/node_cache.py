@@ -6,8 +6,9 @@ import shutil
 from orbis_ray.store import files
 from orbis_ray.store.hashing import content_digest
 
-_SHARE_LEFT_FREE = 0.15
+_SHARE_LEFT_FOR_RAY = 0.05
 """Ray refuses work on a disk that is 95% full."""
+_BYTES_LEFT_FOR_RESULTS = 10 * 10**9
 
 
 def path_of(digest: bytes) -> str:
@@ -26,5 +27,6 @@ def offer(path: str, content: bytes) -> None:
     """Keep a copy if there is room to spare. Nothing is evicted: a pass over more than fits would then never hit."""
     with contextlib.suppress(OSError):
         disk = shutil.disk_usage(files.node_cache())
-        if disk.free - len(content) > _SHARE_LEFT_FREE * disk.total:
+        reserve = _SHARE_LEFT_FOR_RAY * disk.total + min(_BYTES_LEFT_FOR_RESULTS, disk.total / 10)
+        if disk.free - len(content) > reserve:
             files.write(path, content)

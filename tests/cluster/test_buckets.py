@@ -24,7 +24,7 @@ SECRET = "wJal/rXUt+nFEMI"
 
 
 @pytest.fixture
-def server(monkeypatch, tmp_path):
+def server(monkeypatch, tmp_path, disk):
     """A new bucket's location, the server's URL and its requests. Nobody may ask a metadata service."""
     name = f"bucket-{uuid.uuid4().hex}"
     with s3_server(name) as (url, requests), mock_server() as (metadata_url, asked):
