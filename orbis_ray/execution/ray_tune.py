@@ -37,7 +37,6 @@ _TUNE_SETTINGS = {
 }
 _IDLE_SECONDS = 60.0
 """After this an idle actor goes, so that the autoscaler can release its node."""
-_IDLE_WAIT = 0.1
 _WORTH_AN_ACTOR = 0.5
 """The seconds of waiting work for which another actor is asked for."""
 _MOST_FAILED_STARTS = 10
@@ -167,10 +166,7 @@ class _KeepWarm(FIFOScheduler):
 class _Listener(tune.Callback):
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         fit = _fit.get()
-        # With no actor at work, Tune's loop never blocks, and would keep the GIL from stages in the driver's threads.
-        is_idle = all(live.finished_at for live in fit.live.values())
-        is_idle &= not any(waiting.count for waiting in fit.sweep.trials.values())
-        fit.sweep.turn(timeout=_IDLE_WAIT if is_idle and fit.events.running else 0)
+        fit.sweep.turn(is_tune_at_work=any(not live.finished_at for live in fit.live.values()))
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         fit = _fit.get()

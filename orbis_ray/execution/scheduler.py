@@ -63,15 +63,15 @@ class Scheduler:
         threadpool_limits(1, "blas")
         try:
             self._tick()  # the plan is saved, and MLflow's writer started, before Ray is
-            self.turn(timeout=0)
+            self.turn()
             while self.is_busy():
                 will_train = self.trials or self.planner.trials.unfinished
                 if will_train and self.session.started and not self.must_make_way():
                     from orbis_ray.execution.ray_tune import Fit  # it takes seconds, best spent while tasks still run
 
-                    if any(waiting.has_ready(bool(self.preparing)) for waiting in self.trials.values()):
+                    if self._has_trials_to_start():
                         Fit(self).run(callbacks)
-                self.turn(_TICK if self.events.running else 0)
+                self.turn()
         finally:
             self._is_closed = True
             self._here.shutdown(wait=False, cancel_futures=True)
@@ -96,9 +96,14 @@ class Scheduler:
                 listener = partial(tell, self.events.assign(group, is_here=True))
                 perform_and_tell(self._builder.store, _stages([group]), threads, listener, raises)
 
-    def turn(self, timeout: float) -> None:
-        """Take in what has happened, plan on from there, and start whatever that makes ready."""
-        self.events.take_in(timeout)
+    def turn(self, is_tune_at_work: bool = False) -> None:
+        """Take in what has happened, plan on from there, and start whatever that makes ready.
+
+        It waits a moment for news unless Tune has trials to start or to wait for. Tune's own loop does not block
+        without them, and would keep the GIL from the stages in this process.
+        """
+        waits = self.events.running and not is_tune_at_work and not self._has_trials_to_start()
+        self.events.take_in(_TICK if waits else 0)
         self.preparing = {work for work in self.preparing if not work.outcome.done}
         if works := self._builder.take_ready():
             self._route(works)
@@ -119,6 +124,9 @@ class Scheduler:
         refs = [work.stage.ref for group in groups for work in group]
         pickled = pickle.dumps(_stages(groups))
         return Job(self._builder.store.out, request.cpus, refs, self._plugins, pickled, groups[0][0].losses > 1)
+
+    def _has_trials_to_start(self) -> bool:
+        return not self.must_make_way() and any(each.has_ready(bool(self.preparing)) for each in self.trials.values())
 
     def _route(self, works: list[Work]) -> None:
         light_pass = sum(work.stage.seconds for work in works if work.stage.is_shard and not work.stage.device)

@@ -1,4 +1,4 @@
-"""What a sweep does when Tune ends a whole fit. No Ray is started."""
+"""What a sweep does when Tune ends a whole fit, and at each of its steps. No Ray is started."""
 
 from unittest import mock
 
@@ -7,6 +7,7 @@ from ray.exceptions import NodeDiedError, OutOfMemoryError
 
 from orbis_ray.execution import ray_tune
 from orbis_ray.execution.resources import Request
+from orbis_ray.execution.scheduler import Scheduler
 
 
 def causes_after(death, monkeypatch):
@@ -32,3 +33,23 @@ def test_a_death_that_names_no_worker_counts_against_all(monkeypatch):
 def test_any_other_error_ends_the_sweep(monkeypatch):
     with pytest.raises(RuntimeError):
         causes_after(ValueError(), monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("actor", "trials", "waits"),
+    [("idle", None, True), ("idle", "held back", True), ("idle", "ready", False), ("training", None, False)],
+)
+def test_a_step_with_nothing_for_tune_to_do_gives_way_to_the_drivers_stages(actor, trials, waits):
+    planner, events = mock.Mock(), mock.Mock(running={"a stage in a thread": None})
+    planner.builder.needed, planner.builder.take_ready.return_value = set(), []
+    scheduler = Scheduler(planner, events, mock.Mock(), tick=lambda: None)
+    if trials:
+        scheduler.trials[Request(1, 0)].add(mock.Mock(**{"stage.seconds": 1.0}))
+    if trials == "held back":
+        scheduler.preparing.add(mock.Mock(**{"outcome.done": False}))
+    fit = ray_tune.Fit(scheduler)
+    fit.live["1"] = ray_tune._Live(Request(1, 0), mock.Mock(), finished_at=1.0 if actor == "idle" else None)
+    ray_tune._fit.set(fit)
+    ray_tune._Listener().on_step_begin(0, [])
+    (timeout,) = events.take_in.call_args.args
+    assert (timeout > 0) == waits
