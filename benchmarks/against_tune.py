@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from benchmarks.inputs import write_table
 from benchmarks.timing import quiet_ray, timed, timed_sweep
 from orbis_ray.data.colouring import assign_colours, paint
 from orbis_ray.data.mnist import find_mnist, read_idx
@@ -37,9 +38,7 @@ class Workload:
             for split in ("train", "test")
             for path, label in zip(*self.listing[split], strict=True)
         ]
-        with table.open("w", newline="") as file:
-            csv.writer(file).writerows([("path", "label", "split"), *rows])
-        base = {"dataset": "table", "data.root": str(table), "data.size": self.recipe["size"], "select": "last"}
+        base = write_table(table, rows) | {"data.size": self.recipe["size"], "select": "last"}
         base |= {f"train.{name}": self.recipe[name] for name in ("steps", "batch_size", "lr", "eval_every")}
         grid = {"orbis.lambda": self.grid["lambda"]} | (
             {"orbis.tau": self.grid["tau"]} if "open" in self.listing else {}

@@ -3,15 +3,12 @@
 Both keep every core busy with one single-threaded training, in fp32, and both count their first step.
 """
 
-import csv
 import multiprocessing
 import statistics
 import time
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
+from benchmarks.inputs import write_images, write_table
 from benchmarks.timing import timed_sweep
 from orbis_ray.execution.hardware import local_cpus
 from orbis_ray.report.results import load_results
@@ -20,7 +17,7 @@ from orbis_ray.store.plans import load_plan
 
 _SHAPES = ((64, 32, 24), (224, 16, 5))
 """The side of an image, the batch size and the steps."""
-_IMAGES = {"train": 128, "test": 4}
+_SPLITS = ["train"] * 128 + ["test"] * 4
 
 
 def _bare_seconds(size: int, batch_size: int, steps: int) -> float:
@@ -39,23 +36,12 @@ def _bare_seconds(size: int, batch_size: int, steps: int) -> float:
     return time.perf_counter() - began
 
 
-def _write_table(folder: Path) -> Path:
-    rng, rows = np.random.default_rng(0), [("path", "label", "split")]
-    for split, count in _IMAGES.items():
-        for number in range(count):
-            path = folder / f"{split}-{number}.jpg"
-            Image.fromarray(rng.integers(0, 256, (28, 28, 3), np.uint8)).resize((224, 224)).save(path)
-            rows.append((path.name, str(number % 2), split))
-    with (table := folder / "images.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
-    return table
-
-
 def bare_step(folder: Path) -> None:
     print("\nA step of vanilla with ResNet-18, with its batch drawn, cropped and mirrored", flush=True)
-    table, cores = _write_table(folder), int(local_cpus())
+    paths, cores = write_images(folder, len(_SPLITS), 224), int(local_cpus())
+    data = write_table(folder / "images.csv", ((path, row % 2, _SPLITS[row]) for row, path in enumerate(paths)))
     for size, batch_size, steps in _SHAPES:
-        base = {"dataset": "table", "data.root": str(table), "data.size": size, "model": "resnet18", "init": "scratch"}
+        base = data | {"data.size": size, "model": "resnet18", "init": "scratch"}
         base |= {"precision": "fp32", "device": "cpu", "resources.cpus": 1}
         base["train"] = {"steps": steps, "batch_size": batch_size, "eval_every": steps}
         summary = timed_sweep({"base": base, "seeds": cores}, out := folder / f"out{size}")[1]

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
+from benchmarks.inputs import write_images
 from benchmarks.peers.feeds import UsualFeed
 from benchmarks.peers.recipe import Learner, Recipe, descend
 from orbis_ray.data.decode import Geometry
@@ -27,13 +27,6 @@ from orbis_ray.store.entries import Store
 from orbis_ray.training.inputs import TrialData
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.stage import TrainStage
-
-
-def write_images(folder: Path, count: int, size: int) -> list[str]:
-    rng, paths = np.random.default_rng(0), [str(folder / f"{number:06d}.jpg") for number in range(count)]
-    for path in paths:
-        Image.fromarray(rng.integers(0, 256, (28, 28, 3), np.uint8)).resize((size, size)).save(path)
-    return paths
 
 
 def our_step(folder: Path, labels: np.ndarray, recipe: Recipe, device: str) -> Callable[[], None]:

@@ -49,7 +49,8 @@ class Network(nn.Module):
             layers = [layer for at in range(3) for layer in (nn.Linear(sizes[at], sizes[at + 1]), nn.ReLU())]
             self.body, self.width = nn.Sequential(nn.Flatten(), *layers), 16
         else:
-            self.body, self.width = timm.create_model(recipe.model, pretrained=pretrained, num_classes=0), 512
+            name = f"{recipe.model}.tv_in1k"  # torchvision's weights, which a sweep starts from too
+            self.body, self.width = timm.create_model(name, pretrained=pretrained, num_classes=0), 512
         self.standardises = recipe.photos
         self.register_buffer("statistics", torch.tensor(IMAGENET).view(2, 3, 1, 1))
         self.head = nn.Linear(self.width, classes)
