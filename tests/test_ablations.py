@@ -15,12 +15,9 @@ from tests import trees
 from tests.components import first_host
 
 ABLATIONS = Path(__file__).parents[1] / "ablations"
-SWEEPS = sorted(
-    str(path.relative_to(ABLATIONS))
-    for folder in (".", "orbis", "fair")
-    for path in (ABLATIONS / folder).glob("*.yaml")
-)
-"""The leaderboards and the open-set study have a test file of their own."""
+TESTED_APART = ("leaderboard/", "open_set/")
+SHIPPED = (str(path.relative_to(ABLATIONS)) for path in ABLATIONS.rglob("*.yaml"))
+SWEEPS = sorted(name for name in SHIPPED if not name.startswith(TESTED_APART))
 TINY = {
     "seeds": 1,
     "device": "cpu",

@@ -41,4 +41,4 @@ variants:
   adjust+committee:   {train.lr: 0.004, adjust.eta: 0.5}
   adjust+xrm:         {train.lr: 0.004, adjust.eta: 0.5}
   groupdro+committee: {train.lr: 0.004, groupdro.eta: 0.01, grid: *ratios}
-  reweight+committee: {method: reweight+committee, train.lr: 0.004, train.weight_decay: 0.001}
+  reweight+committee: {train.lr: 0.004, train.weight_decay: 0.001}

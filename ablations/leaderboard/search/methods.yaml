@@ -49,6 +49,6 @@ variants:
   adjust+committee:   &softer {search: {space: {adjust.eta: {choice: [1, 0.5]}}}}
   adjust+xrm:         *softer
   groupdro+committee: *groupdro
-  reweight+committee: {method: reweight+committee, search: {space: {train.weight_decay: {choice: [0, 1e-3]}}}}
+  reweight+committee: *decay
 seeds: 3
 baseline: vanilla
