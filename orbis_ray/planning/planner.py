@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from orbis_ray.data.finder import ImageFinder
 from orbis_ray.errors import InputError, StageError, describe, suggestion
-from orbis_ray.evaluation.rules import INFERRED, LAST
+from orbis_ray.evaluation.rules import INFERRED, LAST, rule_with_finder
 from orbis_ray.graph.builder import Builder
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
@@ -119,10 +119,8 @@ class Planner:
         setup, data = cell.setup, self.datasets[cell.setup.data]
         data.check_needs(setup)
         self.pools.open_sets.check(setup)
-        # A row that infers its bias labels is chosen without the true ones. But if the rows beside it have no rule
-        # to choose by, a rule of its own would pass off early stopping as the method's gain.
-        if setup.spec.finder and (auto != LAST or setup.data not in self._without_finder):
-            auto = INFERRED if "val" in data.task.labels else LAST
+        if setup.spec.finder:
+            auto = rule_with_finder(auto, "val" in data.task.labels, setup.data in self._without_finder)
         select = auto if setup.spec.select == "auto" else setup.spec.select
         objective = cell.search.objective if cell.search and (cell.space or self._tuned) else None
         for key, rule in (("select", select), ("search.objective", objective or LAST)):

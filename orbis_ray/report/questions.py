@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orbis_ray.errors import InputError
-from orbis_ray.evaluation.rules import INFERRED, LAST
+from orbis_ray.evaluation.rules import LAST, rule_with_finder
 from orbis_ray.report.joining import joined
 from orbis_ray.report.lookup import find_plan
 from orbis_ray.report.pairing import paired
@@ -53,9 +53,9 @@ def cell_rules(plan: Plan, select: str | None) -> list[str]:
 
     def auto(cell: PlannedCell) -> str:
         data = plan.data[cell.data]
-        # Beside rows that are taken at their last step, early stopping would pass for the finder's gain.
-        is_as_others = data.auto_select == LAST and cell.data in with_plain_rows
-        return INFERRED if cell.finder and "val" in data.counts and not is_as_others else data.auto_select
+        if not cell.finder:
+            return data.auto_select
+        return rule_with_finder(data.auto_select, "val" in data.counts, cell.data in with_plain_rows)
 
     return list(map(auto, plan.cells))
 
