@@ -20,6 +20,8 @@ Encoding = dict[str, Any]
 
 _MOST_CATEGORIES = 1000
 _NUMBER = re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([, ]\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+_FORMULA_ERROR = re.compile(r"#[^\sa-z]+[!?]")
+"""What a spreadsheet shows for a formula that failed, in any language: `#DIV/0!`, `#NAME?`, `#WERT!`."""
 _MARKS_SWAPPED = str.maketrans(",.", ".,")
 
 
@@ -31,7 +33,7 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
         counts = np.bincount(column.codes[trained], minlength=len(column.values))
         seen = {value: count for value, count in zip(column.values, counts, strict=True) if count}
         known = {value: count for value, count in seen.items() if value.lower() not in blanks}
-        numbers = sum(count for value, count in known.items() if any(_readings(value)))
+        numbers = sum(n for value, n in known.items() if any(_readings(value)) or _FORMULA_ERROR.fullmatch(value))
         # A column of numbers with a stray word is a faulty column of numbers, and no column of categories.
         is_numeric = numbers == sum(known.values()) or (numbers > 0.9 * sum(known.values()) and len(known) > 20)
         kinds[name] = None if is_numeric else sorted(value for value in seen if value.lower() not in NO_VALUE)

@@ -23,7 +23,9 @@ def read_list(source: str) -> list[str]:
     if is_image(source):
         raise InputError(f"{source} is one image. Name its folder, or a text file that lists images.")
     text = read_lines(source) if is_separated_text(source) else ()
-    lines = [line for line in map(str.strip, text) if line.strip(SEPARATORS + '"') and line[0] != "#"]
+    lines = [
+        line for line in map(str.strip, text) if line.strip(SEPARATORS + '"') and not line.startswith(("#", "```"))
+    ]
     # A title or a header is whatever comes before the first image's name.
     above = next((n for n, line in enumerate(lines[:_LINES_ABOVE_PATHS]) if re.search(_SUFFIX, line.lower())), 0)
     if not is_separated_text(source) or any(_PATH_HEADER.search(line) for line in lines[: above or 1]):

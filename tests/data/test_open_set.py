@@ -15,6 +15,7 @@ LIST_FORMS = TEXT_FORMS | {
     "labels after a semicolon": lambda text: text.replace("\n", ";cat\n"),
     "labels after a tab, and a header": lambda text: "image\tlabel\n" + text.replace("\n", "\tcat\n"),
     "quotes": lambda text: "".join(f'"{line}"\n' for line in text.splitlines()),
+    "pasted with its Markdown fence": lambda text: f"```text\n{text}```\n",
     "from find": lambda text: "".join(f"./{line}\n" for line in text.splitlines()),
     "backslashes": CSV_FORMS["backslashes"],
     "reversed and repeated": lambda text: "\n".join(text.splitlines()[::-1] * 2),

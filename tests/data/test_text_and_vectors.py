@@ -279,3 +279,10 @@ def test_the_rows_of_a_held_out_unit_neither_train_nor_validate(read):
 def test_a_line_inside_a_text_is_no_header(read, line):
     rows = [(f'"Text {at}\n{line}\nend"', at % 2) for at in range(40)]
     assert sum(sizes(read("text,label", rows)).values()) == 40
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#NAME?", "#¡VALOR!"])
+def test_a_failed_formula_does_not_turn_a_few_numbers_into_categories(read, error):
+    rows = [(at % 2, "train" if at else "test", error if at == 1 else at % 3) for at in range(8)]
+    with pytest.raises(InputError, match="in a column of numbers"):
+        read("label,split,x", rows, feature_columns="x")
