@@ -25,11 +25,6 @@ _SIGNATURES = {
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
 }
 _END_OF_JPEG = b"\xff\xd9"
-_JPEG_SEGMENT = struct.Struct(">HHBHHB")
-"""A segment's marker and length and, if it is a frame, its bits, height, width and channels."""
-_BASELINE_FRAME, _START_OF_SCAN = 0xFFC0, 0xFFDA
-_JPEG_TABLES = (0xFFE0, 0xFFDB, 0xFFC4, 0xFFDD, 0xFFFE)
-"""The markers of the JFIF header, quantisation and Huffman tables, a restart interval and a comment."""
 _DEEP_VALUES = "deep\0values"  # no text chunk of a PNG can have this name
 """The key, in a decoded picture's `info`, of the float32 values of a file with more than 8 bits a channel."""
 
@@ -123,26 +118,7 @@ def what_it_is(content: bytes) -> str:
     return "it is a page of HTML, not an image" if is_web_page(content) else "it is not in a known image format"
 
 
-def _plain_jpeg_size(content: bytes) -> tuple[int, int] | None:
-    """The width and height of a baseline colour JPEG with no metadata that could turn it. None for any other file."""
-    if not content.startswith(_SIGNATURES["JPEG"]):
-        return None
-    start, last, size = 2, len(content) - _JPEG_SEGMENT.size, None
-    while start <= last:
-        marker, length, bits, height, width, channels = _JPEG_SEGMENT.unpack_from(content, start)
-        if marker == _BASELINE_FRAME and (bits, channels) == (8, 3) and width and height:
-            size = width, height
-        elif marker not in _JPEG_TABLES:
-            return size if marker == _START_OF_SCAN else None
-        start += 2 + length
-    return None
-
-
 def _decoded(content: bytes, least: int) -> Image.Image:
-    # `Image.open` prepares this same decoder in Python, which is two thirds of the time for a picture of 32 px.
-    if (size := _plain_jpeg_size(content)) and max(size) <= least:
-        with contextlib.suppress(ValueError):  # what is wrong with a damaged file is found below
-            return Image.frombytes("RGB", size, content, "jpeg", "RGB", "")
     image = Image.open(io.BytesIO(content), formats=_FORMATS)
     if image.width * image.height > MAX_PIXELS:
         raise UnreadableImage(f"it has {image.width} × {image.height} pixels, and the limit is {MAX_PIXELS:,}")
