@@ -2,17 +2,22 @@
 
 import bisect
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from orbis_ray.data.numbers import numbers_in
 from orbis_ray.data.text import some_of, tidy
 from orbis_ray.errors import InputError
 
 TEXT = np.dtypes.StringDType()
 UNLABELLED = "<unlabelled>"
 """The cell for a row that its file marks as having no label."""
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:(?:\.0+|,00?)?[eE]\+00|\.0+|,00?)")
 
 
 class NoSuchColumn(InputError):
@@ -36,6 +41,21 @@ class Column:
     def first_row(self, value: str) -> int:
         """The first row that holds `value`."""
         return int((self.codes == self.values.index(value)).argmax())
+
+
+class Numbers(NamedTuple):
+    """A column read as numbers."""
+
+    values: np.ndarray
+    """float64 [rows], with NaN where a cell is not a number beyond doubt."""
+    words: Column
+    """Those other cells, in the order of their rows."""
+
+    def of_words(self, convert: Callable[[str], Any], dtype: DTypeLike) -> np.ndarray:
+        """[rows]: `convert` of each word, and zero for a number."""
+        converted = np.zeros(len(self.values), dtype)
+        converted[np.isnan(self.values)] = np.array(list(map(convert, self.words.values)), dtype)[self.words.codes]
+        return converted
 
 
 @dataclass(frozen=True)
@@ -120,11 +140,24 @@ class Sheet:
             raise self.error(cells.index(""), f"{name} is empty")
         return cells
 
-    def column(self, name: str, of_numbers: bool = False) -> Column:
-        """A column of labels, each as its writer meant it. In one `of_numbers`, 12.000 need not be 12, and stays."""
+    def column(self, name: str) -> Column:
+        """A column of labels, each as its writer meant it."""
         written = Column.of(self.cells(name))
-        meant = Column.of(map(tidy if of_numbers else plain_value, written.values))
+        meant = Column.of(map(plain_value, written.values))
         return Column(meant.values, meant.codes[written.codes])
+
+    def numbers(self, name: str) -> Numbers:
+        """A column as numbers. It is read once, however often it is asked for."""
+        if name not in self._numbers:
+            written = Column.of(self.cells(name))
+            cells = list(map(tidy, written.values))
+            values = numbers_in(cells)[written.codes]
+            self._numbers[name] = Numbers(values, Column.of(cells[at] for at in written.codes[np.isnan(values)]))
+        return self._numbers[name]
+
+    @cached_property
+    def _numbers(self) -> dict[str, Numbers]:
+        return {}
 
     def codes(self, name: str, meanings: dict[str, int]) -> np.ndarray:
         """The meaning of each cell of a column that may hold only these words."""
@@ -144,7 +177,8 @@ class Sheet:
 
 def plain_value(cell: str) -> str:
     """A label as its writer meant it: spreadsheets and data frames save the number 1 as 1.0, 1,00 or 1.0e+00."""
-    return re.sub(r"^([+-]?\d+)((\.0+|,00?)?[eE]\+00|\.0+|,00?)$", r"\1", tidy(cell).replace("−", "-"))
+    cell = tidy(cell).replace("−", "-")
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(cell)) else cell
 
 
 def header_key(cell: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from orbis_ray.data.features import encoded, encoding_note, fit_encoding, numbers_in, read_array
+from orbis_ray.data.features import encoded, encoding_note, fit_encoding, read_array
 from orbis_ray.data.finder import ImageFinder
 from orbis_ray.data.images import JoinedImages
 from orbis_ray.data.inputs import Inputs
@@ -111,10 +111,11 @@ def _feature_digests(table: Table) -> np.ndarray:
     """Digests that do not depend on how a number is spelt, nor on the categories of other rows."""
 
     def checksums(name: str) -> np.ndarray:
-        column = table.sheet.column(name, of_numbers=True)
-        pairs = zip(column.values, numbers_in(column.values), strict=True)
-        words = [cell.lower() if number is None else f"{number:.6g}" for cell, number in pairs]
-        return np.array([zlib.crc32(word.encode()) for word in words], "<u4")[column.codes[table.rows]]
+        column = table.sheet.numbers(name)
+        distinct, codes = np.unique(column.values + 0.0, return_inverse=True)  # adding 0 turns −0 into 0
+        of_numbers = np.array([zlib.crc32(b"%.6g" % number) for number in distinct.tolist()], "<u4")[codes]
+        of_words = column.of_words(lambda word: zlib.crc32(word.lower().encode()), "<u4")
+        return np.where(np.isnan(column.values), of_words, of_numbers)[table.rows]
 
     numbers = np.stack(list(map(checksums, table.roles.inputs)), 1)
     return np.array([content_digest(row.tobytes()) for row in numbers], DIGEST_DTYPE)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.features import encode_table, numbers_in
+from orbis_ray.data.features import encode_table
+from orbis_ray.data.numbers import numbers_in
 from orbis_ray.data.sets.civilcomments import IDENTITIES
 from orbis_ray.errors import InputError
 from tests.readers import essence, finder, load, sizes
@@ -152,7 +153,7 @@ def test_wrong_features(read, cell, columns, message):
 
 @pytest.mark.parametrize("cells", [("1,234.5", "1,500"), ("1.234,5", "1.500"), ("1 234,5", "1500"), ("1234.5", "15e2")])
 def test_numbers_in_any_spelling(cells):
-    assert numbers_in([*cells, "0", "x"]) == [1234.5, 1500, 0, None]
+    np.testing.assert_array_equal(numbers_in([*cells, "0", "x"]), [1234.5, 1500, 0, np.nan])
 
 
 def test_letters_in_the_cells_make_no_header(read):
@@ -286,3 +287,9 @@ def test_a_failed_formula_does_not_turn_a_few_numbers_into_categories(read, erro
     rows = [(at % 2, "train" if at else "test", error if at == 1 else at % 3) for at in range(8)]
     with pytest.raises(InputError, match="in a column of numbers"):
         read("label,split,x", rows, feature_columns="x")
+
+
+def test_a_listed_number_is_a_gap_in_any_spelling(read):
+    rows = [(0, "train", "-999.00"), (1, "train", "−9.99e2"), (1, "train", 5), (0, "train", 7), (0, "test", 6)]
+    manifest = read("label,split,x", rows, feature_columns="x", missing=["x=-999"])
+    np.testing.assert_array_equal(np.sort(manifest.splits["train"].inputs.values[:, 0]), [5, 7, np.nan, np.nan])
