@@ -19,6 +19,7 @@ _ACTIVITIES = {
     "packs": "decoding images",
     "labels": "decoding images",
     "fingerprints": "reading images",
+    "indexes": "reading open images",
     "embeddings": "embedding",
     "screens": "looking for duplicates",
     "scores": "scoring",
