@@ -14,8 +14,8 @@ checkout = ROOT
 """The copy of orbis_ray whose sweeps are timed."""
 
 
-def timed(module: str, *arguments: object, environment: dict[str, str] | None = None) -> tuple[float, Any]:
-    """The seconds that `python -m module ...` takes, and the JSON of its last line."""
+def timed_command(module: str, *arguments: object, environment: dict[str, str] | None = None) -> tuple[float, str]:
+    """The seconds that `python -m module ...` takes, and what it prints."""
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
     variables = os.environ | {"PYTHONPATH": str(ROOT)} | (environment or {})
     began = time.perf_counter()
@@ -23,7 +23,13 @@ def timed(module: str, *arguments: object, environment: dict[str, str] | None = 
     seconds = time.perf_counter() - began
     if ended.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{ended.stderr[-3000:]}")
-    return seconds, json.loads(ended.stdout.splitlines()[-1])
+    return seconds, ended.stdout
+
+
+def timed(module: str, *arguments: object, environment: dict[str, str] | None = None) -> tuple[float, Any]:
+    """The same, with the JSON of the last line printed."""
+    seconds, printed = timed_command(module, *arguments, environment=environment)
+    return seconds, json.loads(printed.splitlines()[-1])
 
 
 def timed_sweep(sweep: dict[str, Any] | Path, out: Path, *arguments: object) -> tuple[float, dict[str, Any]]:
