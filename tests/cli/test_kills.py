@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from orbis_ray.store.entries import Store
+from tests.clusters import slow
 from tests.mirrors import client_of, runs_of, wait_until
 from tests.processes import processes_in
 from tests.sweeps import ENVIRONMENT, brief, command_line, results_csv, run, write_sweep
@@ -88,6 +89,7 @@ def is_running(driver):
     return int(caught.split()[1], 16) >> (signal.SIGTERM - 1) & 1
 
 
+@slow
 def test_kills_change_nothing_and_leave_nothing(tmp_path):
     rng, survived = random.Random(os.environ.get("KILL_SEED", "0")), Counter()
     undisturbed = results_csv(run(SWEEP, tmp_path / "undisturbed").folder)

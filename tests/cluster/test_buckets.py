@@ -17,7 +17,7 @@ from orbis_ray.store import files
 from orbis_ray.store.entries import DamagedEntry, Output, Ref, Store
 from tests import readers, trees
 from tests.buckets import s3_server, upload
-from tests.clusters import ROOT, mock_server
+from tests.clusters import ROOT, mock_server, slow
 from tests.sweeps import brief, command_line, invoke, run
 
 SECRET = "wJal/rXUt+nFEMI"
@@ -62,6 +62,7 @@ def rows(folder):
     return list(csv.DictReader(io.StringIO(files.read(f"{folder}/results.csv").decode("utf-8-sig"))))
 
 
+@slow
 def test_a_sweep_in_a_bucket_resumes_from_an_empty_disk(server, tmp_path):
     bucket, url, _ = server
     trees.table(tmp_path / "data")
