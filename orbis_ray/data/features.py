@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.bias_columns import MAYBE_NO_VALUE, NO_VALUE, marks_of
-from orbis_ray.data.numbers import WITH_COMMA, WITH_POINT, numbers_in
+from orbis_ray.data.numbers import looks_numeric, numbers_in
 from orbis_ray.data.sheet import Sheet, plain_value
 from orbis_ray.data.sheet_files import Wanted, read_sheet
 from orbis_ray.data.text import read_bytes, some_of
@@ -35,10 +35,13 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
 
 def _is_numeric(sheet: Sheet, name: str, trained: np.ndarray, missing: Sequence[str]) -> bool:
     """A column of numbers with a stray word is a faulty column of numbers, and no column of categories."""
-    numbers, forms = sheet.numbers(name), (WITH_POINT, WITH_COMMA, _FORMULA_ERROR)
     known = trained[~_is_gap(sheet, name, missing)[trained]]
-    is_text = numbers.of_words(lambda word: not any(form.fullmatch(word) for form in forms), bool)[known]
+    is_text = sheet.numbers(name).of_words(_is_text, bool)[known]
     return not is_text.any() or (is_text.mean() < 0.1 and len(np.unique(sheet.column(name).codes[known])) > 20)
+
+
+def _is_text(word: str) -> bool:
+    return not (looks_numeric(word) or _FORMULA_ERROR.fullmatch(word))
 
 
 def _categories(sheet: Sheet, name: str, trained: np.ndarray) -> list[str]:
@@ -54,10 +57,10 @@ def _categories(sheet: Sheet, name: str, trained: np.ndarray) -> list[str]:
 
 def _is_gap(sheet: Sheet, name: str, missing: Sequence[str]) -> np.ndarray:
     """Which rows are gaps, in a column of numbers. A number is one only if it is listed for the column."""
-    meant = [entry for entry in missing if "=" in entry or not WITH_POINT.fullmatch(entry)]
+    meant = [entry for entry in missing if "=" in entry or not looks_numeric(entry)]
     gaps = {*NO_VALUE, *MAYBE_NO_VALUE - {"-1"}, *(mark.lower() for mark in marks_of(name, meant))}
     numbers = sheet.numbers(name)
-    listed = [numbers_in([gap])[0] for gap in gaps]
+    listed = numbers_in(list(gaps), numbers.decimal_mark)
     return np.isin(numbers.values, listed) | numbers.of_words(lambda word: plain_value(word).lower() in gaps, bool)
 
 

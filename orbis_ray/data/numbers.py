@@ -11,20 +11,28 @@ def _written_with(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"[+−-]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+−-]?\d+)?")
 
 
-WITH_POINT, WITH_COMMA = _written_with(".", ","), _written_with(",", ".")
+_FORMS = {".": _written_with(".", ","), ",": _written_with(",", ".")}
 
 
-def numbers_in(cells: Sequence[str]) -> np.ndarray:
-    """The number that each cell of a column stands for, or NaN if it is not one beyond doubt.
+def looks_numeric(cell: str) -> bool:
+    """Whether the cell is a number with one decimal mark or the other."""
+    return any(form.fullmatch(cell) for form in _FORMS.values())
 
-    `1,500` has two readings. It takes the decimal mark of the cells that have just one, as `1.500` does.
-    """
-    with_point, with_comma = (np.fromiter(map(form.fullmatch, cells), bool) for form in (WITH_POINT, WITH_COMMA))
+
+def decimal_mark(cells: Sequence[str]) -> str | None:
+    """The mark of the cells that have just one reading, unlike `1,500`. None if they show neither, or both."""
+    with_point, with_comma = (np.fromiter(map(form.fullmatch, cells), bool) for form in _FORMS.values())
     has_point, has_comma = (with_point & ~with_comma).any(), (with_comma & ~with_point).any()
-    is_number, thousands = (with_comma, ".") if has_comma and not has_point else (with_point, ",")
-    if has_point == has_comma:
-        is_number &= np.array(["," not in cell for cell in cells], bool)
-    numbers = np.full(len(cells), np.nan)
-    written = (cell.replace(thousands, "") for cell, is_one in zip(cells, is_number.tolist(), strict=True) if is_one)
-    numbers[is_number] = [float(cell.replace(",", ".").replace(" ", "").replace("−", "-")) for cell in written]
-    return numbers
+    return None if has_point == has_comma else "." if has_point else ","
+
+
+def numbers_in(cells: Sequence[str], mark: str | None) -> np.ndarray:
+    """The number that each cell stands for, or NaN. If the decimal `mark` is not known, a comma leaves it in doubt."""
+    form, thousands = _FORMS[mark or "."], "." if mark == "," else ","
+    numbers = [
+        float(cell.replace(thousands, "").replace(",", ".").replace(" ", "").replace("−", "-"))
+        if form.fullmatch(cell) and (mark or "," not in cell)
+        else np.nan
+        for cell in cells
+    ]
+    return np.array(numbers, np.float64)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from orbis_ray.data.numbers import numbers_in
+from orbis_ray.data.numbers import decimal_mark, numbers_in
 from orbis_ray.data.text import some_of, tidy
 from orbis_ray.errors import InputError
 
@@ -50,6 +50,7 @@ class Numbers(NamedTuple):
     """float64 [rows], with NaN where a cell is not a number beyond doubt."""
     words: Column
     """Those other cells, in the order of their rows."""
+    decimal_mark: str | None
 
     def of_words(self, convert: Callable[[str], Any], dtype: DTypeLike) -> np.ndarray:
         """[rows]: `convert` of each word, and zero for a number."""
@@ -151,8 +152,9 @@ class Sheet:
         if name not in self._numbers:
             written = Column.of(self.cells(name))
             cells = list(map(tidy, written.values))
-            values = numbers_in(cells)[written.codes]
-            self._numbers[name] = Numbers(values, Column.of(cells[at] for at in written.codes[np.isnan(values)]))
+            values = numbers_in(cells, mark := decimal_mark(cells))[written.codes]
+            words = Column.of(cells[at] for at in written.codes[np.isnan(values)])
+            self._numbers[name] = Numbers(values, words, mark)
         return self._numbers[name]
 
     @cached_property

@@ -7,7 +7,7 @@ import pytest
 
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.features import encode_table
-from orbis_ray.data.numbers import numbers_in
+from orbis_ray.data.numbers import decimal_mark, numbers_in
 from orbis_ray.data.sets.civilcomments import IDENTITIES
 from orbis_ray.errors import InputError
 from tests.readers import essence, finder, load, sizes
@@ -153,7 +153,7 @@ def test_wrong_features(read, cell, columns, message):
 
 @pytest.mark.parametrize("cells", [("1,234.5", "1,500"), ("1.234,5", "1.500"), ("1 234,5", "1500"), ("1234.5", "15e2")])
 def test_numbers_in_any_spelling(cells):
-    np.testing.assert_array_equal(numbers_in([*cells, "0", "x"]), [1234.5, 1500, 0, np.nan])
+    np.testing.assert_array_equal(numbers_in([*cells, "0", "x"], decimal_mark(cells)), [1234.5, 1500, 0, np.nan])
 
 
 def test_letters_in_the_cells_make_no_header(read):
@@ -289,7 +289,16 @@ def test_a_failed_formula_does_not_turn_a_few_numbers_into_categories(read, erro
         read("label,split,x", rows, feature_columns="x")
 
 
-def test_a_listed_number_is_a_gap_in_any_spelling(read):
-    rows = [(0, "train", "-999.00"), (1, "train", "−9.99e2"), (1, "train", 5), (0, "train", 7), (0, "test", 6)]
-    manifest = read("label,split,x", rows, feature_columns="x", missing=["x=-999"])
-    np.testing.assert_array_equal(np.sort(manifest.splits["train"].inputs.values[:, 0]), [5, 7, np.nan, np.nan])
+@pytest.mark.parametrize(
+    ("listed", "gap", "number"),
+    [
+        ("-999", "-999.00", "1234.5"),
+        ("-999", "−9.99e2", "1234.5"),
+        ("9.999", "9.999", "1.234,5"),
+        ("9,999", "9,999", "1,234.5"),
+    ],
+)
+def test_a_listed_number_is_a_gap_as_its_column_spells_it(read, listed, gap, number):
+    rows = [(0, "train", f'"{gap}"'), (1, "train", f'"{number}"'), (0, "train", 7), (0, "test", 6)]
+    manifest = read("label,split,x", rows, feature_columns="x", missing=[f"x={listed}"])
+    np.testing.assert_array_equal(np.sort(manifest.splits["train"].inputs.values[:, 0]), [7, 1234.5, np.nan])
