@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from orbis_ray.graph.code import code_digest
 from orbis_ray.lazy import nn, torch
-from orbis_ray.store import files, node_cache
+from orbis_ray.store import files
 from orbis_ray.store.hashing import value_digest
 
 _FLOPS_PER_SECOND = 1.8e11
@@ -67,5 +67,6 @@ def remembered(question: list[Any], answer: Callable[[], Any]) -> Any:
     with contextlib.suppress(OSError, ValueError):
         return json.loads(files.read(path))
     content = json.dumps(answer()).encode()
-    node_cache.offer(path, content)
+    with contextlib.suppress(OSError):
+        files.write(path, content)
     return json.loads(content)
