@@ -5,5 +5,10 @@ what it has changed the results of. Raise a module's version whenever its output
 stages that import it then get new keys. The stored loss curves in the tests fail until that is done.
 """
 
-VERSIONS: dict[str, int] = {"orbis_ray.methods.adjust": 2, "orbis_ray.methods.irm": 2, "orbis_ray.models.weights": 2}
+VERSIONS: dict[str, int] = {
+    "orbis_ray.methods.adjust": 2,
+    "orbis_ray.methods.irm": 2,
+    "orbis_ray.methods.selecmix": 2,
+    "orbis_ray.models.weights": 2,
+}
 """By module. One that is not listed has version 1."""

@@ -1,12 +1,12 @@
 """SelecMix (Hwang et al. 2022), after iwhwang/SelecMix: mixup between contradicting pairs.
 
 An auxiliary network trains alongside on a supervised contrastive loss whose terms −ln p_ij are weighted by
-q·sg(p_ij)^q, so that its similarities follow the bias. A coin then gives every input a partner: the least similar of
-its class, or the most similar of another. The evaluated network trains on λ·x + (1 − λ)·x_partner, λ ~ U(0, 0.5), with
-the partner's label.
+q·sg(p_ij)^q, so that its similarities follow the bias. A coin then gives every input a partner from the last few
+batches: the least similar of its class, or the most similar of another. The evaluated network trains on
+λ·x + (1 − λ)·x_partner, λ ~ U(0, 0.5), with the partner's label.
 
-Departures: partners come from one batch, not four, and the auxiliary network has the trial's model and recipe. This is
-the authors' version on plain training, not that on LfF.
+Departures: the authors draw four batches at once, and their auxiliary network is always a ResNet-18, where ours has the
+trial's model and recipe. This is their version on plain training, not that on LfF.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 
 from orbis_ray.lazy import F, nn, torch
 from orbis_ray.methods._supervised_contrast import log_neighbour_probabilities
-from orbis_ray.settings import Positive, Settings
+from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method
@@ -26,6 +26,8 @@ class SelecMixSettings(Settings):
     """The exponent that favours pairs that are alike already."""
     kappa: Positive = 0.2
     """κ, the temperature."""
+    batches: Count = 4
+    """How many batches partners are chosen from. At a small ρ, one batch has no conflicting input of most classes."""
 
 
 def generalised_contrastive_loss(features: torch.Tensor, labels: torch.Tensor, kappa: float, q: float) -> torch.Tensor:
@@ -35,11 +37,11 @@ def generalised_contrastive_loss(features: torch.Tensor, labels: torch.Tensor, k
     return -((q * torch.exp(q * logs.detach()) * logs * positive).sum(1) / positive.sum(1).clamp(min=1)).mean()
 
 
-def contradicting_partners(features: torch.Tensor, labels: torch.Tensor, within_class: bool) -> torch.Tensor:
-    """[B] places in the batch. An input without a candidate is its own partner."""
+def contradicting_partners(features: torch.Tensor, labels: torch.Tensor, count: int, in_class: bool) -> torch.Tensor:
+    """[count] places: the partner of each of the first `count` inputs. One without a candidate is its own partner."""
     unit = F.normalize(features, dim=1)
-    merits = -(unit @ unit.T) if within_class else unit @ unit.T
-    return merits.masked_fill((labels[:, None] == labels) != within_class, -torch.inf).fill_diagonal_(-2).argmax(1)
+    merits = (-unit[:count] if in_class else unit[:count]) @ unit.T
+    return merits.masked_fill((labels[:count, None] == labels) != in_class, -torch.inf).fill_diagonal_(-2).argmax(1)
 
 
 class SelecMix(Method):
@@ -59,13 +61,18 @@ class SelecMix(Method):
         backbone = context.backbone("auxiliary")
         self.auxiliary = nn.Sequential(backbone, context.module("auxiliary", lambda: projection_head(backbone.width)))
         self.auxiliary_optimizer = context.optimizer(self.auxiliary)
+        self.recent: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+        """The rows, labels and auxiliary features of the last batches, the newest first."""
 
     def losses(self, batch: Batch) -> Terms:
         context, settings, rng = self.context, self.settings, self.context.rng("selecmix", batch.step)
         features = self.auxiliary(batch.inputs)
         auxiliary_loss = generalised_contrastive_loss(features, batch.labels, settings.kappa, settings.q)
         self.auxiliary_optimizer.descend(auxiliary_loss, batch.step)
-        partner = batch.take(contradicting_partners(features.detach(), batch.labels, bool(rng.random() < 0.5)))
+        self.recent = [(batch.rows, batch.labels, features.detach()), *self.recent][: settings.batches]
+        rows, labels, recent_features = map(torch.cat, zip(*self.recent, strict=True))
+        places = contradicting_partners(recent_features, labels, len(features), bool(rng.random() < 0.5))
+        partner = context.batch_of(rows[places].cpu().numpy(), batch.step, "selecmix/augment")
         shares = context.tensor(rng.uniform(0, 0.5, len(features)).astype(np.float32))
         logits = self.network(batch.mixed_with(partner, shares).inputs)
         return {"classification": self.example_losses(logits, partner).mean(), "auxiliary": auxiliary_loss.detach()}

@@ -130,8 +130,25 @@ def test_biascon_and_selecmix_contrast_their_own_positives():
 
 def test_selecmix_pairs_unlike_classmates_or_alike_strangers():
     features, labels = torch.tensor([[1.0, 0], [1, 1], [-1, 0.1], [-1, -1]]), torch.tensor([0, 0, 0, 1])
-    assert contradicting_partners(features, labels, True).tolist() == [2, 2, 0, 3]
-    assert contradicting_partners(features, labels, False).tolist() == [3, 3, 3, 2]
+    assert contradicting_partners(features, labels, 4, True).tolist() == [2, 2, 0, 3]
+    assert contradicting_partners(features, labels, 4, False).tolist() == [3, 3, 3, 2]
+    assert contradicting_partners(features, labels, 2, True).tolist() == [2, 2]
+
+
+def test_selecmix_finds_partners_in_the_last_four_batches(store, monkeypatch):
+    trial, _ = started(store, stage_on_digits(store, "selecmix", batch_size=16))
+    batches = [trial.context.batch(trial.sampler, step) for step in range(12)]
+    drawn_at = {row: batch.step for batch in batches for row in batch.rows.tolist()}
+    ages = set()
+
+    def note_ages(logits, partner):
+        ages.update(partner.step - drawn_at[row] for row in partner.rows.tolist())
+        return logits.sum(1)
+
+    monkeypatch.setattr(trial.method, "example_losses", note_ages)
+    for batch in batches:
+        trial.method.losses(batch)
+    assert ages == {0, 1, 2, 3}
 
 
 def test_gerne_mixes_the_bias_s_distribution_with_an_even_one():
