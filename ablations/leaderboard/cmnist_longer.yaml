@@ -10,6 +10,6 @@ variants:
     denetdm.depth: 2
   selecmix:
     data.size: 28
-    train: {epochs: 200, lr: 0.005}
+    train: {epochs: 200, lr: 0.005, eval_every: 215}   # every epoch
     selecmix.q: 0.7
 seeds: 1
