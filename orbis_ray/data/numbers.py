@@ -21,8 +21,10 @@ def looks_numeric(cell: str) -> bool:
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """The mark of the cells that have just one reading, unlike `1,500`. None if they show neither, or both."""
-    with_point, with_comma = (np.fromiter(map(form.fullmatch, cells), bool) for form in _FORMS.values())
-    has_point, has_comma = (with_point & ~with_comma).any(), (with_comma & ~with_point).any()
+    with_point, with_comma = _FORMS["."].fullmatch, _FORMS[","].fullmatch
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    has_point = any(not with_comma(cell) for cell in filter(with_point, marked))
+    has_comma = any(not with_point(cell) for cell in filter(with_comma, marked))
     return None if has_point == has_comma else "." if has_point else ","
 
 
