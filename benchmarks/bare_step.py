@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.inputs import write_images, write_table
 from benchmarks.timing import timed_sweep
 from orbis_ray.execution.hardware import local_cpus
-from orbis_ray.report.results import load_results
+from orbis_ray.results.rows import load_results
 from orbis_ray.store.entries import Store
 from orbis_ray.store.plans import load_plan
 

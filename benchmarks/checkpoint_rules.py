@@ -11,7 +11,7 @@ import numpy as np
 from orbis_ray.evaluation.history import stored_predictions
 from orbis_ray.evaluation.metric import Answers
 from orbis_ray.evaluation.rules import best_point
-from orbis_ray.report.results import Results
+from orbis_ray.results.rows import Results
 from orbis_ray.runner import Invocation, Options
 from orbis_ray.training.stored import StoredTrial
 

@@ -12,20 +12,20 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from orbis_ray.copies.index import Copies, HeldOut
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.decode import decode
-from orbis_ray.data.finder import ImageFinder
-from orbis_ray.data.images import Images, JoinedImages
+from orbis_ray.data.images.collection import Images, JoinedImages
+from orbis_ray.data.images.decode import decode
+from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.data.mnist import find_mnist, read_idx
-from orbis_ray.openset.duplicates import Copies, HeldOut
-from orbis_ray.openset.fingerprints import DETAIL, Fingerprints, thumbnail
-from orbis_ray.openset.scan import ScanStage, labelled_fingerprints
+from orbis_ray.embedding.fingerprints import DETAIL, Fingerprints, thumbnail
+from orbis_ray.embedding.scan import ScanStage, labelled_fingerprints
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
 
 COPIED = 500
 STORE = Store("never-written")
-FINDER = ImageFinder(DigestCache(STORE, save=False))
+FINDER = ImageLister(DigestCache(STORE, save=False))
 
 
 def saved(image: Image.Image, quality: int = 85) -> Image.Image:

@@ -19,8 +19,8 @@ from sklearn.preprocessing import StandardScaler
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from orbis_ray.data.decode import Geometry, decode
-from orbis_ray.data.views import ViewSettings, random_views
+from orbis_ray.data.images.decode import Geometry, decode
+from orbis_ray.data.images.views import ViewSettings, random_views
 from orbis_ray.models.backbones.cnn import Cnn, CnnSettings
 from orbis_ray.models.networks import FeatureExtractor, projection_head
 from orbis_ray.models.statistics import STATISTICS

@@ -17,8 +17,8 @@ import torch
 from benchmarks.inputs import write_images
 from benchmarks.peers.feeds import UsualFeed
 from benchmarks.peers.recipe import Learner, Recipe, descend
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.finder import ImageFinder
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.execution.hardware import hardware_chooser
 from orbis_ray.spec.resolve import Resolver
@@ -31,7 +31,7 @@ from orbis_ray.training.stage import TrainStage
 
 def our_step(folder: Path, labels: np.ndarray, recipe: Recipe, device: str) -> Callable[[], None]:
     store = Store(str(folder / "out"))
-    split = Split(ImageFinder(DigestCache(store, save=False)).folder(str(folder)), Labels(labels))
+    split = Split(ImageLister(DigestCache(store, save=False)).folder(str(folder)), Labels(labels))
     data = TrialData(
         Manifest(["a", "b"], {"train": split, "test": split.take(np.arange(2))}, "overall"), Geometry(recipe.size)
     )

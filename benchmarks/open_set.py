@@ -29,7 +29,7 @@ from PIL import Image
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.timing import quiet_ray
-from orbis_ray.cli.selecting import select_open_images
+from orbis_ray.cli.parts.selecting import select_open_images
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.runner import Invocation, Options
@@ -165,13 +165,13 @@ def resnet_rates(photos: Path, most: int) -> tuple[float, float]:
     """Images per CPU second on one thread: of a worker, from files to the store, and of the network alone."""
     import torch
 
-    from orbis_ray.data.decode import Geometry
-    from orbis_ray.data.finder import ImageFinder
+    from orbis_ray.data.images.decode import Geometry
+    from orbis_ray.data.images.listing import ImageLister
+    from orbis_ray.embedding.encoder import Encoder
+    from orbis_ray.embedding.scan import EmbeddingTable, ScanStage
     from orbis_ray.execution.jobs import perform
     from orbis_ray.models.hardware import Hardware
     from orbis_ray.models.weights import PretrainedWeights
-    from orbis_ray.openset.encoder import Encoder
-    from orbis_ray.openset.scan import EmbeddingTable, ScanStage
     from orbis_ray.store.digest_cache import DigestCache
     from orbis_ray.store.entries import Store
 
@@ -182,7 +182,7 @@ def resnet_rates(photos: Path, most: int) -> tuple[float, float]:
 
     with tempfile.TemporaryDirectory() as out:
         store, backbone = Store(out), BACKBONES["resnet18"](BACKBONES["resnet18"].Settings())
-        images = ImageFinder(DigestCache(store, save=False)).folder(str(photos))
+        images = ImageLister(DigestCache(store, save=False)).folder(str(photos))
         seconds_for(weights := PretrainedWeights(backbone, 224))
         table = EmbeddingTable(encoder := Encoder(weights, Hardware("cpu", "fp32"), Geometry(224)))
         seconds_for(ScanStage(table, images.take(np.arange(1))))  # loads the network

@@ -41,7 +41,7 @@ def run_sweep(
     check_platform()
     import pandas as pd
 
-    from orbis_ray.report.results import load_results
+    from orbis_ray.results.rows import load_results
     from orbis_ray.runner import Invocation, Options, default_out
     from orbis_ray.store.entries import Store
     from orbis_ray.store.plans import load_plan
@@ -99,8 +99,8 @@ def load_predictions(
 
     `name` is a sweep's name or file, by default the latest sweep. `select` is a checkpoint rule in place of its own.
     """
-    from orbis_ray.report.predictions import PredictionRows
-    from orbis_ray.report.questions import ask
+    from orbis_ray.results.predictions import PredictionRows
+    from orbis_ray.results.questions import ask
     from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
 

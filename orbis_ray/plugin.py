@@ -6,12 +6,12 @@ quick. docs/own-method.md shows each kind of plug-in.
 
 from orbis_ray.data.dataset import Dataset, DataSettings
 from orbis_ray.data.manifest import UNKNOWN, Labels, Manifest, Split
-from orbis_ray.data.texts import Texts
-from orbis_ray.data.vectors import Vectors
+from orbis_ray.data.packed.texts import Texts
+from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.evaluation.metric import Answers, Metric
 from orbis_ray.lazy import F, nn, torch
-from orbis_ray.methods._groups import groups_of
+from orbis_ray.methods.parts.groups import groups_of
 from orbis_ray.methods.vanilla import Vanilla
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.settings import Count, NonNegative, Positive, PositiveShare, Settings, Share

@@ -22,7 +22,7 @@ class Registry(Generic[T]):
     @cached_property
     def _built_in(self) -> frozenset[str]:
         modules = pkgutil.iter_modules(importlib.import_module(self._package).__path__)
-        return frozenset(module.name for module in modules if not module.name.startswith("_"))
+        return frozenset(module.name for module in modules if not (module.name.startswith("_") or module.ispkg))
 
     def names(self) -> list[str]:
         return sorted(self._built_in | self._added.keys())

@@ -23,8 +23,8 @@ from orbis_ray.graph.code import pin_imported_code
 from orbis_ray.planning.counts import Counts, count
 from orbis_ray.planning.forecast import Forecast, forecast
 from orbis_ray.planning.planner import Planner
-from orbis_ray.report.results import Results, load_results
-from orbis_ray.report.views import write_views
+from orbis_ray.report.outputs import write_outputs
+from orbis_ray.results.rows import Results, load_results
 from orbis_ray.search.studies import write_studies
 from orbis_ray.spec.cells import Sweep
 from orbis_ray.spec.sweep_file import load_sweep_file
@@ -137,7 +137,7 @@ class Invocation:
             if mirror and planner.builder.missing:
                 mirror.update(plan)
             results = load_results(self.store, plan)
-            folder = write_views(results)
+            folder = write_outputs(results)
             write_studies([search.study() for search in planner.searches], folder)
             show(Status("mirroring to MLflow" if mirror else "finishing"))
             self._session.stop()

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from orbis_ray.api import ARGUMENTS
-from orbis_ray.cli.ending import run_and_exit
+from orbis_ray.cli.parts.ending import run_and_exit
 from orbis_ray.cli.sweep import sweep
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 """Loading a data set or an open set with no planner."""
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.finder import ImageFinder
-from orbis_ray.data.open_set import open_images
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.images.listing import ImageLister
+from orbis_ray.data.images.open_set import open_images
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
 
 
 def finder():
-    return ImageFinder(DigestCache(Store("/nonexistent/store"), save=False))
+    return ImageLister(DigestCache(Store("/nonexistent/store"), save=False))
 
 
 def load(name, root, rho=None, **settings):

@@ -10,7 +10,8 @@ import orbis_ray
 from orbis_ray.graph.code import RELEASED, release_entry
 from tests.curves import regenerate
 
-KEYED = ("methods", "openset", "training", "evaluation", "data", "models", "plugin", "settings", "streams")
+KEYED = ("methods", "openset", "copies", "embedding", "scoring", "training", "evaluation", "data", "models")
+KEYED += ("plugin", "settings", "streams")
 
 
 def keyed_modules():

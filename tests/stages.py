@@ -3,9 +3,9 @@
 import numpy as np
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.finder import ImageFinder
-from orbis_ray.data.pack import PixelSource
-from orbis_ray.data.views import ViewSettings
+from orbis_ray.data.images.listing import ImageLister
+from orbis_ray.data.images.views import ViewSettings
+from orbis_ray.data.packed.pixels import PixelSource
 from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.hardware import Hardware
@@ -42,7 +42,7 @@ def record(store, stage):
 def digits(store, rho=0.05):
     """The built-in digits, and their open set's 300 digits as a pool."""
     kind = DATASETS["digits"]
-    dataset = kind(kind.Settings(size=12), rho, ImageFinder(DigestCache(store, save=False)))
+    dataset = kind(kind.Settings(size=12), rho, ImageLister(DigestCache(store, save=False)))
     geometry, rows = dataset.settings.geometry, np.arange(300)
     return TrialData(dataset.load(), geometry), Pool(PixelSource(dataset.open_set().take(rows), geometry), rows // 30)
 

@@ -43,7 +43,7 @@ def run(source, out, *overrides):
     """With no Ray, no MLflow and no HTML page, whose plots would take longer than the training."""
     options = Options(str(out), tracks=False, in_process=True)
     with (
-        mock.patch("orbis_ray.report.views.write_page"),
+        mock.patch("orbis_ray.report.outputs.write_page"),
         Invocation.open(document(source), overrides, options) as invocation,
     ):
         return invocation.run()

@@ -70,7 +70,7 @@ def workspace(tmp_path_factory, data):  # noqa: F811
         patch.setattr(Invocation, "open", tiny)
         invoke("sweep ablations/component.yaml")
         invoke("export component variant=vanilla rho=1% --to my-model")
-        patch.setattr("orbis_ray.report.views.write_page", lambda *arguments: None)
+        patch.setattr("orbis_ray.report.outputs.write_page", lambda *arguments: None)
         yield folder
 
 

@@ -5,8 +5,9 @@ import pytest
 from orbis_ray.graph.code import parse_source
 from tests.sweeps import ROOT
 
-LAYERS = ["cli", "execution", "planning", "search", "export", "tracking", "report", "spec"]
-LAYERS += ["methods", "openset", "training", "evaluation", "data", "models", "graph", "store"]
+LAYERS = ["cli", "execution", "planning", "search", "export", "tracking", "report", "results", "shortcuts", "scoring"]
+LAYERS += ["spec", "methods", "openset", "copies", "embedding"]
+LAYERS += ["training", "evaluation", "data", "models", "graph", "store"]
 ONLY_IN = {"ray": {"execution"}, "optuna": {"search"}, "mlflow": {"tracking"}}
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from orbis_ray.data.cifar_batches import CLASSES as CIFAR_CLASSES
 from orbis_ray.data.colouring import COLOURS
+from orbis_ray.data.images.cifar_batches import CLASSES as CIFAR_CLASSES
 from orbis_ray.data.sets.celeba import ATTRIBUTES
 
 RATIOS = ("0.5pct", "1pct", "2pct", "5pct")

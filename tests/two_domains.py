@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.images import MadeImages
+from orbis_ray.data.images.collection import MadeImages
+from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.manifest import Labels, Manifest, Split
-from orbis_ray.data.texts import Texts
-from orbis_ray.data.vectors import Vectors
+from orbis_ray.data.packed.texts import Texts
+from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.models.hf_backbone import HfBackbone, HfSettings
 from orbis_ray.training.inputs import TrialData
 from orbis_ray.training.shared import Shared

@@ -3,10 +3,10 @@
 import typer
 
 from orbis_ray.cli.catalogue import list_names, schema
-from orbis_ray.cli.ending import run_and_exit
 from orbis_ray.cli.export import export
 from orbis_ray.cli.gc import gc
 from orbis_ray.cli.init import init
+from orbis_ray.cli.parts.ending import run_and_exit
 from orbis_ray.cli.predict import predict
 from orbis_ray.cli.report import report
 from orbis_ray.cli.run import run

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orbis_ray.cli.options import Out, absolute
+from orbis_ray.cli.parts.options import Out, absolute
 
 
 def export(
@@ -25,7 +25,7 @@ def export(
 ) -> None:
     """Write a trial's chosen model as a folder that plain torch and MLflow can load."""
     from orbis_ray.export.choice import choose, kept_checkpoint, under_rule
-    from orbis_ray.report import words
+    from orbis_ray.results import words
     from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
 
@@ -35,7 +35,7 @@ def export(
     print(f"Trial {choice.key[:12]} of {choice.plan.name} ({choice.plan.invocation}): {', '.join(labels)}")
     print(f"Checkpoint: step {record.step:,}, {words.selection_rule(record.select)} ({origin})", flush=True)
 
-    from orbis_ray.cli.retraining import retrained_checkpoint
+    from orbis_ray.cli.parts.retraining import retrained_checkpoint
     from orbis_ray.export.folder import check_destination, write_model
     from orbis_ray.export.restored import Restored
 

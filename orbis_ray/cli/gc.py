@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orbis_ray.cli.options import Out
+from orbis_ray.cli.parts.options import Out
 
 
 def gc(
@@ -23,7 +23,7 @@ def gc(
     """List what the store holds that no sweep refers to."""
     from rich.filesize import decimal
 
-    from orbis_ray.report.words import counted
+    from orbis_ray.results.words import counted
     from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
     from orbis_ray.store.garbage import Garbage, delete_garbage, find_garbage

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from orbis_ray.cli.options import absolute
+from orbis_ray.cli.parts.options import absolute
 from orbis_ray.errors import InputError
 
 
@@ -25,7 +25,7 @@ def init(
     ] = None,
 ) -> None:
     """Look at your data and write a sweep file for it, sized for this machine."""
-    from orbis_ray.cli.starter import starter_file
+    from orbis_ray.cli.parts.starter import starter_file
     from orbis_ray.store import files
 
     target = absolute(file)

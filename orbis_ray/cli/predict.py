@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from orbis_ray.cli.ending import FAILED
-from orbis_ray.cli.options import absolute
+from orbis_ray.cli.parts.ending import FAILED
+from orbis_ray.cli.parts.options import absolute
 from orbis_ray.errors import InputError
 
 _EARLIER_PREDICTIONS = (b"path,prediction,", b"path,score.", b"path,row,predict", b"path,row,score.")
@@ -31,7 +31,7 @@ def predict(
         raise InputError(f"--to: {to} exists and holds no predictions, so it is left as it is. Name a new file.")
 
     from orbis_ray.export.predictions import predictions
-    from orbis_ray.report.spreadsheet import csv_bytes
+    from orbis_ray.results.spreadsheet import csv_bytes
 
     rows = list(predictions(absolute(model), inputs))
     content = csv_bytes(list(rows[0]), (row.values() for row in rows))

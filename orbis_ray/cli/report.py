@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orbis_ray.cli.options import Out, absolute
+from orbis_ray.cli.parts.options import Out, absolute
 from orbis_ray.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,10 +37,10 @@ def report(
     only_list: Annotated[bool, typer.Option("--list", help="List the stored invocations. Write nothing.")] = False,
 ) -> None:
     """Rebuild the tables and the report from the store, even while a sweep runs. Nothing is trained."""
-    from orbis_ray.report.lookup import matching_invocations
-    from orbis_ray.report.questions import ask
-    from orbis_ray.report.terminal import print_table
-    from orbis_ray.report.views import write_views
+    from orbis_ray.report.outputs import write_outputs
+    from orbis_ray.report.tables.terminal import print_table
+    from orbis_ray.results.lookup import matching_invocations
+    from orbis_ray.results.questions import ask
     from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
 
@@ -52,10 +52,10 @@ def report(
         return
     results = ask(store, names or (), invocation=invocation, baseline=baseline, metric=metric, select=select)
     if predictions:
-        from orbis_ray.report.predictions import write_predictions
+        from orbis_ray.results.predictions import write_predictions
 
         count = write_predictions(results, absolute(predictions))
-    folder = write_views(results, select)
+    folder = write_outputs(results, select)
     print_table(results)
     print(f"\n{results.plan.name}, invocation {results.plan.invocation}: {results.tally()}.")
     print(f"Report: {folder}/report.html (beside results.csv, and summary and table as .md and .tex)")
@@ -65,7 +65,7 @@ def report(
 
 def _summary(store: "Store", sweep: str, identity: str) -> str:
     """An invocation's line in `--list`, from the plan alone: reading every invocation's records would be slow."""
-    from orbis_ray.report.words import counted
+    from orbis_ray.results.words import counted
     from orbis_ray.store.plans import load_plan
 
     try:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from orbis_ray.cli.options import Out, Overrides, SweepFileArgument
+from orbis_ray.cli.parts.options import Out, Overrides, SweepFileArgument
 
 
 def run(
@@ -16,8 +16,8 @@ def run(
     overrides: Overrides = None,
 ) -> None:
     """Train one cell in this process, without Ray, for a debugger. Its result is printed and not stored."""
-    from orbis_ray.cli.progress import progress_lines
-    from orbis_ray.cli.single_trial import chosen_cell, run_single_trial
+    from orbis_ray.cli.parts.progress import progress_lines
+    from orbis_ray.cli.parts.single_trial import chosen_cell, run_single_trial
     from orbis_ray.runner import Invocation, Options
 
     with Invocation.open(file, overrides or (), Options(out, in_process=True)) as invocation:

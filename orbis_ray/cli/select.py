@@ -4,16 +4,16 @@ import sys
 
 import typer
 
-from orbis_ray.cli.ending import FAILED
-from orbis_ray.cli.options import Address, Out, Overrides, SweepFileArgument
+from orbis_ray.cli.parts.ending import FAILED
+from orbis_ray.cli.parts.options import Address, Out, Overrides, SweepFileArgument
 
 _MOST_CLASSES = 20
 
 
 def select(file: SweepFileArgument, out: Out = None, overrides: Overrides = None, address: Address = None) -> None:
     """Embed, score and select the open images, and show them. Nothing is trained but the encoder."""
-    from orbis_ray.cli.progress import progress_display
-    from orbis_ray.cli.selecting import SELECTED_FILE, select_open_images
+    from orbis_ray.cli.parts.progress import progress_display
+    from orbis_ray.cli.parts.selecting import SELECTED_FILE, select_open_images
     from orbis_ray.runner import Invocation, Options
     from orbis_ray.store.entries import Ref
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from orbis_ray.cli.ending import FAILED
-from orbis_ray.cli.options import Address, Out, Overrides, SweepFileArgument, TrackingUri
+from orbis_ray.cli.parts.ending import FAILED
+from orbis_ray.cli.parts.options import Address, Out, Overrides, SweepFileArgument, TrackingUri
 from orbis_ray.errors import OrbisError, describe
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _json_output() -> Iterator[TextIO]:
 
 
 def _forecast(invocation: "Invocation") -> dict[str, Any]:
-    from orbis_ray.cli.forecast_text import forecast_lines
+    from orbis_ray.cli.parts.forecast_text import forecast_lines
 
     forecast = invocation.forecast()
     print("\n".join(forecast_lines(forecast)))
@@ -80,9 +80,9 @@ def _forecast(invocation: "Invocation") -> dict[str, Any]:
 
 
 def _run(invocation: "Invocation") -> dict[str, Any]:
-    from orbis_ray.cli.forecast_text import failure_lines
-    from orbis_ray.cli.progress import progress_display
-    from orbis_ray.report.terminal import print_table
+    from orbis_ray.cli.parts.forecast_text import failure_lines
+    from orbis_ray.cli.parts.progress import progress_display
+    from orbis_ray.report.tables.terminal import print_table
 
     with progress_display() as show:
         outcome = invocation.run(show)

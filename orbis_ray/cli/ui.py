@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from orbis_ray.cli.options import Out, TrackingUri
+from orbis_ray.cli.parts.options import Out, TrackingUri
 from orbis_ray.errors import InputError
 
 _SECONDS_FOR_AN_ANSWER = 120

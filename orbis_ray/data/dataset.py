@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import field_validator
 
-from orbis_ray.data.decode import Geometry
 from orbis_ray.data.extra import ExtraSettings, with_extra_images
-from orbis_ray.data.finder import ImageFinder
-from orbis_ray.data.images import Images
+from orbis_ray.data.images.collection import Images
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.data.manifest import Manifest, Split
 from orbis_ray.data.subsets import SubsetSettings, with_fewer_images
 from orbis_ray.data.text import contents, why_not_a_folder
@@ -64,7 +64,7 @@ class Dataset:
     layout: ClassVar[str] = ""
     """What `data.root` holds and where that comes from, shown when it is not found."""
 
-    def __init__(self, settings: Any, rho: float | None, finder: ImageFinder) -> None:
+    def __init__(self, settings: Any, rho: float | None, finder: ImageLister) -> None:
         self.settings = settings
         self.rho = rho
         self.finder = finder

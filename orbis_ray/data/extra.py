@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from orbis_ray.data.class_folders import class_images
-from orbis_ray.data.finder import ImageFinder
-from orbis_ray.data.images import Images, JoinedImages
+from orbis_ray.data.images.class_folders import class_images
+from orbis_ray.data.images.collection import Images, JoinedImages
+from orbis_ray.data.images.listing import ImageLister
+from orbis_ray.data.images.open_set import open_images
 from orbis_ray.data.manifest import Labels, Manifest, Split
-from orbis_ray.data.open_set import open_images
 from orbis_ray.data.subsets import place_in_group
 from orbis_ray.data.text import why_not_a_folder
 from orbis_ray.errors import InputError, suggestion
@@ -28,7 +28,7 @@ class ExtraSettings(Settings):
     """How many extra images each class gets; by default, all that its folder holds."""
 
 
-def with_extra_images(manifest: Manifest, settings: ExtraSettings, finder: ImageFinder) -> Manifest:
+def with_extra_images(manifest: Manifest, settings: ExtraSettings, finder: ImageLister) -> Manifest:
     """Add `data.extra` to training, which loses its bias labels, since those of the extra images are not known."""
     if settings.extra is None:
         if settings.extra_labels == "random":
@@ -64,7 +64,7 @@ def _at_random(images: Images, held_out: np.ndarray, classes: int, per_class: in
     return Split(images.take(rows), Labels(np.arange(count) % classes))
 
 
-def _curated(folder: str, classes: list[str], per_class: int | None, finder: ImageFinder) -> Split:
+def _curated(folder: str, classes: list[str], per_class: int | None, finder: ImageLister) -> Split:
     if not files.is_folder(folder):
         raise InputError(f"data.extra: {why_not_a_folder(folder)}. It holds a folder of images for each class.")
     images, names = class_images(folder, finder)

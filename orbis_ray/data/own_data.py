@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from orbis_ray.data.class_folders import class_notes
 from orbis_ray.data.dataset import Dataset, DataSettings
-from orbis_ray.data.drawn_splits import with_drawn_splits
+from orbis_ray.data.images.class_folders import class_notes
 from orbis_ray.data.manifest import Manifest
 from orbis_ray.data.split_names import SplitMapping
+from orbis_ray.data.splits import with_drawn_splits
 from orbis_ray.settings import PositiveShare
 
 

@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from orbis_ray.data.decode import is_web_page
+from orbis_ray.data.images.decode import is_web_page
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 

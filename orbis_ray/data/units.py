@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from orbis_ray.data.bias_columns import NO_VALUE
 from orbis_ray.data.manifest import Manifest, Split
-from orbis_ray.data.sheet import Sheet
+from orbis_ray.data.tables.bias_columns import NO_VALUE
+from orbis_ray.data.tables.sheet import Sheet
 from orbis_ray.errors import InputError
 from orbis_ray.store.hashing import content_digest
 

@@ -56,7 +56,7 @@ def perform(
             raise error
         found = Failure.of(error)
         if found.kind == "memory" and "torch" in sys.modules:
-            from orbis_ray.data.tensors import free_device_memory
+            from orbis_ray.data.packed.tensors import free_device_memory
 
             traceback.clear_frames(error.__traceback__)  # they hold the activations, whoever holds the error
             free_device_memory()

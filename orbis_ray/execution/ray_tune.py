@@ -22,7 +22,7 @@ from ray.tune.search import Searcher
 from orbis_ray.errors import StageError, describe, without_secrets
 from orbis_ray.execution.events import Assignment
 from orbis_ray.execution.resources import Request, slots
-from orbis_ray.execution.trainable import Trials
+from orbis_ray.execution.trainable import TrialGroup
 from orbis_ray.graph.builder import Work
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Fit:
         _fit.set(self)
         try:
             tune.Tuner(
-                Trials,
+                TrialGroup,
                 tune_config=tune.TuneConfig(
                     search_alg=_ReadyTrials(),
                     scheduler=_KeepWarm(),

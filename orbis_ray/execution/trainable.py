@@ -27,7 +27,7 @@ class BackgroundTrainable(tune.Trainable):
         return True
 
 
-class Trials(BackgroundTrainable):
+class TrialGroup(BackgroundTrainable):
     """One trial or one lockstep group of a sweep. Groups that take under a second together are one Tune trial too."""
 
     @classmethod

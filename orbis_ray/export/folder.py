@@ -17,12 +17,12 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
-from orbis_ray.data import decode
-from orbis_ray.data.texts import TOKENIZER_FILE
+from orbis_ray.data.images import decode
+from orbis_ray.data.packed.texts import TOKENIZER_FILE
 from orbis_ray.errors import InputError, StageError, describe
 from orbis_ray.export.choice import Choice
 from orbis_ray.export.restored import Restored
-from orbis_ray.export.source import Source, network_source
+from orbis_ray.export.source import ModelSource, network_source
 from orbis_ray.models import text_encoder
 from orbis_ray.models.hf_backbone import HfBackbone
 from orbis_ray.store import files
@@ -140,7 +140,7 @@ def _describe(choice: Choice, trial: Restored) -> dict[str, Any]:
     }
 
 
-def _code(source: Source, trial: Restored, config: dict[str, Any], packages: list[str]) -> str:
+def _code(source: ModelSource, trial: Restored, config: dict[str, Any], packages: list[str]) -> str:
     module = {"image": decode, "text": text_encoder}.get(config["inputs"])
     copied = inspect.getsource(module) if module else '""'
     after_docstring = "".join(copied.splitlines(keepends=True)[ast.parse(copied).body[0].end_lineno :])

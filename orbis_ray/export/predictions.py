@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from orbis_ray.data.features import encode_table, read_array
-from orbis_ray.data.finder import holds_image, is_litter
-from orbis_ray.data.sheet_files import Wanted, read_sheet
+from orbis_ray.data.images.listing import holds_image, is_litter
+from orbis_ray.data.tables.features import encode_table, read_array
+from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
 from orbis_ray.data.text import read_lines
 from orbis_ray.errors import InputError
 from orbis_ray.export.folder import opened

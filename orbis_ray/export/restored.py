@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from orbis_ray.data.augment import as_floats
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.sources import Source
-from orbis_ray.data.tensors import open_source
+from orbis_ray.data.images.augment import as_floats
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.packed.sources import Source
+from orbis_ray.data.packed.tensors import open_source
+from orbis_ray.embedding.features import frozen_encoder, on_features
 from orbis_ray.errors import StageError
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.export.choice import Checkpoint, Choice
 from orbis_ray.models.hardware import Hardware
-from orbis_ray.openset.features import frozen_encoder, on_features
 from orbis_ray.spec.resolve import Resolver
 from orbis_ray.store.entries import Entry, Ref, Store
 from orbis_ray.store.records import TRIAL_KIND

@@ -25,7 +25,7 @@ _LIBRARIES = ("torch", "timm", "torchvision", "math", "numpy", "operator", "_ope
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     """A network as the parts of a module's source, and its weights."""
 
     imports: list[str]
@@ -60,7 +60,9 @@ class _Tracer(fx.Tracer):
         return name in self.layers
 
 
-def network_source(network: nn.Module, scores: Callable[[Tensor], Any], size: int, encoder: nn.Module | None) -> Source:
+def network_source(
+    network: nn.Module, scores: Callable[[Tensor], Any], size: int, encoder: nn.Module | None
+) -> ModelSource:
     """The source of a module that computes `scores`.
 
     `scores` runs any frozen `encoder` and then `network`, both in evaluation mode. `size` is an image's side.
@@ -100,7 +102,7 @@ def network_source(network: nn.Module, scores: Callable[[Tensor], Any], size: in
     used = {name: value for name, value in code.globals.items() if re.search(rf"(?<![\w.]){name}\b(?!\s*=)", body)}
     imports = [_import(name, value) for name, value in used.items() if name != "torch"]
     imports += ["import timm"] if any("timm." in made for made in init.values()) else []
-    return Source(sorted(set(imports)), "\n".join(_assignment(*item) for item in init.items()), body, state)
+    return ModelSource(sorted(set(imports)), "\n".join(_assignment(*item) for item in init.items()), body, state)
 
 
 def _layers(module: nn.Module, size: int, prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -8,6 +8,7 @@ import ast
 import importlib
 import importlib.util
 import json
+import re
 import sys
 from collections.abc import Iterable
 from functools import cache
@@ -171,10 +172,20 @@ def edited_modules(roots: tuple[str, ...]) -> list[str]:
     return [name for name, digest in modules_used(roots).items() if [digest] != _released().get(name, [])[1:2]]
 
 
+def name_in_keys(module: str) -> str:
+    """What keys call a module of ours. A stage's module declares `NAME_IN_KEYS`, so moving its file keeps its keys.
+
+    A method, model, task or data set declares none, since its file is named after it.
+    """
+    declared = re.search(r'^NAME_IN_KEYS = "(.+)"$', source_of(module).decode(), re.MULTILINE)  # without importing it
+    return f"orbis_ray.{declared[1]}" if declared else module
+
+
 @cache
 def _digest_of_sources(roots: tuple[str, ...]) -> str:
+    names = sorted({name_in_keys(module) for module in set(roots) - set(own_modules(roots))})
     edited = sorted(modules_used(roots)[name] for name in edited_modules(roots))
-    return value_digest([sorted(set(roots) - set(own_modules(roots))), versions(roots), edited])
+    return value_digest([names, versions(roots), edited])
 
 
 def code_digest(roots: tuple[str, ...]) -> str:

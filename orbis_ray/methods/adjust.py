@@ -14,8 +14,8 @@ import numpy as np
 
 from orbis_ray.data.manifest import Labels
 from orbis_ray.lazy import torch
-from orbis_ray.methods._groups import domains_of
-from orbis_ray.methods._refusals import smoothed_labels
+from orbis_ray.methods.parts.groups import domains_of
+from orbis_ray.methods.parts.refusals import smoothed_labels
 from orbis_ray.settings import NonNegative, Settings
 from orbis_ray.training.batch import Batch
 from orbis_ray.training.context import Context

@@ -18,8 +18,8 @@ from pydantic import Field
 
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import F, nn, torch
-from orbis_ray.methods._last_layer import Refitting
-from orbis_ray.methods._rounds import most_confident
+from orbis_ray.methods.parts.last_layer import Refitting
+from orbis_ray.methods.parts.rounds import most_confident
 from orbis_ray.settings import Count, NonNegative, Positive, PositiveShare, Settings
 from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method

@@ -17,8 +17,8 @@ from pydantic import Field
 
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import F, torch
-from orbis_ray.methods._difficulty import BiasAmplifying, generalised_cross_entropy
-from orbis_ray.methods._finding import at_constant_rate
+from orbis_ray.methods.parts.difficulty import BiasAmplifying, generalised_cross_entropy
+from orbis_ray.methods.parts.finding import at_constant_rate
 from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.method import AddOn, Batch, Method, Terms
 from orbis_ray.training.spec import TrialSpec

@@ -14,9 +14,9 @@ import numpy as np
 from pydantic import Field
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._groups import domains_of, groups_of
-from orbis_ray.methods._refusals import frozen_backbone
-from orbis_ray.methods._supervised_contrast import log_neighbour_probabilities
+from orbis_ray.methods.parts.groups import domains_of, groups_of
+from orbis_ray.methods.parts.refusals import frozen_backbone
+from orbis_ray.methods.parts.supervised_contrast import log_neighbour_probabilities
 from orbis_ray.settings import Count, NonNegative, Positive, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context

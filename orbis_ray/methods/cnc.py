@@ -14,8 +14,8 @@ import numpy as np
 from pydantic import Field
 
 from orbis_ray.lazy import F, torch
-from orbis_ray.methods._partners import Partners
-from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.parts.partners import Partners
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.settings import Count, Positive, Settings, Share
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context

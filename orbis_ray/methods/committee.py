@@ -13,9 +13,9 @@ from __future__ import annotations
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._difficulty import generalised_cross_entropy
-from orbis_ray.methods._finding import LabelSettings
-from orbis_ray.methods._rounds import RoundsFinder, most_confident
+from orbis_ray.methods.parts.difficulty import generalised_cross_entropy
+from orbis_ray.methods.parts.finding import LabelSettings
+from orbis_ray.methods.parts.rounds import RoundsFinder, most_confident
 from orbis_ray.settings import Count, Positive, Share
 from orbis_ray.training.context import Context
 

@@ -8,8 +8,8 @@ the adversary trains, on CE(q, d).
 from __future__ import annotations
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._adversarial import Adversarial, AdversarialSettings
-from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.parts.adversarial import Adversarial, AdversarialSettings
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.training.method import Batch, Method, Terms
 from orbis_ray.training.spec import TrialSpec
 

@@ -12,8 +12,8 @@ from __future__ import annotations
 from typing import Literal
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._environments import memberships
-from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.parts.environments import memberships
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.settings import NonNegative, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.method import Method

@@ -15,8 +15,8 @@ from dataclasses import replace
 import numpy as np
 
 from orbis_ray.lazy import nn, torch
-from orbis_ray.methods._balancing import BalanceSettings, balancing_weights
-from orbis_ray.methods._last_layer import Refitting
+from orbis_ray.methods.parts.balancing import BalanceSettings, balancing_weights
+from orbis_ray.methods.parts.last_layer import Refitting
 from orbis_ray.methods.vanilla import Vanilla
 from orbis_ray.settings import Count, Positive
 from orbis_ray.training.spec import TrialSpec

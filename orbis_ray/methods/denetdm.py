@@ -15,8 +15,8 @@ from __future__ import annotations
 from typing import Any
 
 from orbis_ray.lazy import nn
-from orbis_ray.methods._refusals import frozen_backbone
 from orbis_ray.methods.distill import softened_divergence
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.settings import Count, NonNegative, Positive, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context

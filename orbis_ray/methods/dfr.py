@@ -20,8 +20,8 @@ from pydantic import Field, field_validator
 
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import torch
-from orbis_ray.methods._groups import groups_of
-from orbis_ray.methods._last_layer import split_last_layer
+from orbis_ray.methods.parts.groups import groups_of
+from orbis_ray.methods.parts.last_layer import split_last_layer
 from orbis_ray.methods.vanilla import Vanilla
 from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.method import Method

@@ -22,9 +22,9 @@ import numpy as np
 
 from orbis_ray.data.manifest import UNKNOWN
 from orbis_ray.lazy import torch
-from orbis_ray.methods._groups import OutputsPerDomain, domains_of
-from orbis_ray.methods._rba import reduce_bias_amplification
-from orbis_ray.methods._refusals import smoothed_labels
+from orbis_ray.methods.parts.groups import OutputsPerDomain, domains_of
+from orbis_ray.methods.parts.rba import reduce_bias_amplification
+from orbis_ray.methods.parts.refusals import smoothed_labels
 from orbis_ray.settings import Settings, Share
 from orbis_ray.training.method import Batch
 from orbis_ray.training.spec import TrialSpec

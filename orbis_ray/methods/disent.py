@@ -18,7 +18,7 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from orbis_ray.lazy import nn, torch
-from orbis_ray.methods._difficulty import BiasAmplifying, DifficultySettings, hardness, relative_difficulty
+from orbis_ray.methods.parts.difficulty import BiasAmplifying, DifficultySettings, hardness, relative_difficulty
 from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import NonNegative, Share, percentage_as_fraction
 from orbis_ray.training.method import Batch, Terms
@@ -83,7 +83,7 @@ class Disent(BiasAmplifying):
         self.table, self.biased_table = self.loss_table(), self.loss_table()
 
     def build_network(self) -> nn.Module:
-        from orbis_ray.methods._disent_network import TwoEncoders
+        from orbis_ray.methods.parts.disent_network import TwoEncoders
 
         backbone = self.context.backbone()
         return TwoEncoders(backbone, self.context.backbone("biased"), self.context.head("main", 2 * backbone.width))

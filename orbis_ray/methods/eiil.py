@@ -13,8 +13,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from orbis_ray.methods._finding import LabelSettings, briefly, findings
 from orbis_ray.methods.irm import scale_slopes
+from orbis_ray.methods.parts.finding import LabelSettings, briefly, findings
 from orbis_ray.settings import Count
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.findings import Findings

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from orbis_ray.data.manifest import UNKNOWN
 from orbis_ray.lazy import F, nn, torch
-from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.settings import NonNegative, Settings
 from orbis_ray.training.method import Batch, Method, Terms
 
@@ -60,7 +60,7 @@ class End(Method):
         return frozen_backbone(cls.name, spec)
 
     def build_network(self) -> nn.Module:
-        from orbis_ray.methods._unit_length import on_unit_features
+        from orbis_ray.methods.parts.unit_length import on_unit_features
 
         return on_unit_features(self.context.classifier())
 

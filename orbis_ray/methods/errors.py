@@ -7,7 +7,7 @@ number of steps, and few errors are then left.
 
 from __future__ import annotations
 
-from orbis_ray.methods._finding import LabelSettings, briefly, findings, probabilities_of
+from orbis_ray.methods.parts.finding import LabelSettings, briefly, findings, probabilities_of
 from orbis_ray.settings import Count
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.findings import Findings

@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from pydantic import Field
 
-from orbis_ray.data.augment import augment
+from orbis_ray.data.images.augment import augment
 from orbis_ray.lazy import F, torch
-from orbis_ray.methods._pseudo_labels import PseudoLabelling
+from orbis_ray.methods.parts.pseudo_labels import PseudoLabelling
 from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Count, NonNegative, Settings, Share
 from orbis_ray.training.method import Batch, Method, Terms

@@ -17,7 +17,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from orbis_ray.methods._finding import briefly, probabilities_of
+from orbis_ray.methods.parts.finding import briefly, probabilities_of
 from orbis_ray.settings import Count, Settings
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.findings import Findings

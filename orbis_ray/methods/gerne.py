@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import Field
 
 from orbis_ray.data.manifest import Labels
-from orbis_ray.methods._groups import groups_of
+from orbis_ray.methods.parts.groups import groups_of
 from orbis_ray.settings import PositiveShare, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context

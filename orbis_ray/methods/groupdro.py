@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._groups import groups_of
+from orbis_ray.methods.parts.groups import groups_of
 from orbis_ray.settings import NonNegative, Settings
 from orbis_ray.training.method import Batch, Method, Terms
 

@@ -65,7 +65,7 @@ class Hex(Method):
         self.optimizer.add(self.texture)
 
     def build_network(self) -> nn.Module:
-        from orbis_ray.methods._unit_length import on_unit_features
+        from orbis_ray.methods.parts.unit_length import on_unit_features
 
         return on_unit_features(self.context.classifier())
 
@@ -77,8 +77,8 @@ class Hex(Method):
         return {"classification": self.example_losses(projected, batch).mean()}
 
     def _texture_branch(self) -> nn.Module:
-        from orbis_ray.methods._hex_texture import Cooccurrence
-        from orbis_ray.methods._unit_length import UnitLength
+        from orbis_ray.methods.parts.hex_texture import Cooccurrence
+        from orbis_ray.methods.parts.unit_length import UnitLength
 
         levels, width = self.settings.levels, self.settings.width
         features = [Cooccurrence(levels), nn.Flatten(), nn.Linear(levels**2, width), nn.ReLU(), UnitLength()]

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._groups import OutputsPerDomain, domains_of
+from orbis_ray.methods.parts.groups import OutputsPerDomain, domains_of
 from orbis_ray.settings import Settings
 from orbis_ray.training.method import Batch
 

@@ -15,7 +15,7 @@ from __future__ import annotations
 from pydantic import Field
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._environments import Penalised, PenaltySettings
+from orbis_ray.methods.parts.environments import Penalised, PenaltySettings
 from orbis_ray.settings import NonNegative
 from orbis_ray.training.batch import Batch
 

@@ -17,8 +17,8 @@ import numpy as np
 from pydantic import Field
 
 from orbis_ray.lazy import F, torch
-from orbis_ray.methods._difficulty import generalised_cross_entropy
-from orbis_ray.methods._refusals import smoothed_labels
+from orbis_ray.methods.parts.difficulty import generalised_cross_entropy
+from orbis_ray.methods.parts.refusals import smoothed_labels
 from orbis_ray.settings import Positive, PositiveShare, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context

@@ -11,9 +11,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._difficulty import BiasAmplifying, DifficultySettings, LossTable, hardness, relative_difficulty
+from orbis_ray.methods.parts.difficulty import (
+    BiasAmplifying,
+    DifficultySettings,
+    LossTable,
+    hardness,
+    relative_difficulty,
+)
 from orbis_ray.training.method import Batch, Terms
-from orbis_ray.training.state import Stateful
+from orbis_ray.training.state.stateful import Stateful
 
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context

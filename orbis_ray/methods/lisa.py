@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from orbis_ray.methods._balancing import BalanceSettings, balancing_weights
-from orbis_ray.methods._partners import Partners
+from orbis_ray.methods.parts.balancing import BalanceSettings, balancing_weights
+from orbis_ray.methods.parts.partners import Partners
 from orbis_ray.settings import Positive, Settings, Share
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context

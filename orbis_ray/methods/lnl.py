@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from orbis_ray.lazy import F, torch
-from orbis_ray.methods._groups import bias_loss
-from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.parts.groups import bias_loss
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.settings import NonNegative, Settings
 from orbis_ray.training.method import Batch, Method, Terms
 

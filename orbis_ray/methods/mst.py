@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from orbis_ray.methods._finding import LabelSettings
-from orbis_ray.methods._rounds import RoundsFinder, most_confident
+from orbis_ray.methods.parts.finding import LabelSettings
+from orbis_ray.methods.parts.rounds import RoundsFinder, most_confident
 from orbis_ray.settings import Count, PositiveShare
 from orbis_ray.training.context import Context
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from pydantic import Field
 
-from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import NonNegative, Positive, Settings
 from orbis_ray.training.contrastive import nt_xent
@@ -66,7 +66,7 @@ class Orbis(AddOn):
         return 2 * (settings.batch_size or spec.train.batch_size) / spec.train.batch_size
 
     def __init__(self, context: Context, settings: OrbisSettings, host: Method) -> None:
-        from orbis_ray.data.tensors import JoinedTensors
+        from orbis_ray.data.packed.tensors import JoinedTensors
         from orbis_ray.models.networks import projection_head
 
         super().__init__(context, settings, host)

@@ -13,8 +13,8 @@ from __future__ import annotations
 import numpy as np
 
 from orbis_ray.lazy import F, torch
-from orbis_ray.methods._difficulty import generalised_cross_entropy
-from orbis_ray.methods._last_layer import split_last_layer
+from orbis_ray.methods.parts.difficulty import generalised_cross_entropy
+from orbis_ray.methods.parts.last_layer import split_last_layer
 from orbis_ray.settings import Positive, PositiveShare, Settings
 from orbis_ray.training.batch import Batch
 from orbis_ray.training.context import Context

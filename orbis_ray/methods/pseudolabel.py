@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from orbis_ray.data.manifest import Labels
-from orbis_ray.methods._pseudo_labels import PseudoLabelling
+from orbis_ray.methods.parts.pseudo_labels import PseudoLabelling
 from orbis_ray.settings import Settings
 from orbis_ray.training.context import Context, TrainingSet
 from orbis_ray.training.spec import TrialSpec
@@ -34,7 +34,7 @@ class Pseudolabel(PseudoLabelling):
 
     @classmethod
     def training_set(cls, context: Context, settings: Settings) -> TrainingSet:
-        from orbis_ray.data.tensors import JoinedTensors
+        from orbis_ray.data.packed.tensors import JoinedTensors
 
         inputs = JoinedTensors([context.data.inputs, cls.pool(context)])
         assert context.pool_classes is not None

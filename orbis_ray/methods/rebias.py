@@ -18,7 +18,7 @@ from pydantic import Field
 
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import nn, torch
-from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Count, NonNegative, Positive, Settings
 from orbis_ray.training.method import Batch, Method, Terms
@@ -111,6 +111,6 @@ class Rebias(Method):
         return loss.detach()
 
     def _biased_body(self) -> nn.Module:
-        from orbis_ray.methods._rebias_networks import bagnet18, pointwise_network
+        from orbis_ray.methods.parts.rebias_networks import bagnet18, pointwise_network
 
         return bagnet18() if self.settings.network == "bagnet18" else pointwise_network(self.settings.widths)

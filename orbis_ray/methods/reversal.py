@@ -12,8 +12,8 @@ from __future__ import annotations
 from typing import Any
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._adversarial import Adversarial
-from orbis_ray.methods._groups import bias_loss
+from orbis_ray.methods.parts.adversarial import Adversarial
+from orbis_ray.methods.parts.groups import bias_loss
 from orbis_ray.training.method import Batch, Terms
 
 _SHORTEST_PROJECTED = 1e-5

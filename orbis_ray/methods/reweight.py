@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._balancing import BalanceSettings, balancing_weights
+from orbis_ray.methods.parts.balancing import BalanceSettings, balancing_weights
 from orbis_ray.training.batch import Batch
 from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method

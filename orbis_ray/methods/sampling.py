@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from orbis_ray.lazy import F, torch
-from orbis_ray.methods._groups import groups_of
+from orbis_ray.methods.parts.groups import groups_of
 from orbis_ray.settings import Settings
 from orbis_ray.training.method import Batch, Method
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 import numpy as np
 
 from orbis_ray.lazy import F, nn, torch
-from orbis_ray.methods._supervised_contrast import log_neighbour_probabilities
+from orbis_ray.methods.parts.supervised_contrast import log_neighbour_probabilities
 from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context

@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from orbis_ray.data.manifest import UNKNOWN, Labels
-from orbis_ray.methods._pseudo_labels import PseudoLabelling
-from orbis_ray.methods._rounds import most_confident
+from orbis_ray.methods.parts.pseudo_labels import PseudoLabelling
+from orbis_ray.methods.parts.rounds import most_confident
 from orbis_ray.settings import PositiveShare, Settings
 from orbis_ray.training.context import Context, TrainingSet
 from orbis_ray.training.method import Component
@@ -62,7 +62,7 @@ class SelfTrain(PseudoLabelling):
 
     @classmethod
     def training_set(cls, context: Context, settings: SelfTrainSettings) -> TrainingSet:
-        from orbis_ray.data.tensors import JoinedTensors, SomeTensors
+        from orbis_ray.data.packed.tensors import JoinedTensors, SomeTensors
 
         # Only the host's network is wanted. The rest of it is built later, on the training set that this returns.
         kind, own = context.spec.method.kind, context.data.labels

@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from orbis_ray.lazy import F, nn, torch
-from orbis_ray.methods._refusals import frozen_backbone
+from orbis_ray.methods.parts.refusals import frozen_backbone
 from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Count, NonNegative, Settings
 from orbis_ray.training.method import AddOn, Batch, Method, Terms

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.manifest import Labels
-from orbis_ray.methods._groups import groups_of
+from orbis_ray.methods.parts.groups import groups_of
 from orbis_ray.settings import Count, Settings
 from orbis_ray.training.method import Method
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods._finding import LabelSettings, briefly, findings, probabilities_of
+from orbis_ray.methods.parts.finding import LabelSettings, briefly, findings, probabilities_of
 from orbis_ray.settings import Count
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context

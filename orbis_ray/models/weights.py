@@ -12,6 +12,8 @@ from orbis_ray.store import files
 from orbis_ray.store.entries import Entry, Output, Store
 from orbis_ray.store.hashing import content_digest
 
+NAME_IN_KEYS = "models.weights"
+
 WEIGHTS_FILE = "weights.safetensors"
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".pth.tar", ".ckpt", ".bin")
 

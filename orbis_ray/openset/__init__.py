@@ -1,1 +1,1 @@
-"""Encoders, embedding, scoring and selection of open images."""
+"""The open set: training an encoder on it, and scoring and selecting its images."""

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.images import Images
+from orbis_ray.data.images.collection import Images
+from orbis_ray.data.images.decode import Geometry
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Output, Store
+
+NAME_IN_KEYS = "openset.gallery"
 
 _MOST_CLASSES = 12
 _OPEN_PER_CLASS = 8

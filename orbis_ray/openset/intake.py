@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.images import EncodedImages
-from orbis_ray.data.shards import Member, index_of, members
+from orbis_ray.data.images.collection import EncodedImages
+from orbis_ray.data.images.shards import Member, index_of, members
+from orbis_ray.embedding.scan import LARGEST_SEGMENT, EmbeddingTable, ScanStage
 from orbis_ray.graph.stage import Progress, Stage
-from orbis_ray.openset.scan import LARGEST_SEGMENT, EmbeddingTable, ScanStage
 from orbis_ray.store.digest_cache import UNREACHABLE, look_up, read_files
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.files import FileStat
 from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
+
+NAME_IN_KEYS = "openset.intake"
 
 _INDEX_FORMAT = 1
 _BYTES_AT_ONCE = 64 << 20

@@ -16,7 +16,7 @@ import numpy as np
 from orbis_ray.errors import InputError
 from orbis_ray.lazy import torch
 from orbis_ray.store.entries import Store
-from orbis_ray.training.checkpoints import Checkpoints
+from orbis_ray.training.state.checkpoints import Checkpoints
 
 
 class ProcessGroupBroken(BaseException):

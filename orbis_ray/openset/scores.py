@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.images import Images
+from orbis_ray.data.images.collection import Images
 from orbis_ray.data.inputs import Inputs
+from orbis_ray.embedding.scan import EmbeddingTable
+from orbis_ray.embedding.segments import distinct, find
 from orbis_ray.graph.stage import Progress, Stage
-from orbis_ray.openset.scan import EmbeddingTable
-from orbis_ray.openset.segments import distinct, find
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
+
+NAME_IN_KEYS = "openset.scores"
 
 _HISTOGRAM_BINS = 50
 _SHOWN_TAUS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from orbis_ray.data.views import ViewSettings
+from orbis_ray.data.images.views import ViewSettings
 from orbis_ray.errors import StageError
 from orbis_ray.models.weights import WEIGHTS_SUFFIXES
 from orbis_ray.settings import Count, NonNegative, Positive, Settings, Share, percentage_as_fraction

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.pack import PixelSource
-from orbis_ray.data.views import random_views
+from orbis_ray.data.images.views import random_views
+from orbis_ray.data.packed.pixels import PixelSource
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import torch
 from orbis_ray.models.backbone import Backbone
@@ -26,13 +26,15 @@ from orbis_ray.openset.process_group import GroupCheckpoints, ProcessGroup
 from orbis_ray.openset.settings import SimclrSettings
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.streams import stream_rng, stream_seed
-from orbis_ray.training.checkpoints import Checkpoints
 from orbis_ray.training.contrastive import nt_xent
 from orbis_ray.training.loop import LoopStage, Run
 from orbis_ray.training.memory import Memory, recomputing
 from orbis_ray.training.sampling import Sampler
 from orbis_ray.training.shared import Shared
-from orbis_ray.training.state import Stateful
+from orbis_ray.training.state.checkpoints import Checkpoints
+from orbis_ray.training.state.stateful import Stateful
+
+NAME_IN_KEYS = "openset.simclr"
 
 _CHECK_EVERY = 50
 
@@ -78,7 +80,7 @@ class SimclrRun(Stateful):
     curve = ()
 
     def __init__(self, stage: SimclrStage, store: Store, group: ProcessGroup) -> None:
-        from orbis_ray.data.tensors import open_source
+        from orbis_ray.data.packed.tensors import open_source
         from orbis_ray.models.networks import FeatureExtractor, projection_head
         from orbis_ray.training.optimizer import Optimizer
 

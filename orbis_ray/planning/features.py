@@ -3,13 +3,13 @@
 from functools import cache
 
 from orbis_ray.data.inputs import Inputs
+from orbis_ray.embedding.encoder import Encoder
+from orbis_ray.embedding.features import FeatureSource, FeaturesStage, feature_stages
+from orbis_ray.embedding.scan import EmbeddingTable
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.models.weights import WeightsStage
-from orbis_ray.openset.encoder import Encoder
-from orbis_ray.openset.features import FeatureSource, FeaturesStage, feature_stages
-from orbis_ray.openset.scan import EmbeddingTable
 from orbis_ray.planning.labelled import LabelledData
 from orbis_ray.planning.scans import Scans, Tables
 from orbis_ray.spec.setup import Setup

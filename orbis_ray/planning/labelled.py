@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from orbis_ray.copies.labelled import LeftOut, Screening
+from orbis_ray.copies.open_set import LeftOutStage
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.finder import ImageFinder
-from orbis_ray.data.images import Images, JoinedImages
+from orbis_ray.data.images.collection import Images, JoinedImages
+from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.data.inputs import Inputs
 from orbis_ray.data.manifest import Manifest
+from orbis_ray.embedding.segments import distinct
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.models.backbone import Backbone
-from orbis_ray.openset.copies import Findings, LeftOut
-from orbis_ray.openset.screen import LeftOutStage
-from orbis_ray.openset.segments import distinct
 from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.setup import DataChoice, Setup
 from orbis_ray.store.hashing import array_digest
@@ -35,7 +35,7 @@ class LabelledData:
     manifest: Manifest
     """What trials train on and are scored on."""
 
-    def __init__(self, choice: DataChoice, finder: ImageFinder) -> None:
+    def __init__(self, choice: DataChoice, finder: ImageLister) -> None:
         self.choice = choice
         self.dataset = DATASETS[choice.dataset](choice.settings, choice.rho, finder)
         self.read = self.dataset.load()
@@ -45,10 +45,10 @@ class LabelledData:
         self.notes: list[str] = []
         """What planning has to say, beside the reader's notes."""
         self._trial_data: dict[Backbone | None, TrialData] = {}
-        self._left_out = LeftOut(self.read, Findings.of_empty_files(self.read), choice.settings.keep_copies)
+        self._left_out = LeftOut(self.read, Screening.of_empty_files(self.read), choice.settings.keep_copies)
         self._adopt(self._left_out.remainder())
 
-    def leave_out(self, findings: Findings | None) -> None:
+    def leave_out(self, findings: Screening | None) -> None:
         """Act on what decoding has shown or, with None, go on without it, as a dry run does."""
         settings = self.choice.settings
         if findings is None:
@@ -63,7 +63,7 @@ class LabelledData:
             levels = [findings.levels[digest] for digest in self.train.digests.tolist() if digest in findings.levels]
             self.geometry, self._trial_data = settings.geometry.scaled_for(np.reshape(levels, (-1, 3))), {}
 
-    def split_again(self, findings: Findings) -> bool:
+    def split_again(self, findings: Screening) -> bool:
         """Where the splits were drawn here, keep near copies in one of them. Returns whether any were apart."""
         if self.read.unsplit is None or (groups := findings.groups(self.read)) is None:
             return False
@@ -194,7 +194,7 @@ class LabelledData:
 class LoadedDatasets(dict[DataChoice, LabelledData]):
     """The data sets of a sweep, each read when it is first asked for."""
 
-    def __init__(self, finder: ImageFinder) -> None:
+    def __init__(self, finder: ImageLister) -> None:
         self.finder = finder
 
     def __missing__(self, choice: DataChoice) -> LabelledData:

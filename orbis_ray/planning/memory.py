@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from orbis_ray.embedding.features import on_features
 from orbis_ray.models.shape import InputShape
-from orbis_ray.openset.features import on_features
 from orbis_ray.planning.features import uses_stored_features
 from orbis_ray.planning.planner import Planner
 from orbis_ray.training.memory import Memory

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from orbis_ray.data.images import ImageFiles, Images
-from orbis_ray.data.open_set import OpenFiles
+from orbis_ray.data.images.collection import ImageFiles, Images
+from orbis_ray.data.images.open_set import OpenFiles
+from orbis_ray.embedding.segments import by_digest
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.openset.intake import IntakeStage, seconds_per_byte
-from orbis_ray.openset.segments import by_digest
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.scans import Scans
 from orbis_ray.spec.setup import Setup

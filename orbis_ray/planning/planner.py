@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from orbis_ray.data.finder import ImageFinder
+from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.errors import InputError, StageError, describe, suggestion
 from orbis_ray.evaluation.rules import INFERRED, LAST, rule_with_finder
 from orbis_ray.graph.builder import Builder
@@ -50,7 +50,7 @@ class Planner:
     def __init__(self, sweep: Sweep, builder: Builder) -> None:
         """Reads the data sets and checks the cells against them."""
         self.sweep, self.builder = sweep, builder
-        self.datasets = LoadedDatasets(ImageFinder(DigestCache(builder.store, save=builder.writes)))
+        self.datasets = LoadedDatasets(ImageLister(DigestCache(builder.store, save=builder.writes)))
         self.pools = Pools(self.builder, self.datasets)
         self.trials = Trials(self.builder, self.datasets, self.pools)
         self._previews = PlannedPreviews(self.builder, self.datasets)

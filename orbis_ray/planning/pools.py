@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.images import Images, JoinedImages
-from orbis_ray.data.pack import LARGEST_PACKED_OPEN_SET, PixelSource
+from orbis_ray.copies.open_set import LeftOutStage, ScreenStage
+from orbis_ray.data.images.collection import Images, JoinedImages
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.packed.pixels import LARGEST_PACKED_OPEN_SET, PixelSource
+from orbis_ray.embedding.encoder import Encoder
+from orbis_ray.embedding.scan import EmbeddingTable, labelled_fingerprints
+from orbis_ray.embedding.segments import distinct
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.models.weights import PretrainedWeights, WeightsFromFile, WeightsStage
-from orbis_ray.openset.encoder import Encoder
 from orbis_ray.openset.gallery import GalleryStage
-from orbis_ray.openset.scan import EmbeddingTable, labelled_fingerprints
 from orbis_ray.openset.scores import ScoreStage
-from orbis_ray.openset.screen import LeftOutStage, ScreenStage
-from orbis_ray.openset.segments import distinct
 from orbis_ray.openset.selection import relevant_rows
 from orbis_ray.openset.simclr import SimclrStage
 from orbis_ray.planning.labelled import LoadedDatasets

@@ -10,8 +10,8 @@ from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.stage import Stage
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.trials import PlannedTrial
-from orbis_ray.report.previews import MOST_PREVIEWS, PreviewStage, evenly_by_group, split_subject
-from orbis_ray.report.suspects import SuspectsStage
+from orbis_ray.shortcuts.previews import MOST_PREVIEWS, PreviewStage, evenly_by_group, split_subject
+from orbis_ray.shortcuts.suspects import SuspectsStage
 from orbis_ray.spec.setup import DataChoice, Setup
 from orbis_ray.store.entries import Ref
 

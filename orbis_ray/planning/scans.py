@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from orbis_ray.data.inputs import Inputs
-from orbis_ray.data.texts import Texts
+from orbis_ray.data.packed.texts import Texts
+from orbis_ray.embedding.scan import LARGEST_SEGMENT, EmbeddingTable, ScanStage
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.graph.resources import ResourceSettings
-from orbis_ray.openset.scan import LARGEST_SEGMENT, EmbeddingTable, ScanStage
 from orbis_ray.store.digest_cache import look_up
 from orbis_ray.store.entries import DamagedEntry, Ref
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from orbis_ray.data.images import Images
+from orbis_ray.copies.labelled import CopiesStage, Screening, held_out_from
+from orbis_ray.data.images.collection import Images
+from orbis_ray.embedding.scan import labelled_fingerprints
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.graph.resources import ResourceSettings
-from orbis_ray.openset.copies import CopiesStage, Findings, held_out_from
-from orbis_ray.openset.scan import labelled_fingerprints
 from orbis_ray.planning.labelled import LabelledData
 from orbis_ray.planning.scans import Tables
 
@@ -27,7 +27,7 @@ class Screens:
 
     async def _screen(self, data: LabelledData, resources: ResourceSettings) -> None:
         if data.kind == "image":
-            findings = Findings()
+            findings = Screening()
             for splitting in range(_MOST_SPLITTINGS, 0, -1):
                 is_decoded = await self._add_findings(data, findings, resources)
                 if not (is_decoded and splitting > 1 and data.split_again(findings)):
@@ -36,7 +36,7 @@ class Screens:
         if listing := data.listing:
             self._builder.build(listing, resources)
 
-    async def _add_findings(self, data: LabelledData, findings: Findings, resources: ResourceSettings) -> bool:
+    async def _add_findings(self, data: LabelledData, findings: Screening, resources: ResourceSettings) -> bool:
         """False in a dry run that would have to decode images. It plans on as if they held no near copies."""
         splits = {name: split.inputs for name, split in data.read.splits.items()}
         fingerprints = self._tables[labelled_fingerprints()]

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from orbis_ray.embedding.features import on_features
 from orbis_ray.errors import StageError, describe
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import all_of
 from orbis_ray.graph.stage import Stage
 from orbis_ray.models.weights import PretrainedWeights, WeightsStage
-from orbis_ray.openset.features import on_features
 from orbis_ray.planning.features import Features, uses_stored_features
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools

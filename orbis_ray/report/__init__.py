@@ -1,1 +1,1 @@
-"""Statistics, tables and plots, made from stored plans and records."""
+"""Rendering results as tables and as a page."""

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from orbis_ray.report.charts import Chart, Line, LineChart
+from orbis_ray.shortcuts.previews import Excerpt, Thumbnail
 from orbis_ray.store.entries import Entry
 
 MOST_ROWS = 60
@@ -111,25 +112,6 @@ class Figure:
         return list({(line.label, line.colour): line for line in lines if line.label}.values())
 
 
-class Thumbnail(NamedTuple):
-    """One picture of a gallery."""
-
-    file: str
-    """An array of images in the gallery's entry."""
-    position: int
-    caption: str
-    source: str = ""
-    """Where a person finds the image."""
-
-
-class Excerpt(NamedTuple):
-    """What a gallery shows in place of a picture, for an input that is a text or a vector."""
-
-    text: str
-    caption: str
-    source: str = ""
-
-
 @dataclass(frozen=True, eq=False)
 class Gallery:
     """Inputs in a grid, with a row for each class and a strip of them under each header."""
@@ -150,7 +132,7 @@ class Gallery:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Conclusions:
     """The conclusions of a section, which a page sets apart."""
 
     sentences: list[str]
@@ -171,7 +153,7 @@ class Folded:
     blocks: list["Block"]
 
 
-Block = str | Table | Figure | Gallery | Findings | Command | Folded
+Block = str | Table | Figure | Gallery | Conclusions | Command | Folded
 """A string is a paragraph."""
 
 

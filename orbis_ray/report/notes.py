@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from orbis_ray.evaluation.verdicts import Difference
-from orbis_ray.report import words
-from orbis_ray.report.cells import CellResult, grouped
+from orbis_ray.results import words
+from orbis_ray.results.cells import CellResult, grouped
 from orbis_ray.store.records import Record
 
 _SPLIT_NAMES = {"train": "training", "val": "validation"}

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from orbis_ray.report import words
 from orbis_ray.report.blocks import Section
 from orbis_ray.report.folder import Folder
-from orbis_ray.report.page import write_page
-from orbis_ray.report.sections.left_out import left_out
-from orbis_ray.report.sections.open_set import Selection, open_set
+from orbis_ray.report.html.page import write_page
+from orbis_ray.report.html.sections.left_out import left_out
+from orbis_ray.report.html.sections.open_set import Selection, open_set
+from orbis_ray.results import words
 from orbis_ray.store.entries import Store
 from orbis_ray.store.plans import DataSummary, PoolSummary
 

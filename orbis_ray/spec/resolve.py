@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.open_set import OpenSettings
-from orbis_ray.data.views import ViewSettings
+from orbis_ray.data.images.open_set import OpenSettings
+from orbis_ray.data.images.views import ViewSettings
 from orbis_ray.errors import InputError
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.models.backbone import BACKBONES, Backbone

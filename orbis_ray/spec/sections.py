@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.open_set import OpenSettings
-from orbis_ray.data.views import ViewSettings
+from orbis_ray.data.images.open_set import OpenSettings
+from orbis_ray.data.images.views import ViewSettings
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.methods import METHODS

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from orbis_ray.data.dataset import DataSettings
-from orbis_ray.data.open_set import OpenSettings
+from orbis_ray.data.images.open_set import OpenSettings
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.hardware import Hardware

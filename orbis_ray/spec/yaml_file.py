@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from orbis_ray.data.decode import is_web_page
+from orbis_ray.data.images.decode import is_web_page
 from orbis_ray.data.text import why_not_a_file
 from orbis_ray.errors import InputError
 from orbis_ray.spec import limits

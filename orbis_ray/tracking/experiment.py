@@ -16,7 +16,7 @@ from orbis_ray.store.hashing import content_digest
 from orbis_ray.tracking.client import every_page
 from orbis_ray.tracking.contents import HOLDS_TAG
 from orbis_ray.tracking.destination import Destination
-from orbis_ray.tracking.runs import CURVE_PREFIX, ERROR_TAG, NOTE_TAG, STATE_TAG, Curves, Run
+from orbis_ray.tracking.runs import CURVE_PREFIX, ERROR_TAG, NOTE_TAG, STATE_TAG, Curves, MirroredRun
 
 _IDENTITY_TAG, _PARENT_TAG, _NAME_TAG = "orbis.id", "mlflow.parentRunId", "mlflow.runName"
 _WRITER_TAG, _CURVES_TAG, _MOVED_TAG = "orbis.writer", "orbis.curves", "orbis.moved"
@@ -79,14 +79,14 @@ class Experiment:
         for name, value in tags.items():
             self._client.set_experiment_tag(self.id, name, value)
 
-    def put_early(self, run: Run) -> str:
+    def put_early(self, run: MirroredRun) -> str:
         """As `put`, for a cell's run that the last pass will complete. Until then it keeps what it has."""
         logged = self._logged.get(run.identity)
         if logged and logged.status == "FINISHED" and self._has_params_of(logged, run):
             return logged.id
         return self.put(run)
 
-    def put(self, run: Run, parent: str | None = None) -> str:
+    def put(self, run: MirroredRun, parent: str | None = None) -> str:
         """Make MLflow show this run, and return its id."""
         is_running = run.status == "RUNNING"
         tags = run.tags | {_NAME_TAG: run.name} | ({_PARENT_TAG: parent} if parent else {})
@@ -164,7 +164,7 @@ class Experiment:
             tags |= _added_by_users(found.tags)
         return client.create_experiment(name, (folder / name).as_uri() if destination.artifacts else None, tags)
 
-    def _has_params_of(self, logged: _Logged, run: Run) -> bool:
+    def _has_params_of(self, logged: _Logged, run: MirroredRun) -> bool:
         return logged.experiment_id == self.id and logged.params.items() <= run.params.items()
 
     def _curves(self, logged: _Logged) -> Curves:
@@ -178,7 +178,7 @@ class Experiment:
         """A trial that was trained again, or resumed on a GPU, may have left points that its record lacks."""
         return all(at in curves and _SAME_POINT(value, curves[at]) for at, value in self._curves(logged).items())
 
-    def _create_run(self, run: Run, tags: dict[str, str]) -> _Logged:
+    def _create_run(self, run: MirroredRun, tags: dict[str, str]) -> _Logged:
         old = self._logged.get(run.identity)
         added = _added_by_users(self._client.get_run(old.id).data.tags) if old else {}
         tags = added | self._origin | tags | {_IDENTITY_TAG: run.identity}

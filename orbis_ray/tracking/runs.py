@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orbis_ray.evaluation.verdicts import Difference, judge, t_quantile
-from orbis_ray.report import words
-from orbis_ray.report.results import Results
-from orbis_ray.report.statistics import Estimate, estimate
-from orbis_ray.report.summary import Summary
+from orbis_ray.results import words
+from orbis_ray.results.rows import Results
+from orbis_ray.results.statistics import Estimate, estimate
+from orbis_ray.results.summary import Summary
 from orbis_ray.store.hashing import value_digest
 from orbis_ray.store.plans import PlannedRow
 
@@ -29,7 +29,7 @@ _COUNT_COLUMNS = ("step", "open_selected", "open_skipped", "open_leaked")
 
 
 @dataclass
-class Run:
+class MirroredRun:
     """What one MLflow run should hold."""
 
     identity: str
@@ -45,7 +45,7 @@ class Run:
     seconds: float = 0.0
 
 
-def report_run(tables: str, artifacts: Iterable[str]) -> Run:
+def report_run(tables: str, artifacts: Iterable[str]) -> MirroredRun:
     """The run whose description is the sweep's leading tables, given as Markdown."""
 
     def spaced(line: re.Match[str]) -> str:
@@ -56,7 +56,7 @@ def report_run(tables: str, artifacts: Iterable[str]) -> Run:
     note = note if len(note) <= _LONGEST_TEXT else "The tables and the report are under Artifacts."
     # The client cannot delete an artifact, and another param makes a new run.
     params = {"artifacts": " ".join(sorted(artifacts))[:_LONGEST_TEXT]}
-    return Run(REPORT, REPORT, "FINISHED", params=params, tags=_tags(REPORT) | {NOTE_TAG: note})
+    return MirroredRun(REPORT, REPORT, "FINISHED", params=params, tags=_tags(REPORT) | {NOTE_TAG: note})
 
 
 def curves_of(points: Iterable[Mapping[str, float]]) -> Curves:
@@ -83,10 +83,10 @@ class Runs:
         for cell in self._plan.cells:
             self._methods_of[cell.variant].add(cell.method)
 
-    def row(self, row: PlannedRow) -> Run:
+    def row(self, row: PlannedRow) -> MirroredRun:
         """With the row's figures and curves if it is done, and its error if it failed."""
         values, record = self._results.row(row), self._results.record(row)
-        run = Run(
+        run = MirroredRun(
             identity=f"{self._identity(row.cell)}/{row.seed}/{row.key or ''}",
             name=f"{self._name(row.cell)}, seed {row.seed}",
             status={"done": "FINISHED", "failed": "FAILED", "pending": "RUNNING"}[values["status"]],
@@ -102,13 +102,13 @@ class Runs:
             run.tags |= {ERROR_TAG: _text(error), NOTE_TAG: _text(textwrap.indent(error, "    "))}
         return run
 
-    def running_cell(self, position: int) -> Run:
+    def running_cell(self, position: int) -> MirroredRun:
         """A parent for the cell's rows, with no figures yet."""
         searched = {name: value for row in self.rows_of[position] for name, value in row.searched.items()}
         params, name = self._params(position, searched), self._name(position)
-        return Run(self._identity(position), name, "RUNNING", self._place(position), params, tags=_tags("cell"))
+        return MirroredRun(self._identity(position), name, "RUNNING", self._place(position), params, tags=_tags("cell"))
 
-    def cell(self, position: int) -> Run:
+    def cell(self, position: int) -> MirroredRun:
         """With the means of the rows that are done."""
         records = [record for row in self.rows_of[position] if (record := self._results.record(row))]
         run, shown = self.running_cell(position), self._shown(position)
@@ -121,7 +121,7 @@ class Runs:
         run.seconds = sum(record.seconds for record in records)
         return run
 
-    def compared_cells(self, summary: Summary) -> dict[int, Run]:
+    def compared_cells(self, summary: Summary) -> dict[int, MirroredRun]:
         """Every cell by position, with the differences that the report gives. Those depend on all cells together."""
         runs = {position: self.cell(position) for position in self.rows_of}
         for (position, name), difference in self._differences(summary).items():

@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from orbis_ray.report.results import load_results
-from orbis_ray.report.summary import summarise
-from orbis_ray.report.summary_tables import leading_markdown
+from orbis_ray.report.tables.summary import leading_markdown
+from orbis_ray.results.rows import load_results
+from orbis_ray.results.summary import summarise
 from orbis_ray.store import files
 from orbis_ray.store.entries import Store
 from orbis_ray.store.plans import Plan, PlannedRow

@@ -14,6 +14,8 @@ from orbis_ray.store.entries import Output, Store
 from orbis_ray.store.records import CHOSEN_KIND
 from orbis_ray.training.stored import StoredLabels, StoredTrial
 
+NAME_IN_KEYS = "training.chosen"
+
 
 class ChosenStage(Stage):
     """A trial's entry, with the weights that `select` chooses as its only ones.

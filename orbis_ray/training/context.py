@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from orbis_ray.data.augment import as_floats, augment
+from orbis_ray.data.images.augment import as_floats, augment
+from orbis_ray.data.images.views import ViewDraw
 from orbis_ray.data.manifest import Labels
-from orbis_ray.data.views import ViewDraw
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import nn, torch
 from orbis_ray.models.backbones.linear import Linear
@@ -33,7 +33,7 @@ from orbis_ray.training.visible import usable_rows, visible_task
 if TYPE_CHECKING:  # these import torch, and planning imports this file
     from torch import Tensor
 
-    from orbis_ray.data.tensors import InputTensors
+    from orbis_ray.data.packed.tensors import InputTensors
     from orbis_ray.models.networks import Classifier, FeatureExtractor, Statistics
     from orbis_ray.training.optimizer import Optimizer
 
@@ -60,7 +60,7 @@ class Context:
     """A running trial as its components see it. All that they draw at random from here is a function of the seed."""
 
     def __init__(self, stage: TrialInputs, store: Store, shared: Shared) -> None:
-        from orbis_ray.data.tensors import SomeTensors, open_source
+        from orbis_ray.data.packed.tensors import SomeTensors, open_source
 
         self.spec = stage.spec.looped
         self.device = self.spec.hardware.claim()

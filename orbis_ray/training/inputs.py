@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from orbis_ray.data.decode import Geometry
+from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.manifest import Manifest
-from orbis_ray.data.pack import source_for
-from orbis_ray.data.sources import Source
+from orbis_ray.data.packed.pixels import source_for
+from orbis_ray.data.packed.sources import Source
 from orbis_ray.evaluation.metric import Metric
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.models.backbone import Backbone
@@ -18,6 +18,8 @@ from orbis_ray.store.hashing import array_digest, value_digest
 from orbis_ray.training.memory import Memory
 from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.task import TASKS, Task, stored_labels
+
+NAME_IN_KEYS = "training.inputs"
 
 
 class LabelsStage(Stage):

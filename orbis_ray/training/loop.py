@@ -9,8 +9,8 @@ from typing import Any, Protocol, Self, TypeVar
 from orbis_ray.errors import StageError
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Output, Store
-from orbis_ray.training.checkpoints import Checkpoints, decode
 from orbis_ray.training.shared import Shared
+from orbis_ray.training.state.checkpoints import Checkpoints, decode
 
 
 class Run(Protocol):

@@ -12,7 +12,7 @@ from orbis_ray.training.batch import Batch, Terms, total
 from orbis_ray.training.context import Context, TrainingSet
 from orbis_ray.training.linear_probe import cross_entropy_gradients
 from orbis_ray.training.spec import Declaration
-from orbis_ray.training.state import Stateful
+from orbis_ray.training.state.stateful import Stateful
 from orbis_ray.training.task import Task
 
 __all__ = ["AddOn", "Batch", "Component", "Method", "Terms", "total"]

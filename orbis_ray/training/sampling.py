@@ -4,7 +4,7 @@ import numpy as np
 
 from orbis_ray.store.hashing import array_digest, value_digest
 from orbis_ray.streams import stream_rng
-from orbis_ray.training.state import Stateful
+from orbis_ray.training.state.stateful import Stateful
 
 
 class Sampler(Stateful):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
-from orbis_ray.data.views import ViewSettings
+from orbis_ray.data.images.views import ViewSettings
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.models.shape import InputShape

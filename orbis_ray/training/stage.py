@@ -15,13 +15,15 @@ from orbis_ray.graph.stage import Stage
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.hashing import value_digest
 from orbis_ray.store.records import TRIAL_KIND
-from orbis_ray.training.checkpoints import Checkpoints
 from orbis_ray.training.chosen import ChosenStage
 from orbis_ray.training.inputs import Pool, TrialData
 from orbis_ray.training.loop import LoopStage, Run
 from orbis_ray.training.memory import Memory
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.spec import TrialSpec, is_built_in
+from orbis_ray.training.state.checkpoints import Checkpoints
+
+NAME_IN_KEYS = "training.stage"
 
 _STEP_OVERHEAD_SECONDS = 3e-4
 _FROZEN_SHARE = 0.3

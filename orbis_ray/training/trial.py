@@ -21,8 +21,8 @@ from orbis_ray.training.inputs import TrialInputs
 from orbis_ray.training.memory import recomputing
 from orbis_ray.training.method import AddOn, Batch, Method
 from orbis_ray.training.shared import Shared
-from orbis_ray.training.snapshot import Snapshot
-from orbis_ray.training.state import Stateful
+from orbis_ray.training.state.snapshot import Snapshot
+from orbis_ray.training.state.stateful import Stateful
 
 _LOSS_HOOKS = ("build_network", "forward", "label_losses", "example_losses", "losses", "loss_gradients", "update")
 

@@ -21,7 +21,7 @@ OWN_DATA_AND_MODEL = """
 import numpy as np
 from torch import nn
 from orbis_ray.data.dataset import Dataset
-from orbis_ray.data.images import MadeImages
+from orbis_ray.data.images.collection import MadeImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.models.backbone import Backbone
 from shades import LEVELS

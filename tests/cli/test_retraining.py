@@ -1,4 +1,4 @@
-from orbis_ray.cli.retraining import retrained_checkpoint
+from orbis_ray.cli.parts.retraining import retrained_checkpoint
 from orbis_ray.export.choice import Choice
 from orbis_ray.store import files
 from tests.sweeps import brief, run

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import orbis_ray
-from orbis_ray.data.decode import Geometry
+from orbis_ray.data.images.decode import Geometry
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 from orbis_ray.store.entries import DamagedEntry, Output, Ref, Store

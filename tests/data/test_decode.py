@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from orbis_ray.data.decode import Geometry, UnreadableImage, decode, levels
+from orbis_ray.data.images.decode import Geometry, UnreadableImage, decode, levels
 
 COLOURS = np.kron([[[250, 10, 10], [10, 130, 10]], [[10, 10, 250], [240, 240, 240]]], np.ones((24, 32, 1)))
 COLOURS = COLOURS.astype(np.uint8)

@@ -4,8 +4,8 @@ import unicodedata
 
 import pytest
 
-from orbis_ray.data.decode import UnreadableImage
-from orbis_ray.data.finder import ImageFinder
+from orbis_ray.data.images.decode import UnreadableImage
+from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.store import digest_cache, files
 from orbis_ray.store.digest_cache import DigestCache
@@ -84,7 +84,7 @@ class TestDigestCache:
 
         def look(save=True):
             read.clear()
-            images = ImageFinder(DigestCache(Store(str(tmp_path / "store")), save)).folder(str(tmp_path / "images"))
+            images = ImageLister(DigestCache(Store(str(tmp_path / "store")), save)).folder(str(tmp_path / "images"))
             return images, [os.path.basename(location) for location in read if location.endswith(".png")]
 
         return look

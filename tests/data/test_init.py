@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from orbis_ray.cli import starter
 from orbis_ray.cli.init import init
+from orbis_ray.cli.parts import starter
 from orbis_ray.errors import InputError
 from orbis_ray.runner import Invocation, Options
 from orbis_ray.spec.sweep_file import load_sweep_file

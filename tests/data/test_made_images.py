@@ -1,7 +1,7 @@
 import numpy as np
 
-from orbis_ray.data import images
-from orbis_ray.openset.segments import by_digest
+from orbis_ray.data.images import collection as images
+from orbis_ray.embedding.segments import by_digest
 
 
 def test_an_edit_to_the_code_changes_every_digest_but_not_the_order(monkeypatch):

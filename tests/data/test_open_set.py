@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from orbis_ray.data.decode import UnreadableImage
+from orbis_ray.data.images.decode import UnreadableImage
 from orbis_ray.errors import InputError
 from tests import trees
 from tests.forms import CSV_FORMS, TEXT_FORMS, rewrite

@@ -3,7 +3,7 @@
 import pytest
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.decode import Geometry
+from orbis_ray.data.images.decode import Geometry
 from orbis_ray.execution.hardware import hardware_chooser
 from orbis_ray.spec.resolve import Resolver
 from tests import trees

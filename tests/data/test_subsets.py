@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from orbis_ray.data.images import MadeImages
+from orbis_ray.data.images.collection import MadeImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.data.subsets import SubsetSettings, with_fewer_images
 from orbis_ray.errors import InputError

@@ -2,11 +2,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.images import Images
-from orbis_ray.data.pack import PixelSource, source_for
-from orbis_ray.data.tensors import JoinedTensors, free_device_memory, open_source
-from orbis_ray.data.vectors import Vectors
+from orbis_ray.data.images.collection import Images
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.packed.pixels import PixelSource, source_for
+from orbis_ray.data.packed.tensors import JoinedTensors, free_device_memory, open_source
+from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.models.networks import FeatureExtractor
 from orbis_ray.store.entries import Store
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.features import encode_table
-from orbis_ray.data.numbers import decimal_mark, numbers_in
 from orbis_ray.data.sets.civilcomments import IDENTITIES
+from orbis_ray.data.tables.features import encode_table
+from orbis_ray.data.tables.numbers import decimal_mark, numbers_in
 from orbis_ray.errors import InputError
 from tests.readers import essence, finder, load, sizes
 from tests.sweeps import sweep_of

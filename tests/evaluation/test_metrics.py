@@ -4,7 +4,7 @@ from scipy.special import logsumexp, softmax
 from sklearn import metrics as sk
 
 from orbis_ray.data.dataset import DATASETS
-from orbis_ray.data.finder import ImageFinder
+from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.data.manifest import Labels
 from orbis_ray.evaluation.metric import Metric
 from orbis_ray.evaluation.predictions import Predictions
@@ -149,7 +149,7 @@ def test_the_best_checkpoint_is_the_later_of_equals_and_the_lowest_of_an_error()
 )
 def test_a_constant_answer_gets_no_more_than_chance_on_a_headline_at_the_real_group_sizes(dataset, sizes, tmp_path):
     getattr(trees, dataset)(tmp_path / dataset)
-    kind, finder = DATASETS[dataset], ImageFinder(DigestCache(Store(str(tmp_path / "out")), save=False))
+    kind, finder = DATASETS[dataset], ImageLister(DigestCache(Store(str(tmp_path / "out")), save=False))
     headline = kind(kind.Settings(root=str(tmp_path / dataset)), None, finder).load().headline
     label, bias = np.divmod(np.repeat(np.arange(4), sizes), 2)
     for answer in range(2):

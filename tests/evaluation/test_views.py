@@ -8,8 +8,8 @@ from orbis_ray.evaluation.metric import METRICS
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.evaluation.verdicts import judge
 from orbis_ray.models.weights import WEIGHTS_FILE
-from orbis_ray.report.comparison import comparisons
-from orbis_ray.report.results import load_results
+from orbis_ray.results.comparison import comparisons
+from orbis_ray.results.rows import load_results
 from orbis_ray.store.entries import Ref
 from orbis_ray.training.stored import outside_trial
 from tests.sweeps import brief, run

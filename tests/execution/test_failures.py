@@ -18,8 +18,8 @@ from orbis_ray.graph.builder import Builder, Work
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.methods.lff import Lff
 from orbis_ray.store.entries import Ref, Store
-from orbis_ray.training.checkpoints import Checkpoints
 from orbis_ray.training.loop import LoopStage
+from orbis_ray.training.state.checkpoints import Checkpoints
 from tests.execution import crashes
 from tests.sweeps import brief, run
 

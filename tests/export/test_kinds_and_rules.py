@@ -47,7 +47,7 @@ def test_export_follows_the_latest_table_and_trains_again_for_weights_that_were_
     assert "again" not in invoke("export", "sweep", "--out", out, "--to", tmp_path / "last")
     assert accuracy_on_test(tmp_path / "last", table) == pytest.approx(last.metrics["test_overall"])
 
-    with mock.patch("orbis_ray.report.views.write_page"):
+    with mock.patch("orbis_ray.report.outputs.write_page"):
         invoke("report", "sweep", "--out", out, "--select", "val_worst_group")
     printed = invoke("export", "sweep", "--out", out, "--to", tmp_path / "best")
     assert "the rule of the sweep's latest table" in printed and "trained again" in printed

@@ -24,11 +24,11 @@ def test_docstrings_comments_and_layout_are_not_code():
 
 
 def test_an_edit_to_a_method_cannot_reach_the_encoder_or_another_method():
-    for root in ("orbis_ray.openset.simclr", "orbis_ray.openset.scan", "orbis_ray.training.stage"):
+    for root in ("orbis_ray.openset.simclr", "orbis_ray.embedding.scan", "orbis_ray.training.stage"):
         assert not [
             name for name in modules_used((root,)) if name.startswith(("orbis_ray.methods", "orbis_ray.planning"))
         ]
-    assert "orbis_ray.methods._difficulty" in modules_used(("orbis_ray.methods.lff",))
+    assert "orbis_ray.methods.parts.difficulty" in modules_used(("orbis_ray.methods.lff",))
     assert "orbis_ray.methods.lff" not in modules_used(("orbis_ray.methods.vanilla", "orbis_ray.methods.orbis"))
 
 

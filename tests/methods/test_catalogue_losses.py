@@ -9,8 +9,6 @@ import torch
 import torch.nn.functional as F
 
 from orbis_ray.data.manifest import Labels
-from orbis_ray.methods._balancing import BalanceSettings, balancing_weights
-from orbis_ray.methods._partners import Partners
 from orbis_ray.methods.adjust import AdjustSettings, log_priors
 from orbis_ray.methods.afr import doubt_weights
 from orbis_ray.methods.biascon import bias_contrastive_loss
@@ -21,6 +19,8 @@ from orbis_ray.methods.debian import discover
 from orbis_ray.methods.gerne import drawing_weights
 from orbis_ray.methods.irm import invariance_penalty
 from orbis_ray.methods.lc import minority_partners
+from orbis_ray.methods.parts.balancing import BalanceSettings, balancing_weights
+from orbis_ray.methods.parts.partners import Partners
 from orbis_ray.methods.pgd import gradient_lengths
 from orbis_ray.methods.selecmix import contradicting_partners, generalised_contrastive_loss
 from orbis_ray.methods.selftrain import confident_labels

@@ -10,9 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from orbis_ray.data.manifest import Labels
 from orbis_ray.methods import METHODS
-from orbis_ray.methods._rba import bounds, raised, reduce_bias_amplification
 from orbis_ray.methods.confusion import uniform_confusion
 from orbis_ray.methods.independent import own_head
+from orbis_ray.methods.parts.rba import bounds, raised, reduce_bias_amplification
 from orbis_ray.methods.reversal import projected_reversal
 from orbis_ray.methods.sampling import attribute_weights, copies
 from orbis_ray.store.entries import Store

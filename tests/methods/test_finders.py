@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from orbis_ray.errors import InputError
-from orbis_ray.methods._finding import findings
-from orbis_ray.methods._rounds import most_confident
 from orbis_ray.methods.george import Clusters, GeorgeSettings
 from orbis_ray.methods.irm import scale_slopes
+from orbis_ray.methods.parts.finding import findings
+from orbis_ray.methods.parts.rounds import most_confident
 from orbis_ray.methods.xrm import class_balanced_loss, flip_probability
 from orbis_ray.store.entries import Ref
 from tests.sweeps import brief, forecast, run

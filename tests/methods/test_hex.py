@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from orbis_ray.errors import StageError
-from orbis_ray.methods._hex_texture import Cooccurrence
 from orbis_ray.methods.hex import project_out
+from orbis_ray.methods.parts.hex_texture import Cooccurrence
 from tests.method_trials import copies, has_moved, stage_on_digits, started
 
 

@@ -9,8 +9,8 @@ import torch
 from orbis_ray.data.manifest import Labels
 from orbis_ray.errors import StageError
 from orbis_ray.methods import METHODS
-from orbis_ray.methods._groups import bias_loss, groups_of
 from orbis_ray.methods.end import regularisers
+from orbis_ray.methods.parts.groups import bias_loss, groups_of
 from orbis_ray.methods.sampling import copies
 from orbis_ray.plugin import Batch, Method
 from orbis_ray.training.inputs import Pool

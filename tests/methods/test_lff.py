@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from orbis_ray.methods._difficulty import LossTable, generalised_cross_entropy, relative_difficulty
+from orbis_ray.methods.parts.difficulty import LossTable, generalised_cross_entropy, relative_difficulty
 from orbis_ray.training.shared import Shared
 from tests.method_trials import stage_on_digits, started
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from orbis_ray.methods._rebias_networks import bagnet18, pointwise_network
+from orbis_ray.methods.parts.rebias_networks import bagnet18, pointwise_network
 from orbis_ray.methods.rebias import hsic, rbf_kernel
 from tests.method_trials import copies, has_moved, refusal, stage_on_digits, started
 

@@ -6,11 +6,11 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.pack import source_for
-from orbis_ray.data.sources import Source
-from orbis_ray.data.tensors import open_source
-from orbis_ray.data.texts import Texts
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.packed.pixels import source_for
+from orbis_ray.data.packed.sources import Source
+from orbis_ray.data.packed.tensors import open_source
+from orbis_ray.data.packed.texts import Texts
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.models.hf_backbone import HfBackbone, HfSettings, located
 from orbis_ray.models.shape import InputShape

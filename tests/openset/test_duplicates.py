@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 from sklearn.datasets import load_digits, load_sample_images
 
-from orbis_ray.openset.duplicates import HeldOut
-from orbis_ray.openset.fingerprints import Fingerprints, thumbnail, thumbnails
+from orbis_ray.copies.index import HeldOut
+from orbis_ray.embedding.fingerprints import Fingerprints, thumbnail, thumbnails
 
 
 @pytest.fixture(scope="module")

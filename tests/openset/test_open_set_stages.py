@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageOps
 from safetensors.torch import load, save_file
 
-from orbis_ray.cli.selecting import select_open_images
+from orbis_ray.cli.parts.selecting import select_open_images
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.openset.scores import ScoreStage

@@ -7,8 +7,8 @@ from PIL import Image
 from safetensors.numpy import load
 
 from orbis_ray.errors import InputError
-from orbis_ray.report.sections.verdicts import findings
-from orbis_ray.report.summary import summarise
+from orbis_ray.report.html.sections.verdicts import findings
+from orbis_ray.results.summary import summarise
 from orbis_ray.store.entries import Ref
 from tests import trees
 from tests.sweeps import brief, forecast, run, sweep_of

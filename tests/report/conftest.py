@@ -10,4 +10,4 @@ def store(tmp_path):
 
 @pytest.fixture
 def no_drawing(monkeypatch):
-    monkeypatch.setattr("orbis_ray.report.drawing.draw", lambda chart: ("<svg></svg>", b"%PDF"))
+    monkeypatch.setattr("orbis_ray.report.html.drawing.draw", lambda chart: ("<svg></svg>", b"%PDF"))

@@ -5,12 +5,12 @@ import html
 import re
 from pathlib import Path
 
-from orbis_ray.report.results import load_results
-from orbis_ray.report.views import write_views
+from orbis_ray.report.outputs import write_outputs
+from orbis_ray.results.rows import load_results
 
 
 def report(store, plan):
-    return Path(write_views(load_results(store, plan)), "report.html")
+    return Path(write_outputs(load_results(store, plan)), "report.html")
 
 
 def text_of(page, anchor):

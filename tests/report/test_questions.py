@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from orbis_ray.data.decode import Geometry
-from orbis_ray.data.texts import Texts
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.packed.texts import Texts
 from orbis_ray.errors import InputError
-from orbis_ray.report.comparison import comparisons
 from orbis_ray.report.folder import shown_select
-from orbis_ray.report.joining import joined
-from orbis_ray.report.previews import PreviewStage, evenly_by_group
-from orbis_ray.report.questions import cell_rules
-from orbis_ray.report.results import load_results
+from orbis_ray.results.comparison import comparisons
+from orbis_ray.results.joining import joined
+from orbis_ray.results.questions import cell_rules
+from orbis_ray.results.rows import load_results
+from orbis_ray.shortcuts.previews import PreviewStage, evenly_by_group
 from orbis_ray.store.plans import save_plan
 from tests.plans import data_summary, predicted_trial, stored_plan
 from tests.report.pages import csv_rows, text_of

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from orbis_ray.report.comparison import comparisons
-from orbis_ray.report.results import load_results
-from orbis_ray.report.sections.curves import learning_curves
-from orbis_ray.report.sections.sensitivity import against_rho, against_settings
+from orbis_ray.report.html.sections.curves import learning_curves
+from orbis_ray.report.html.sections.sensitivity import against_rho, against_settings
 from orbis_ray.report.selection import write_selection_page
+from orbis_ray.results.comparison import comparisons
+from orbis_ray.results.rows import load_results
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.plans import save_plan
 from orbis_ray.store.records import GroupResult
@@ -121,11 +121,13 @@ def test_a_second_report_is_the_same_and_imports_nothing_heavy(full_page):
         (full_page.parent / name).unlink()
     script = """
 import sys
-from orbis_ray.report import results, terminal, views
+from orbis_ray.results import rows as results
+from orbis_ray.report.tables import terminal
+from orbis_ray.report import outputs as views
 from orbis_ray.store import entries, plans
 store = entries.Store(sys.argv[1])
 found = results.load_results(store, plans.load_plan(store, "sweep", plans.invocations(store, "sweep")[0]))
-views.write_views(found), terminal.table(terminal.summarise(found))
+views.write_outputs(found), terminal.table(terminal.summarise(found))
 print(*{"matplotlib", "pandas", "torch"} & set(sys.modules))
 """
     root = Path(__file__).parents[2]

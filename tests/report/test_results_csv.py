@@ -1,8 +1,8 @@
 import csv
 import io
 
-from orbis_ray.report.results import load_results
-from orbis_ray.report.spreadsheet import csv_bytes
+from orbis_ray.results.rows import load_results
+from orbis_ray.results.spreadsheet import csv_bytes
 from orbis_ray.store.entries import Store
 from tests.plans import add_search, make_record, put_record, stored_plan, stored_pool
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from orbis_ray.report import latex, markdown, terminal
-from orbis_ray.report.comparison import comparisons
-from orbis_ray.report.results import load_results
-from orbis_ray.report.summary import summarise
-from orbis_ray.report.tables import results_table
+from orbis_ray.report.tables import latex, markdown, terminal
+from orbis_ray.report.tables.cells import results_table
+from orbis_ray.results.comparison import comparisons
+from orbis_ray.results.rows import load_results
+from orbis_ray.results.summary import summarise
 from tests.plans import data_summary, make_record, stored_plan
 
 SCORES = {"vanilla": [0.30, 0.40, 0.50], "relevant open": [0.41, 0.52, 0.63]}

@@ -3,10 +3,10 @@ import re
 import numpy as np
 import pytest
 
-from orbis_ray.data.texts import Texts
-from orbis_ray.data.vectors import Vectors
-from orbis_ray.report.cues import examine
-from orbis_ray.report.views import write_views
+from orbis_ray.data.packed.texts import Texts
+from orbis_ray.data.packed.vectors import Vectors
+from orbis_ray.report.outputs import write_outputs
+from orbis_ray.shortcuts.cues import examine
 from tests.report.pages import text_of
 from tests.sweeps import brief, run
 
@@ -38,7 +38,7 @@ def test_colour_is_shown_where_it_gives_the_class_away_and_only_there(tmp_path):
     grid = {"rho": ["5%", "90%"], "method": ["vanilla+errors"]}
     sweep = brief({"dataset": "digits", "train.steps": 60, "train.eval_every": 60}, grid=grid, seeds=1)
     results = run(sweep, tmp_path / "out").results
-    page = f"{write_views(results)}/report.html"
+    page = f"{write_outputs(results)}/report.html"
     text = text_of(page, "shortcuts")
     assert re.search("A likely shortcut on digits at ρ = 5%: colour( near the edges)? alone", text)
     assert "No sign of a shortcut on digits at ρ = 90%" in text

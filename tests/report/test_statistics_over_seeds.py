@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from orbis_ray.report.statistics import Estimate, estimate
+from orbis_ray.results.statistics import Estimate, estimate
 
 
 @pytest.mark.parametrize("n", [2, 3, 10])

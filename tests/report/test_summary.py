@@ -4,11 +4,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from orbis_ray.report.markdown import markdown
-from orbis_ray.report.results import load_results
-from orbis_ray.report.summary import summarise
-from orbis_ray.report.summary_tables import leading_markdown, summary_tables
-from orbis_ray.report.terminal import print_table
+from orbis_ray.report.tables.markdown import markdown
+from orbis_ray.report.tables.summary import leading_markdown, summary_tables
+from orbis_ray.report.tables.terminal import print_table
+from orbis_ray.results.rows import load_results
+from orbis_ray.results.summary import summarise
 from orbis_ray.store.entries import Output, Ref
 from orbis_ray.store.records import GroupResult
 from orbis_ray.training.findings import Findings

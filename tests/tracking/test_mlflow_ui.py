@@ -11,8 +11,8 @@ import pytest
 from mlflow import MlflowClient
 
 from orbis_ray.errors import InputError
-from orbis_ray.report.results import load_results
-from orbis_ray.report.views import write_views
+from orbis_ray.report.outputs import write_outputs
+from orbis_ray.results.rows import load_results
 from orbis_ray.store.entries import Store
 from orbis_ray.tracking.destination import find_destination
 from orbis_ray.tracking.mirror import Mirror
@@ -29,7 +29,7 @@ def served(tmp_path_factory):
     store, port = Store(str(tmp_path_factory.mktemp("my runs 5%"))), free_port()
     plan = partial(stored_plan, store, outcome=lambda cell, seed: 0.25 + cell.rho + seed / 8)
     assert Mirror(store).close(plan(seeds=1)) is None
-    write_views(load_results(store, plan(seeds=2)))
+    write_outputs(load_results(store, plan(seeds=2)))
     elsewhere = tmp_path_factory.mktemp("elsewhere")
     command = [*shlex.split(Mirror(store).ui_command()), "--port", str(port)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

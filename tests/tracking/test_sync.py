@@ -7,8 +7,8 @@ from mlflow import MlflowClient
 from mlflow.entities import ViewType
 from scipy import stats
 
-from orbis_ray.report.results import load_results
-from orbis_ray.report.summary import summarise
+from orbis_ray.results.rows import load_results
+from orbis_ray.results.summary import summarise
 from orbis_ray.store import files
 from orbis_ray.store.entries import Store
 from orbis_ray.tracking.contents import look

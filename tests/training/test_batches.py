@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from orbis_ray.data.augment import augment
-from orbis_ray.data.views import ViewSettings, random_views
+from orbis_ray.data.images.augment import augment
+from orbis_ray.data.images.views import ViewSettings, random_views
 from orbis_ray.streams import stream_rng
 from orbis_ray.training.sampling import Sampler
 from orbis_ray.training.settings import TrainSettings

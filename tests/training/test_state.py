@@ -12,12 +12,12 @@ import pytest
 import torch
 
 from orbis_ray.errors import StageError
-from orbis_ray.training.checkpoints import decode, encode
 from orbis_ray.training.method import AddOn, Method
-from orbis_ray.training.snapshot import Snapshot
 from orbis_ray.training.spec import Part
 from orbis_ray.training.stage import TrainStage
-from orbis_ray.training.state import Stateful
+from orbis_ray.training.state.checkpoints import decode, encode
+from orbis_ray.training.state.snapshot import Snapshot
+from orbis_ray.training.state.stateful import Stateful
 from tests.method_trials import run, started
 from tests.stages import digits, trial_spec
 

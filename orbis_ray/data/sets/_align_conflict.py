@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from orbis_ray.data.dataset import Dataset
-from orbis_ray.data.images import ImageFiles, JoinedImages
+from orbis_ray.data.images.collection import ImageFiles, JoinedImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.errors import InputError
 from orbis_ray.store import files

@@ -7,10 +7,10 @@ import numpy as np
 
 from orbis_ray.data.alignment import alignment_note, most_over_represented
 from orbis_ray.data.dataset import Dataset, DataSettings
-from orbis_ray.data.images import ImageFiles
+from orbis_ray.data.images.collection import ImageFiles
 from orbis_ray.data.manifest import Labels, Manifest, Split, split_by
-from orbis_ray.data.sheet import Sheet, header_key
-from orbis_ray.data.sheet_files import Wanted, separated_text
+from orbis_ray.data.tables.sheet import Sheet, header_key
+from orbis_ray.data.tables.sheet_files import Wanted, separated_text
 from orbis_ray.data.text import contents, read_lines
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.store import files

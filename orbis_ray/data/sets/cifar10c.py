@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orbis_ray.data.cifar_batches import CLASSES
+from orbis_ray.data.images.cifar_batches import CLASSES
 from orbis_ray.data.sets._align_conflict import DISENT, AlignConflict
 
 

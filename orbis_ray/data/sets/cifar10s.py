@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image
 from pydantic import field_validator
 
-from orbis_ray.data.cifar_batches import CLASSES, read_batches
-from orbis_ray.data.class_folders import class_images, read_class_folders
 from orbis_ray.data.dataset import Dataset, DataSettings
-from orbis_ray.data.images import AlteredImages, Images, JoinedImages
+from orbis_ray.data.images.cifar_batches import CLASSES, read_batches
+from orbis_ray.data.images.class_folders import class_images, read_class_folders
+from orbis_ray.data.images.collection import AlteredImages, Images, JoinedImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.data.subsets import place_in_group
 from orbis_ray.errors import InputError

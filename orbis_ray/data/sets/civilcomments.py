@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.dataset import Dataset
-from orbis_ray.data.features import encoded
 from orbis_ray.data.manifest import SPLIT_NAMES, Labels, Manifest, Split, split_by
+from orbis_ray.data.packed.texts import Texts
 from orbis_ray.data.sets._recipes import for_text_benchmarks
-from orbis_ray.data.sheet_files import Wanted, read_sheet
-from orbis_ray.data.table_inputs import content_order
-from orbis_ray.data.texts import Texts
+from orbis_ray.data.tables.features import encoded
+from orbis_ray.data.tables.inputs import content_order
+from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
 from orbis_ray.store import files
 
 TABLE = "all_data_with_identities.csv"

@@ -12,7 +12,7 @@ import numpy as np
 
 from orbis_ray.data.colouring import COLOURS, assign_colours, paint
 from orbis_ray.data.dataset import DataSettings
-from orbis_ray.data.images import MadeImages
+from orbis_ray.data.images.collection import MadeImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.data.mnist import CHECKSUMS, download_mnist, find_mnist, read_idx
 from orbis_ray.data.sets._align_conflict import DISENT, AlignConflict

@@ -14,7 +14,7 @@ from PIL import Image
 
 from orbis_ray.data.colouring import COLOURS, assign_colours, paint
 from orbis_ray.data.dataset import Dataset
-from orbis_ray.data.images import Images, JoinedImages, MadeImages
+from orbis_ray.data.images.collection import Images, JoinedImages, MadeImages
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.errors import InputError
 from orbis_ray.lazy import package_folder

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.class_folders import class_images, read_class_folders
-from orbis_ray.data.finder import is_litter
+from orbis_ray.data.images.class_folders import class_images, read_class_folders
+from orbis_ray.data.images.listing import is_litter
 from orbis_ray.data.manifest import SPLIT_NAMES, Labels, Manifest, Split
 from orbis_ray.data.names import ordered, positions
 from orbis_ray.data.own_data import OwnData, OwnDataSettings
 from orbis_ray.data.sets._recipes import for_photos
 from orbis_ray.data.split_names import SPLIT_SPELLINGS, Meanings, meanings_note, split_meanings, split_order
-from orbis_ray.data.table_files import tables_in
+from orbis_ray.data.tables.files import tables_in
 from orbis_ray.data.text import contents, some_of, tidy
 from orbis_ray.errors import InputError
 from orbis_ray.store import files

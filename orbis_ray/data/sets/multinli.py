@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.dataset import Dataset
-from orbis_ray.data.drawn_splits import with_drawn_splits
 from orbis_ray.data.manifest import Labels, Manifest, Split
+from orbis_ray.data.packed.texts import Texts
 from orbis_ray.data.sets._recipes import for_text_benchmarks
-from orbis_ray.data.sheet import Sheet
-from orbis_ray.data.sheet_files import Wanted, read_sheet
-from orbis_ray.data.table_inputs import content_order
-from orbis_ray.data.texts import Texts
+from orbis_ray.data.splits import with_drawn_splits
+from orbis_ray.data.tables.inputs import content_order
+from orbis_ray.data.tables.sheet import Sheet
+from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
 
 FILES = [f"multinli_1.0_{part}.jsonl" for part in ("train", "dev_matched", "dev_mismatched")]
 _CLASSES = ["contradiction", "entailment", "neutral"]

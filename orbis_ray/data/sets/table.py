@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.alignment import with_alignment
-from orbis_ray.data.bias_columns import NO_VALUE, bias_note, read_bias
 from orbis_ray.data.manifest import Labels, Manifest, Split, split_by
 from orbis_ray.data.names import ordered, positions
 from orbis_ray.data.own_data import OwnData
 from orbis_ray.data.sets._recipes import RECIPES
-from orbis_ray.data.sheet import NoSuchColumn, Sheet
-from orbis_ray.data.table import Table, read_table, table_sources
-from orbis_ray.data.table_columns import TableSettings, roles_in, sample_of
-from orbis_ray.data.table_inputs import table_inputs, with_feature_vectors
+from orbis_ray.data.tables.bias_columns import NO_VALUE, bias_note, read_bias
+from orbis_ray.data.tables.columns import TableSettings, roles_in, sample_of
+from orbis_ray.data.tables.inputs import table_inputs, with_feature_vectors
+from orbis_ray.data.tables.sheet import NoSuchColumn, Sheet
+from orbis_ray.data.tables.table import Table, read_table, table_sources
 from orbis_ray.data.text import some_of, why_not_a_file
 from orbis_ray.data.units import read_units, with_units_counted, with_units_parted
 from orbis_ray.errors import InputError

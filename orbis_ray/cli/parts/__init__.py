@@ -1,0 +1,1 @@
+"""What the verbs share, and the work behind the longer ones."""

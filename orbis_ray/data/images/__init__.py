@@ -1,0 +1,1 @@
+"""Images: listing their files and shards, decoding them, and augmenting batches."""

@@ -1,0 +1,1 @@
+"""Inputs as arrays in the store, and as tensors on a device."""

@@ -1,0 +1,1 @@
+"""Tables: reading their files, and what each column means."""

@@ -1,0 +1,1 @@
+"""Encoders, and the tables that hold what they give for each input."""

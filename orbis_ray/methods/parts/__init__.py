@@ -1,0 +1,1 @@
+"""Losses, networks and helpers that methods share."""

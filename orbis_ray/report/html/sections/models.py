@@ -1,0 +1,27 @@
+"""The commands that export each leader's model."""
+
+import shlex
+
+from orbis_ray.report.blocks import MOST_ROWS, Block, Command
+from orbis_ray.report.html.sections.verdicts import leader_sentence
+from orbis_ray.results import words
+from orbis_ray.results.summary import Summary
+
+
+def models(summary: Summary) -> list[Block]:
+    """A command for the leader on validation of each data set and ρ, with the seed that is best there."""
+    results, out = summary.results, shlex.quote(summary.results.store.out)
+    blocks: list[Block] = []
+    for contest in summary.contests[:MOST_ROWS]:
+        if line := contest.leader:
+            row = max(line.cell.finished_rows, key=lambda row: results.score(row) or 0)
+            settings = "".join(f", {words.setting_name(k)} = {words.rounded(k, v)}" for k, v in line.chosen.items())
+            blocks.append(f"The best on validation on {contest.title} is “{line.name}”{settings}, seed {row.seed}:")
+            blocks.append(Command(f"orbis-ray export {(row.key or '')[:12]} --select {line.cell.rule} --out {out}"))
+        elif any(each.cell.records for each in contest.lines):
+            blocks.append(leader_sentence(contest))
+    other: list[Block] = [
+        "This writes any row's model, given its key from results.csv:",
+        Command(f"orbis-ray export KEY --out {out}"),
+    ]
+    return [*blocks, *other] if blocks else []

@@ -1,0 +1,97 @@
+"""Writing a sweep's folder."""
+
+from collections.abc import Callable
+
+from orbis_ray.report.blocks import Block, Folded, Section, Table
+from orbis_ray.report.folder import Folder
+from orbis_ray.report.html.page import write_page
+from orbis_ray.report.html.sections.curves import learning_curves
+from orbis_ray.report.html.sections.failures import failures
+from orbis_ray.report.html.sections.groups import group_accuracy
+from orbis_ray.report.html.sections.left_out import left_out
+from orbis_ray.report.html.sections.mistakes import mistakes
+from orbis_ray.report.html.sections.models import models
+from orbis_ray.report.html.sections.open_set import open_set, selections
+from orbis_ray.report.html.sections.oracle import oracle_gap
+from orbis_ray.report.html.sections.provenance import compute, data_and_settings
+from orbis_ray.report.html.sections.pseudo_labels import pseudo_labelled
+from orbis_ray.report.html.sections.rules import checkpoint_rules
+from orbis_ray.report.html.sections.searches import searches
+from orbis_ray.report.html.sections.sensitivity import against_rho, against_settings
+from orbis_ray.report.html.sections.shortcuts import shortcuts
+from orbis_ray.report.html.sections.shortlist import MOST_CHARTS
+from orbis_ray.report.html.sections.verdicts import all_pairs, differences, findings
+from orbis_ray.report.tables.cells import results_table
+from orbis_ray.report.tables.latex import latex
+from orbis_ray.report.tables.markdown import markdown
+from orbis_ray.report.tables.summary import summary_rows, summary_tables
+from orbis_ray.results import words
+from orbis_ray.results.comparison import Comparison
+from orbis_ray.results.rows import Results
+from orbis_ray.results.spreadsheet import csv_bytes
+from orbis_ray.results.summary import Summary, summarise
+
+
+def write_outputs(results: Results, select: str | None = None) -> str:
+    """Write the sweep's folder and return it. The tables come first, so they are there whatever befalls the page.
+
+    `select` is the rule that was asked for in place of the sweep's own, which export then takes too.
+    """
+    store, plan = results.store, results.plan
+    folder = Folder(store, f"{store.out}/{plan.name}")
+    folder.write("results.csv", csv_bytes(results.columns, (row.values() for row in results.rows())))
+    summary = summarise(results)
+    tuned, tables = summary_tables(summary), list(map(results_table, summary.comparisons))
+    folder.write("summary.csv", csv_bytes(*summary_rows(summary)))
+    for stem, label, each in (("summary", f"{plan.name}-summary", tuned), ("table", plan.name, tables)):
+        folder.write(f"{stem}.md", markdown(plan.name, each).encode())
+        folder.write(f"{stem}.tex", latex(each, label).encode())
+    overview = Section("results", "Results", _overview(summary, tuned, tables))
+    write_page(folder, "report.html", plan.name, _facts(results), [overview, *_sections(summary, folder)])
+    folder.finish(plan.invocation, select)
+    return folder.location
+
+
+def _overview(summary: Summary, tuned: list[Table], tables: list[Table]) -> list[Block]:
+    lines: list[Block] = [table.shortened("summary.md") for table in tuned]
+    cells: list[Block] = [table.shortened("table.md") for table in tables]
+    if summary.is_tuned:
+        return [*findings(summary), *lines, Folded("Every cell, against the baseline at the same settings", cells)]
+    return [*findings(summary), *cells, Folded("The summary, as summary.tex has it", lines)]
+
+
+def _sections(summary: Summary, folder: Folder) -> list[Section]:
+    """The sections that follow the results. The lists of what was left out go into `folder`."""
+    results, compared = summary.results, summary.comparisons
+    store, plan = results.store, results.plan
+
+    def each(blocks: Callable[[Comparison], list[Block]]) -> list[Block]:
+        return [block for comparison in compared for block in blocks(comparison)]
+
+    pools, charts = selections(compared), max(1, MOST_CHARTS // max(1, len(compared)))
+    of_pools, of_data = [s.pool.screen for s in pools], [data.screen for data in plan.data if data.screen]
+    if of_pools or of_data:
+        left_out(store, of_pools + of_data).write(folder)
+    training = checkpoint_rules(summary) + each(lambda c: learning_curves(c, charts) + oracle_gap(c))
+    return [
+        Section("failures", "Failures", failures(results, compared)),
+        Section("shortcuts", "Shortcuts", shortcuts(summary)),
+        Section("differences", "Is the gain real?", differences(summary) + all_pairs(summary)),
+        Section("sensitivity", "Sensitivity", each(lambda c: against_rho(c) + against_settings(c, charts))),
+        Section("search", "Search", searches(plan, compared)),
+        Section("groups", "Groups", group_accuracy(summary)),
+        Section("mistakes", "Mistakes", mistakes(summary)),
+        Section("training", "Training", training),
+        Section("open-set", "Open set", open_set(store, pools) + left_out(store, of_pools).tables()),
+        Section("pseudo-labels", "Pseudo-labels", pseudo_labelled(store, compared)),
+        Section("models", "Models", models(summary)),
+        Section("compute", "Compute", compute(results)),
+        Section("data", "Data and settings", data_and_settings(plan) + left_out(store, of_data).tables()),
+    ]
+
+
+def _facts(results: Results) -> list[str]:
+    plan = results.plan
+    command = " ".join([plan.source, *(f"--set {override}" for override in plan.overrides)])
+    facts = [command, f"{words.counted(len(plan.rows), 'row')}: {results.tally()}", f"invocation {plan.invocation}"]
+    return facts if plan.finished else [*facts, "This sweep has not finished."]

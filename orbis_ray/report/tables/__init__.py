@@ -1,0 +1,1 @@
+"""Tables, and their Markdown, LaTeX and terminal forms."""

@@ -1,0 +1,121 @@
+"""The results table, which Markdown, LaTeX, HTML and the terminal each draw."""
+
+from orbis_ray.evaluation.verdicts import Difference
+from orbis_ray.report import notes
+from orbis_ray.report.blocks import Table, Tone, Value
+from orbis_ray.report.tables.layout import Layout, Quantity, Reading
+from orbis_ray.results import words
+from orbis_ray.results.cells import CellResult
+from orbis_ray.results.comparison import Comparison
+from orbis_ray.store.plans import DataSummary
+
+_MOST_WINNERS = 6
+
+
+def results_table(comparison: Comparison) -> Table:
+    """Every cell of one data set: its headline, its difference from the baseline, and the oracle."""
+    layout, data, seeds = Layout(comparison), comparison.data, comparison.seeds
+    spread = f"Mean ± sd, n = {seeds}" if seeds > 1 else "One seed, n = 1"
+    quantities = [mean_of(layout, data.headline)._replace(heading=spread)]
+    if not layout.has_rho_columns:
+        quantities.append(Quantity("n", "", _count))
+    if comparison.baseline:
+        header = f"Δ from {comparison.baseline}" + " [95%]" * (seeds > 1)
+        heading = f"Paired difference from {comparison.baseline}" + " [95% interval]" * (seeds > 1)
+        quantities.append(Quantity(header, heading, lambda reading: from_baseline(comparison, reading)))
+    quantities += [mean_of(layout, metric) for metric in data.also_shown]
+    for split, metric in splits_beside_headline(data).items():
+        further, name = mean_of(layout, metric, f"test_{split}"), words.one_line(split)
+        quantities.append(further._replace(header=f"on {name}", heading=f"{further.heading} on {name}"))
+    oracle = mean_of(layout, data.headline, "oracle_test")
+    quantities.append(oracle._replace(header="oracle", heading="Oracle: the checkpoint that is best on test"))
+    return layout.table(f"{comparison.measure} on {comparison.title}", quantities, _notes(comparison))
+
+
+def mean_of(layout: Layout, metric: str, split: str = "test") -> Quantity:
+    """A metric's mean ± sd. Where the table has no column for n, a value says if it rests on fewer seeds."""
+
+    def value(reading: Reading) -> Value:
+        seeds = layout.comparison.seeds if layout.has_rho_columns else None
+        found = mean_value(reading.cell, reading.column(f"{split}_{metric}"), seeds)
+        return found._replace(tone=found.tone or "quiet") if split == "oracle_test" else found
+
+    data = layout.comparison.data
+    name = words.metric_name(metric, data)
+    return Quantity(name.removesuffix(" accuracy").removeprefix("accuracy "), words.capitalised(name), value)
+
+
+def splits_beside_headline(data: DataSummary) -> dict[str, str]:
+    """The further test splits that the headline is not about, each with the metric to show for it."""
+    own, metric = words.split_and_metric(data.headline, data)
+    return {split: metric for split in words.further_test_splits(data) if split != own}
+
+
+def absent(cell: CellResult) -> Value:
+    """What stands in place of a figure that the cell lacks."""
+    if cell.records:
+        return Value(words.NOTHING, "quiet")
+    return Value("failed", "failed") if cell.failed else Value("pending", "quiet")
+
+
+def mean_value(cell: CellResult, column: str, seeds: int | None) -> Value:
+    """Mean ± sd. It says so if it rests on another number of seeds than `seeds`."""
+    estimate = cell.estimate(column)
+    if estimate is None:
+        return absent(cell)
+    if seeds in (None, estimate.n):
+        return Value(words.mean_and_sd(estimate))
+    count = ", ".join([f"n = {estimate.n}", *_unfinished(cell)])
+    return Value(f"{words.mean_and_sd(estimate)} ({count})", "failed" if cell.failed else "")
+
+
+def difference_value(comparison: Comparison, difference: Difference | None, has_baseline: bool, seeds: int) -> Value:
+    """A difference with its interval, toned by its verdict."""
+    if difference is None:
+        return Value(words.NOTHING if has_baseline else "", "quiet")
+    text = words.mean_and_interval(difference) + (f" (n = {difference.n})" if difference.n != seeds else "")
+    return Value(text, verdict(comparison, difference))
+
+
+def from_baseline(comparison: Comparison, reading: Reading) -> Value:
+    """A cell's difference from the baseline at the same settings."""
+    difference = reading.cell.differences.get(reading.rule)
+    return difference_value(comparison, difference, reading.cell.baseline is not None, comparison.seeds)
+
+
+def verdict(comparison: Comparison, difference: Difference) -> Tone:
+    """`better` or `worse` if the whole interval lies on that side of 0, and otherwise `unclear`."""
+    return "better" if comparison.gain(difference.sign) > 0 else "worse" if difference.sign else "unclear"
+
+
+def _unfinished(cell: CellResult) -> list[str]:
+    return [f"{count} {status}" for count, status in ((cell.failed, "failed"), (cell.pending, "pending")) if count]
+
+
+def _count(reading: Reading) -> Value:
+    cell = reading.cell
+    missing = ", ".join(_unfinished(cell))
+    return Value(f"{len(cell.records)}" + (f" ({missing})" if missing else ""), "failed" if cell.failed else "")
+
+
+def _notes(comparison: Comparison) -> list[str]:
+    cells, seeds = comparison.cells, comparison.seeds
+    found = [notes.spread_note(cells)]
+    if comparison.baseline and seeds > 1:
+        found += notes.interval_notes(gap for cell in cells for gap in cell.differences.values())
+    found += filter(None, [comparison.unpaired_note])
+    methods = {cell.planned.method for cell in cells}
+    if len(methods) == 1 and {cell.planned.variant for cell in cells} - {"", *methods}:
+        found.append(f"Every row runs {methods.pop()}.")  # as after `--set method=...`, whatever a variant is called
+    found += [*notes.direction_notes(cells), notes.checkpoint_note(cells)]
+    found.append("The oracle chooses its checkpoint on the test set, so it is optimistic.")
+    winners = [(cell, cell.rows[0].searched) for cell in cells if cell.rows[0].searched]
+    if 0 < len(winners) <= _MOST_WINNERS:
+        chosen = (
+            f"{', '.join(words.setting(*item) for item in values.items())} for “{comparison.describe(cell, values)}”"
+            for cell, values in winners
+        )
+        found.append(f"Searched on validation: {'; '.join(chosen)}.")
+    elif searched := list(dict.fromkeys(name for _, values in winners for name in values)):
+        found.append(f"Searched on validation: {words.listed([words.setting_name(name) for name in searched])}.")
+    return found + notes.provenance_notes(cells)

@@ -1,0 +1,194 @@
+"""The summary as tables, with methods as rows and data sets × ρ as columns, and as the rows of `summary.csv`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from orbis_ray.report import notes
+from orbis_ray.report.blocks import Band, Row, Table, Value
+from orbis_ray.report.tables.cells import difference_value, mean_value, results_table, splits_beside_headline, verdict
+from orbis_ray.report.tables.markdown import markdown
+from orbis_ray.results import words
+from orbis_ray.results.cells import grouped
+from orbis_ray.results.comparison import series_names
+from orbis_ray.results.rows import Results
+from orbis_ray.results.summary import Summary, SummaryLine, summarise
+
+_FIGURES = ("n", "mean", "sd", "diff", "diff_low", "diff_high", "verdict")
+
+
+def leading_tables(summary: Summary) -> list[Table]:
+    """What a reader sees first: the summary where the sweep has tuned axes, and otherwise the table of all cells."""
+    return summary_tables(summary) if summary.is_tuned else list(map(results_table, summary.comparisons))
+
+
+def leading_markdown(results: Results) -> str:
+    """The sweep's leading tables as a Markdown document."""
+    return markdown(results.plan.name, leading_tables(summarise(results)))
+
+
+def summary_tables(summary: Summary) -> list[Table]:
+    """The scores; the differences and further test splits, unless they fit beside them; and the chosen settings."""
+    if not summary.lines:
+        return []
+    grid = SummaryGrid(summary)
+    seeds = max(len(line.cell.rows) for line in summary.lines)
+
+    def score(line: SummaryLine) -> Value:
+        return mean_value(line.cell, line.cell.headline, seeds)._replace(bold=line.is_best)
+
+    def difference(line: SummaryLine) -> Value:
+        return difference_value(line.comparison, line.difference, line.baseline is not None, seeds)
+
+    def on_split(split: str) -> Callable[[SummaryLine], Value]:
+        def value(line: SummaryLine) -> Value:
+            _, metric = words.split_and_metric(line.cell.data.headline, line.cell.data)
+            return mean_value(line.cell, f"test_{split}_{metric}", seeds)
+
+        return value
+
+    further: dict[str, Table] = {}  # by the header that each has as a column
+    if any(line.baseline for line in summary.lines):
+        name = words.one_line(summary.results.plan.baseline or "")
+        remarks = notes.interval_notes(line.difference for line in summary.lines)
+        gaps = grid.table(f"Difference from {name}{grid.subject}, in points", difference, remarks, "differences")
+        further[f"Δ from {name}" + " [95%]" * (seeds > 1)] = gaps
+    for split in dict.fromkeys(split for line in summary.lines for split in splits_beside_headline(line.cell.data)):
+        name = words.one_line(split)
+        further[f"on {name}"] = grid.table(f"{grid.measure} on the split {name}{grid.subject}", on_split(split), [])
+    scores = grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid))
+    if len(grid.columns) == 1:
+        for header in list(further):
+            scores = scores.beside(further.pop(header), header)
+    return [scores, *further.values(), *_chosen_settings(summary, grid)]
+
+
+class SummaryGrid:
+    """Lays the lines of a summary out with a row for each variant, method and condition."""
+
+    def __init__(self, summary: Summary) -> None:
+        lines, compared = summary.lines, summary.comparisons
+        self._names = series_names([line.cell for line in lines])
+        self._conditions = list(dict.fromkeys(axis for comparison in compared for axis in comparison.conditions))
+        self._lists_settings = any(line.is_listed for line in lines)
+        self.name_headers = list(map(words.setting_name, self._names + self._conditions))
+        self._shows_bias_labels = len({tuple(line.cell.planned.bias_labels) for line in lines}) > 1
+        self.headers = (
+            self.name_headers + ["settings"] * self._lists_settings + ["bias labels"] * self._shows_bias_labels
+        )
+        self.rows = {(*row, *self._bias_labels(same)): same for row, same in grouped(lines, self._row).items()}
+        self.columns = [
+            (comparison, rho)
+            for comparison in compared
+            for rho in sorted({cell.planned.rho for cell in comparison.cells}, key=lambda rho: rho or 0)
+        ]
+        self.metrics = list(dict.fromkeys(comparison.data.headline for comparison in compared))
+        self.measure = compared[0].measure if len(self.metrics) == 1 else "Test score (%)"
+        self.subject = f" on {compared[0].title}" if len(compared) == 1 else ""
+
+    def names(self, line: SummaryLine) -> tuple[str, ...]:
+        """What stands under `name_headers` for this line."""
+        return line.comparison.labels(line.cell, self._names + self._conditions)
+
+    def _row(self, line: SummaryLine) -> tuple[str, ...]:
+        settings = ", ".join(words.setting(*item) for item in line.settings.items()) if line.is_listed else "chosen"
+        return *self.names(line), *[settings if line.settings else words.NOTHING] * self._lists_settings
+
+    def _bias_labels(self, row: list[SummaryLine]) -> list[str]:
+        """The row's entry under `bias labels`. It may use validation's on one data set and none on another."""
+        uses = dict.fromkeys(", ".join(line.cell.planned.bias_labels) or "none" for line in row)
+        return [" / ".join(uses)] * self._shows_bias_labels
+
+    def table(self, title: str, value: Callable[[SummaryLine], Value], remarks: list[str], label: str = "") -> Table:
+        """A table with `value` of each line in its place. Rows that are left blank are dropped."""
+        rows = []
+        for labels, lines in self.rows.items():
+            values = {(line.comparison, line.cell.planned.rho): value(line) for line in lines}
+            if any(each.text for each in values.values()):
+                rows.append(Row(labels, [values.get(column, Value("")) for column in self.columns]))
+        headers, spanning = self.column_headers()
+        return Table(title, self.headers, headers, [Band("", rows)], remarks, spanning, label)
+
+    def column_headers(self) -> tuple[list[str], list[tuple[str, int]]]:
+        """The header of each column, and the data sets that span them."""
+        if len(self.columns) == 1:
+            return [words.metric_name(self.metrics[0], self.columns[0][0].data)], []
+        if all(rho is None for _, rho in self.columns):
+            return [words.one_line(comparison.data.dataset) for comparison, _ in self.columns], []
+        headers = ["" if rho is None else words.setting("rho", rho) for _, rho in self.columns]
+        by_data = grouped(self.columns, lambda column: column[0])
+        spanning = [(words.one_line(comparison.data.dataset), len(same)) for comparison, same in by_data.items()]
+        return headers, spanning if len(spanning) > 1 else []
+
+
+def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
+    lines, cells = summary.lines, [line.cell for line in summary.lines]
+    found = []
+    if len(grid.metrics) > 1:
+        scores = (f"{words.metric_name(each.data.headline)} on {each.data.dataset}" for each in summary.comparisons)
+        found.append(f"The score is {words.listed(list(scores))}.")
+    found += [notes.spread_note(cells), *notes.direction_notes(cells), notes.checkpoint_note(cells, words.checkpoint)]
+    if chosen := [line for line in lines if line.criterion and line.chosen]:
+        others = dict.fromkeys(line.criterion or "" for line in chosen if line.criterion != line.cell.rule)
+        score = words.listed(list(map(words.checkpoint, others)), last="or") or "the same score"
+        found.append(f"Settings are chosen by {score}, averaged over seeds.")
+    for reason, listed in grouped((line for line in lines if line.is_listed), lambda line: line.why_unranked).items():
+        methods = list(dict.fromkeys(line.comparison.describe(line.cell, line.comparison.axes) for line in listed))
+        found.append(f"Every setting of {words.listed(methods)} is listed and none is chosen, since {reason}.")
+    if any(line.is_best for line in lines):
+        among = " Listed settings take no part." * any(line.is_listed for line in lines)
+        unbeaten = " and lose no comparison with the baseline" * any(line.difference for line in lines)
+        found.append(f"Bold: the best, and those that cannot be told from it at the 5% level{unbeaten}.{among}")
+        if untested := list(dict.fromkeys(line.name for line in lines if line.is_untested)):
+            found.append(f"Not compared with the best, for lack of two seeds in common: {words.listed(untested)}.")
+    baseline = summary.results.plan.baseline
+    if baseline and (alone := [line.name for line in lines if not line.baseline and baseline not in line.cell.series]):
+        names = words.listed(list(dict.fromkeys(alone)), 4)
+        found.append(f"No single row of {baseline} has the data and conditions of {names}, so no difference is given.")
+    found += dict.fromkeys(
+        f"No leader is named{f' on {contest.lines[0].cell.data.dataset}' * (len(summary.comparisons) > 1)}: "
+        f"{contest.why_no_leader}."
+        for contest in summary.contests
+        if not contest.leader and any(line.is_listed for line in contest.lines)
+    )
+    needs = grouped((cell for cell in cells if cell.planned.rules.get("")), lambda cell: cell.planned.rules[""])
+    found += [
+        f"{words.listed(list(dict.fromkeys(cell.planned.method for cell in same)))} predicts with {need}."
+        for need, same in needs.items()
+    ]
+    return found + notes.provenance_notes(cells)
+
+
+def _chosen_settings(summary: Summary, grid: SummaryGrid) -> list[Table]:
+    """A table of what validation chose, with a row for each line and setting, in the columns of the scores."""
+    chosen = [line for line in summary.lines if line.chosen]
+    if not chosen:
+        return []
+    rows = []
+    for labels, lines in grouped(chosen, grid.names).items():
+        by_column = {(line.comparison, line.cell.planned.rho): line.chosen for line in lines}
+        for place, name in enumerate(dict.fromkeys(name for line in lines for name in line.chosen)):
+            values = [Value(words.rounded(name, by_column.get(column, {}).get(name))) for column in grid.columns]
+            rows.append(Row((*([""] * len(labels) if place else labels), words.setting_name(name)), values))
+    headers, spanning = grid.column_headers() if len(grid.columns) > 1 else (["value"], [])
+    label_headers = [*grid.name_headers, "setting"]
+    title = "Settings chosen on validation" + grid.subject.replace(" on ", " for ", 1)
+    return [Table(title, label_headers, headers, [Band("", rows)], [], spanning, "settings")]
+
+
+def summary_rows(summary: Summary) -> tuple[list[str], list[list[Any]]]:
+    """The columns and rows of `summary.csv`. Figures are fractions, and what is not known is None."""
+    searched = (name for line in summary.lines for name in line.settings)
+    settings = list(dict.fromkeys([*summary.results.plan.axes, *searched]))
+    rows = []
+    for line in summary.lines:
+        cell, score, gap = line.cell, line.cell.estimate(line.cell.headline), line.difference
+        values = {axis: cell.setting(axis) for axis in settings if line.comparison.uses(cell, axis)} | line.settings
+        rows.append(
+            [
+                *(cell.planned.variant or None, cell.planned.method, cell.planned.dataset, cell.planned.rho),
+                *map(values.get, settings),
+                *((score.n, score.mean, score.sd) if score else (0, None, None)),
+                *((gap.mean, *(gap.interval or (None, None)), verdict(line.comparison, gap)) if gap else [None] * 4),
+            ]
+        )
+    return ["variant", "method", "dataset", "rho", *settings, *_FIGURES], rows

@@ -1,0 +1,1 @@
+"""What a sweep found: its rows, cells, contrasts and summary, from the store alone."""

@@ -1,0 +1,121 @@
+"""A sweep's results by cell: what tables and plots are made from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from orbis_ray.evaluation.verdicts import Difference
+from orbis_ray.results.rows import Results
+from orbis_ray.results.statistics import Estimate, estimate
+from orbis_ray.results.words import GIVEN
+from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow
+from orbis_ray.store.records import GroupResult, Record
+from orbis_ray.training.stored import StoredTrial
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(eq=False)
+class CellResult:
+    """A planned cell with the records of its seeds. The headline of its `data` is the metric that the view shows."""
+
+    position: int
+    """Its place among the plan's cells."""
+    planned: PlannedCell
+    data: DataSummary
+    rows: list[PlannedRow] = field(default_factory=list)
+    records: dict[int, Record] = field(default_factory=dict)
+    """The record of each seed that is done."""
+    trials: dict[int, StoredTrial] = field(default_factory=dict)
+    failed: int = 0
+    pending: int = 0
+    baseline: CellResult | None = None
+    differences: dict[str, Difference] = field(default_factory=dict)
+    """Its difference from the baseline at the same settings, by inference rule. The main rule has the empty name."""
+
+    @cached_property
+    def groups(self) -> list[list[GroupResult]]:
+        """The test groups of each seed that is done. They are counted from predictions, so only when shown."""
+        return [self.trials[seed].groups(record.step) for seed, record in self.records.items()]
+
+    @property
+    def series(self) -> tuple[str, str]:
+        """Its variant and method, which cells that differ only along the grid share."""
+        return self.planned.variant, self.planned.method
+
+    @property
+    def headline(self) -> str:
+        """The column of `results.csv` that tables show."""
+        return f"test_{self.data.headline}"
+
+    @property
+    def rule(self) -> str:
+        """The rule that chose its checkpoints."""
+        if self.planned.settings.get("select") == GIVEN:
+            return GIVEN
+        return next((record.select for record in self.records.values()), self.planned.select)
+
+    @property
+    def test_set(self) -> Hashable:
+        """A key that is equal for cells whose test figures answer one question."""
+        return self.planned.dataset, self.data.headline, tuple(self.data.classes), self.data.test_task
+
+    def setting(self, name: str) -> Any:
+        """The value of a column of `results.csv` that is the same for all seeds."""
+        if name in ("variant", "method", "dataset", "rho"):
+            return getattr(self.planned, name)
+        return self.planned.swept.get(name)
+
+    def values(self, metric: str) -> dict[int, float]:
+        """A column's value on each finished seed that has one."""
+        return {seed: record.metrics[metric] for seed, record in self.records.items() if metric in record.metrics}
+
+    def estimate(self, metric: str) -> Estimate | None:
+        """The mean and spread over the finished seeds."""
+        return estimate(self.values(metric).values())
+
+    @property
+    def inference_rules(self) -> list[str]:
+        """The main inference rule, whose name is empty, and the others that the method can apply to this task."""
+        further = (rule for rule in self.planned.rules if rule)
+        return ["", *(rule for rule in further if not self.records or self.values(f"{self.headline}.{rule}"))]
+
+    @property
+    def finished_rows(self) -> list[PlannedRow]:
+        """The rows that have a record."""
+        return [row for row in self.rows if row.seed in self.records]
+
+
+def empty_cells(plan: Plan) -> list[CellResult]:
+    """The plan's cells with their baselines, and as yet without rows."""
+    cells = [CellResult(place, planned, plan.data[planned.data]) for place, planned in enumerate(plan.cells)]
+    for cell in cells:
+        cell.baseline = None if cell.planned.baseline is None else cells[cell.planned.baseline]
+    return cells
+
+
+def cell_results(results: Results) -> list[CellResult]:
+    """The plan's cells, in its order, with their rows and records."""
+    cells = empty_cells(plan := results.plan)
+    for row in plan.rows:
+        cell = cells[row.cell]
+        cell.rows.append(row)
+        if (record := results.record(row)) and (trial := results.trial(row)):
+            cell.records[row.seed], cell.trials[row.seed] = record, trial
+        elif results.status(row) == "failed":
+            cell.failed += 1
+        else:
+            cell.pending += 1
+    return cells
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items that share each key, with the keys in order of first appearance."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -1,0 +1,240 @@
+"""A plan joined with its records: one row per cell and seed, as in `results.csv`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from orbis_ray.errors import InputError, suggestion
+from orbis_ray.evaluation.metric import METRICS, Answers
+from orbis_ray.evaluation.rules import INFERRED, LAST, merit
+from orbis_ray.evaluation.verdicts import Sample
+from orbis_ray.results import words
+from orbis_ray.spec.layers import Given, Origin
+from orbis_ray.spec.plugins import load_plugins
+from orbis_ray.store import files
+from orbis_ray.store.entries import Ref, Store
+from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow
+from orbis_ray.store.records import CORE_METRICS, SPLITS, TRIAL_KIND, Record
+from orbis_ray.training.stored import StoredLabels, StoredTrial
+from orbis_ray.training.task import TASKS
+
+Status = Literal["done", "failed", "pending"]
+
+_CELL_COLUMNS = ("variant", "method", "dataset", "rho", "seed")
+_TRIAL_COLUMNS = ("status", "error", "key", "select", "step", "open_selected", "open_skipped", "open_leaked")
+_LOST = "its record is missing or damaged; run the sweep again"
+_REMOTE_READERS = 16
+
+
+class Results:
+    """A plan's rows, each seen under its cell's checkpoint rule and its data set's headline metric."""
+
+    def __init__(self, store: Store, plan: Plan, trials: dict[str, StoredTrial]) -> None:
+        self.store, self.plan, self._trials = store, plan, trials
+        self._records: dict[tuple[Any, ...], Record | None] = {}
+        self._noise: dict[tuple[Any, ...], tuple[np.ndarray, str] | None] = {}
+
+    def trial(self, row: PlannedRow) -> StoredTrial | None:
+        """The row's stored trial. None if the row failed in this invocation, even if a later one trained it."""
+        return self._trials.get(row.key) if row.key and row.error is None else None
+
+    def record(self, row: PlannedRow, select: str | None = None) -> Record | None:
+        """The row's figures under its cell's rule, or under `select`. None if it has none.
+
+        A trial that started from a checkpoint chosen by its rule keeps that rule, and has no figures under `select`.
+        """
+        if (trial := self.trial(row)) is None or (trial.is_rule_fixed and select not in (None, trial.stored.select)):
+            return None
+        cell = self.plan.cells[row.cell]
+        rule, data = trial.stored.select if trial.is_rule_fixed else select or cell.select, self.plan.data[cell.data]
+        finder = row.finder if INFERRED in (rule, cell.objective) else None
+        if (view := (row.key, rule, cell.data, finder)) not in self._records:
+            trial.curve([words.split_and_metric(data.headline, data)[1]])  # the oracle needs it at every step
+            self._records[view] = trial.record(rule, data.headline, data.lower_is_better, data.also_shown, finder)
+        return self._records[view]
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        """The finished trials' records by key. A trial that several rows share is seen as the last of them sees it."""
+        return {row.key: record for row in self.plan.rows if row.key and (record := self.record(row))}
+
+    def objective(self, cell: PlannedCell) -> str | None:
+        """The validation column that ranks a cell among its tuned alternatives, if there is one."""
+        if cell.fits_on_validation:
+            return None
+        return cell.objective or (None if cell.select == LAST else cell.select)
+
+    def score(self, row: PlannedRow) -> float | None:
+        """The row's `objective` at its checkpoint, turned so that higher is better."""
+        cell = self.plan.cells[row.cell]
+        record, objective = self.record(row), self.objective(cell)
+        if record is None or objective is None or objective not in record.metrics:
+            return None
+        return merit(record.metrics, objective, self.plan.data[cell.data].lower_is_better)
+
+    def answers(self, row: PlannedRow, split: str = "test", inference: str = "") -> Answers | None:
+        """The row's predictions at its checkpoint, with the split's labels. None if they were not stored."""
+        trial, record = self.trial(row), self.record(row)
+        return trial.answers(trial.position(record.step), inference).get(split) if trial and record else None
+
+    def sample(self, rows: Iterable[PlannedRow], column: str) -> Sample:
+        """One cell's values of a column by seed, with their test noise, for `evaluation.verdicts.judge`."""
+        values, noise, test_set = {}, {}, ""
+        for row in rows:
+            trial, record = self.trial(row), self.record(row)
+            if trial and record and column in record.metrics:
+                values[row.seed] = record.metrics[column]
+                if (view := (row.key, record.step, record.oracle_step, column)) not in self._noise:
+                    self._noise[view] = trial.noise(record, column)
+                if found := self._noise[view]:
+                    noise[row.seed], test_set = found
+        return Sample(values, noise, test_set)
+
+    def status(self, row: PlannedRow) -> Status:
+        """Whether the row has figures, will have none, or may yet get them."""
+        if self.record(row):
+            return "done"
+        return "failed" if row.error is not None or self.plan.finished else "pending"
+
+    def error(self, row: PlannedRow) -> str | None:
+        """Why the row failed. Paths start from the output folder, so that the text is the same wherever that lies."""
+        return (row.error or _LOST).replace(f"{self.store.out}/", "") if self.status(row) == "failed" else None
+
+    def tally(self) -> str:
+        """The number of rows with each status, as in "46 done, 2 failed"."""
+        counts = Counter(map(self.status, self.plan.rows))
+        return ", ".join(f"{counts[status]:,} {status}" for status in get_args(Status) if counts[status])
+
+    @cached_property
+    def setting_columns(self) -> list[str]:
+        """The dotted names that a grid, a variant or a search sets."""
+        searched = (name for row in self.plan.rows for name in row.searched)
+        names = dict.fromkeys([*self.plan.axes, *self.plan.variant_settings, *searched])
+        return [name for name in names if name not in _CELL_COLUMNS + _TRIAL_COLUMNS]
+
+    @cached_property
+    def metric_columns(self) -> list[str]:
+        """The metrics of every sweep, then those that tasks add, then those of further inference rules."""
+        core = [f"{split}_{metric}" for split in SPLITS for metric in CORE_METRICS]
+        records = filter(None, map(self.record, self.plan.rows))
+        further = {name for record in records for name in record.metrics} - set(core)
+        return core + sorted(further, key=_metric_order)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The header of `results.csv`."""
+        return [*_CELL_COLUMNS, *self.setting_columns, *_TRIAL_COLUMNS, *self.metric_columns]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The lines of `results.csv`, in the plan's order and with None for what is empty."""
+        return [self.row(row) for row in self.plan.rows]
+
+    def row(self, row: PlannedRow) -> dict[str, Any]:
+        """One line of `results.csv`, by column."""
+        cell, record, pool = self.plan.cells[row.cell], self.record(row), row.pool
+        values = {
+            **cell.swept,
+            **row.searched,
+            **_metrics(record),
+            "variant": cell.variant or None,
+            "method": cell.method,
+            "dataset": cell.dataset,
+            "rho": cell.rho,
+            "seed": row.seed,
+            "status": self.status(row),
+            "error": self.error(row),
+            "key": row.key,
+            "select": record.select if record else cell.select,
+            "step": record.step if record else None,
+            "open_selected": pool.selected if pool else None,
+            "open_skipped": pool.skipped if pool else None,
+            "open_leaked": pool.leaked if pool else None,
+        }
+        return {column: values.get(column) for column in self.columns}
+
+
+def load_results(store: Store, plan: Plan) -> Results:
+    """Read the trials of a plan. In the results, `plan.metric` is each data set's headline.
+
+    Raises InputError if the plan asks for a rule or a metric that its stored trials cannot give.
+    """
+    keys = list(dict.fromkeys(row.key for row in plan.rows if row.key and row.error is None))
+    # Threads hide a bucket's latency, but only slow a local disk down.
+    threads = _REMOTE_READERS if files.is_remote(store.root) else 1
+    entries = files.threaded_map(lambda key: store.get(Ref(TRIAL_KIND, key)), keys, threads)
+    labels = StoredLabels(store)
+    trials = {entry.ref.key: StoredTrial(entry, labels) for entry in entries if entry}
+    stored = [(row, trials[row.key]) for row in plan.rows if row.key and row.key in trials]
+    if plan.plugins and any(_needs_plugins(plan, row, trial) for row, trial in stored):
+        load_plan_plugins(plan)
+    examples = {plan.cells[row.cell].data: trial for row, trial in stored if trial.has_predictions}
+    data = [_headed_by(each, plan.metric, examples.get(at)) for at, each in enumerate(plan.data)]
+    plan = plan.model_copy(update={"data": data})
+    results = Results(store, plan, trials)
+    _check(results)
+    return results
+
+
+def _headed_by(data: DataSummary, metric: str | None, trial: StoredTrial | None) -> DataSummary:
+    """The data set with `metric` as its headline, and its own headline beside that."""
+    headline = metric or data.headline
+    beside = [name for name in dict.fromkeys([data.headline, *data.also_shown]) if name != headline]
+    # A plug-in may have gained a metric since the plan was stored.
+    lower = list(trial.task.lower_is_better) if trial and trial.task else []
+    lower += [name for name in data.lower_is_better if name not in lower and name not in METRICS]
+    split, plain = words.split_and_metric(headline, data)
+    lower += [headline] if split and plain in lower else []
+    return data.model_copy(update={"headline": headline, "also_shown": beside, "lower_is_better": lower})
+
+
+def _needs_plugins(plan: Plan, row: PlannedRow, trial: StoredTrial) -> bool:
+    """Whether the row is viewed with a plug-in's task or metric. Nothing else is worth a slow import."""
+    if not trial.has_predictions:
+        return False
+    if trial.layout["task"] not in TASKS:
+        return True
+    cell = plan.cells[row.cell]
+    asked = {cell.select, *([f"test_{plan.metric}"] if plan.metric else [])}
+    asked -= {LAST, INFERRED, *trial.stored.curve[-1]}
+    shown = set(plan.data[cell.data].also_shown) - set(TASKS[trial.layout["task"]].beside_headline)
+    return bool({*shown, *(name.partition("_")[2] for name in asked)} - set(METRICS.names()))
+
+
+def load_plan_plugins(plan: Plan) -> None:
+    """Import the plug-ins that a stored plan names."""
+    load_plugins([Given("plugins", plugin, Origin(f"the plan of {plan.name}")) for plugin in plan.plugins])
+
+
+def _check(results: Results) -> None:
+    """Refuse a rule that some trial cannot follow, and a metric that no trial of a data set gives."""
+    plan = results.plan
+    stored = [(row, plan.cells[row.cell], trial) for row in plan.rows if (trial := results.trial(row))]
+    headed = {cell.data for row, cell, _ in stored if f"test_{plan.metric}" in _metrics(results.record(row))}
+    for row, cell, trial in stored:
+        names = [name for name in trial.stored.curve[-1] if "." not in name]
+        if results.record(row):
+            if plan.metric and cell.data not in headed:
+                accepted = [name.removeprefix("test_") for name in names if name.startswith("test_")]
+                raise _refused("metric", plan.metric, accepted, cell, trial)
+        elif cell.select != INFERRED:
+            accepted = [LAST, *(name for name in names if name.startswith("val_"))]
+            raise _refused("select", cell.select, accepted, cell, trial)
+        elif cell.finder is None:  # with one, its labels are just not stored yet
+            raise InputError(f"select: {INFERRED} needs a finder, as in {cell.method}+xrm, and this row has none")
+
+
+def _metrics(record: Record | None) -> dict[str, float]:
+    return record.metrics if record else {}
+
+
+def _refused(key: str, asked: str, accepted: list[str], cell: PlannedCell, trial: StoredTrial) -> InputError:
+    why = "" if trial.has_predictions else " from trials that were stored without their predictions"
+    return InputError(f"{key}: '{asked}': this {cell.dataset} cannot give that{why}. {suggestion(asked, accepted)}")
+
+
+def _metric_order(name: str) -> tuple[str, list[bool], str]:
+    metric, _, rule = name.partition(".")
+    return rule, [not metric.startswith(split) for split in SPLITS], metric

@@ -1,0 +1,219 @@
+"""Tuned against tuned: each variant, method and condition at the settings that did best on validation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from orbis_ray.evaluation.verdicts import Difference, Sample, judge
+from orbis_ray.results import words
+from orbis_ray.results.cells import CellResult, grouped
+from orbis_ray.results.comparison import Comparison, comparisons
+from orbis_ray.results.pairing import baselines
+from orbis_ray.results.ranking import ranked
+from orbis_ray.results.rows import Results
+
+_NO_SCORE = "no validation score chooses checkpoints"
+_TRAINED_ON_VALIDATION = "the method trains on the validation set"
+
+
+@dataclass(eq=False)
+class SummaryLine:
+    """One variant, method and condition on one data set and ρ, at one cell of the tuned axes."""
+
+    comparison: Comparison
+    cell: CellResult
+    settings: dict[str, Any]
+    """The tuned and searched settings that the cell uses, by dotted name."""
+    candidates: list[CellResult]
+    """The cells that differ from this one in tuned settings only, and this one."""
+    criterion: str | None
+    """The validation metric that ranks them, as in `val_unbiased`. None if nothing may."""
+    baseline: SummaryLine | None = None
+    difference: Difference | None = None
+    """Its difference from the baseline, in the headline metric on test."""
+    is_best: bool = False
+    """Whether it is the best of its column on test, or cannot be told from it."""
+    is_untested: bool = False
+    """Whether it shares under two seeds with the best, so that the two could not be compared."""
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """Those of `settings` for which validation had several values to choose from."""
+        if self.is_listed:
+            return {}
+        varied = (name for name in self.settings if len({repr(cell.setting(name)) for cell in self.candidates}) > 1)
+        return {name: self.settings[name] for name in (*varied, *self.cell.rows[0].searched)}
+
+    @property
+    def why_unranked(self) -> str:
+        """Why validation cannot rank this line. Empty if it can."""
+        return "" if self.criterion else _TRAINED_ON_VALIDATION if self.cell.planned.fits_on_validation else _NO_SCORE
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether nothing could choose among the candidates, so that each of them has a line."""
+        return not self.criterion and len(self.candidates) > 1
+
+    def sample(self, results: Results) -> Sample:
+        """Its headline metric on test, in the form that verdicts are reached from."""
+        picked_from = 1 if self.is_listed else len(self.candidates)
+        return replace(results.sample(self.cell.rows, self.cell.headline), picked_from=picked_from)
+
+    @property
+    def name(self) -> str:
+        """What tells it from the other lines of its column, as in "lff, model = cnn"."""
+        return self.comparison.describe(self.cell, ["rho", *(() if self.is_listed else self.comparison.tuned)])
+
+
+@dataclass(eq=False)
+class Contest:
+    """The lines that share a data set, ρ and test set, and the one among them that does best on validation."""
+
+    lines: list[SummaryLine]
+    ranking: Sequence[SummaryLine] = ()
+    """Those that validation can rank, the best first."""
+    why_no_leader: str = ""
+
+    @property
+    def title(self) -> str:
+        """The data, with the conditions that all its lines share, as in "celeba, data.target = Smiling"."""
+        first, *others = (line.comparison.settings(line.cell, ["rho", *line.comparison.tuned]) for line in self.lines)
+        shared = [setting for setting in first if all(setting in other for other in others)]
+        return ", ".join([words.data_name(self.lines[0].cell.data), *shared])
+
+    @property
+    def leader(self) -> SummaryLine | None:
+        """The best line on validation."""
+        return self.ranking[0] if self.ranking else None
+
+    def foremost(self, most: int) -> list[SummaryLine]:
+        """At most so many finished lines: the baseline, then the others from the best on validation down."""
+        first = [line.baseline for line in (*self.ranking, *self.lines) if line.baseline in self.lines][:1]
+        lines = dict.fromkeys([*first, *self.ranking, *self.lines])
+        return [line for line in lines if line and line.cell.records][:most]
+
+    def shortlist(self, most: int) -> list[SummaryLine]:
+        """The `foremost` lines, in the order of the sweep file."""
+        kept = set(self.foremost(most))
+        return [line for line in self.lines if line in kept]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A sweep as a paper reports it. Test data has chosen none of its cells and none of its leaders."""
+
+    results: Results
+    comparisons: list[Comparison]
+    lines: list[SummaryLine]
+    """In the order of the sweep file."""
+    contests: list[Contest]
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether some line has several cells to choose from, so that this says more than the table of all cells."""
+        return any(len(line.candidates) > 1 for line in self.lines)
+
+
+@lru_cache(maxsize=1)  # the folder, the terminal and MLflow each ask
+def summarise(results: Results) -> Summary:
+    """Choose each line's cell and each column's leader on validation, and then compare them on test."""
+    compared = comparisons(results)
+    lines = [line for comparison in compared for line in _lines(results, comparison)]
+    lines.sort(key=lambda line: line.candidates[0].position)
+    _pair_with_baselines(results, lines)
+    columns = grouped(lines, lambda line: (line.cell.test_set, line.cell.planned.rho))
+    contests = [_contest(results, same) for same in columns.values()]
+    _mark_best(results, contests)
+    return Summary(results, compared, lines, contests)
+
+
+def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:
+    lines = []
+    for cells in grouped(comparison.cells, lambda cell: comparison.describe(cell, comparison.tuned)).values():
+        criterion = _criterion(results, cells)
+        shown = ranked(results, cells, criterion)[:1] if criterion else cells
+        for cell in shown:
+            tuned = {axis: cell.setting(axis) for axis in comparison.tuned if comparison.uses(cell, axis)}
+            lines.append(SummaryLine(comparison, cell, tuned | cell.rows[0].searched, cells, criterion))
+    return lines
+
+
+def _criterion(results: Results, cells: list[CellResult]) -> str | None:
+    """The validation column by which these cells can be ranked, if they share one."""
+    criteria = {results.objective(cell.planned) for cell in cells}
+    criterion = criteria.pop() if len(criteria) == 1 else None
+    return criterion if criterion and all(cell.values(criterion) for cell in cells if cell.records) else None
+
+
+def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
+    """Compare each line with the baseline at its own best settings, or at the same ones if none could be chosen."""
+    plan = results.plan
+    if plan.baseline is None:
+        return
+    own = {line.cell: line for line in lines}
+    by_label = {
+        (line.comparison, line.comparison.describe(cell)): line
+        for line in lines
+        for cell in ([line.cell] if line.is_listed else line.candidates)
+    }
+    tuned = {axis for line in lines for axis in line.comparison.tuned}
+    chosen = [line.cell for line in lines if not line.is_listed]
+    unswept = baselines(chosen, plan.baseline, [axis for axis in plan.axes if axis not in tuned])
+    for line in lines:
+        if paired := line.cell.baseline:
+            line.baseline = by_label.get((line.comparison, line.comparison.describe(paired)))
+        elif line.cell in unswept:  # the two have grids of their own
+            line.baseline = own[unswept[line.cell]]
+    pairs = {line: (line.sample(results), line.baseline.sample(results)) for line in lines if line.baseline}
+    for line, difference in zip(pairs, judge(list(pairs.values())), strict=True):
+        line.difference = difference
+
+
+def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
+    """Rank the lines of one column by the first validation score that they all have."""
+    finished = [line for line in lines if line.cell.records]
+    scored = [line for line in finished if line.criterion]
+    if not finished:
+        return Contest(lines, why_no_leader="no row has finished")
+    if len(scored) < min(2, len(finished)):
+        line = next(line for line in finished if not line.criterion)
+        if line.cell.planned.fits_on_validation:
+            return Contest(lines, why_no_leader=f"{line.cell.planned.method} trains on the validation set")
+        return Contest(lines, why_no_leader=_NO_SCORE)
+    shared = (line.criterion or "" for line in scored)
+    if criterion := next((each for each in shared if all(line.cell.values(each) for line in scored)), None):
+        by_cell = {line.cell: line for line in scored}
+        return Contest(lines, [by_cell[cell] for cell in ranked(results, list(by_cell), criterion)])
+    return Contest(lines, why_no_leader="the rows have no validation score in common")
+
+
+def _mark_best(results: Results, contests: list[Contest]) -> None:
+    """Mark each contest's best line on test, and those that cannot be told from it.
+
+    Listed lines take no part, since marking one would choose its settings on test. Nor do those with one seed.
+    """
+    pairs: dict[SummaryLine, tuple[Sample, Sample]] = {}
+    bests: dict[SummaryLine, SummaryLine] = {}
+    for contest in contests:
+        means = {
+            line: line.comparison.gain(found.mean)
+            for line in contest.lines
+            if not line.is_listed and (found := line.cell.estimate(line.cell.headline))
+        }
+        if len(means) > 1:
+            best = max(means, key=means.__getitem__)
+            sample = best.sample(results)
+            pairs |= {line: (line.sample(results), sample) for line in means if line is not best}
+            bests |= dict.fromkeys(means, best)
+    for line, gap in zip(pairs, judge(list(pairs.values()), leader=True), strict=True):
+        line.is_untested = not (gap and gap.interval)
+        if gap and gap.interval:
+            line.is_best, bests[line].is_best = line.comparison.gain(gap.sign) >= 0, True
+    # The comparisons with the baseline are fewer, and so sharper. A line that loses one of them is not the best.
+    for line, best in bests.items():
+        if line.difference and line.difference.sign and line.baseline and bests.get(line.baseline) is best:
+            loser = line.baseline if line.comparison.gain(line.difference.sign) > 0 else line
+            loser.is_best &= loser is best

@@ -1,0 +1,148 @@
+"""How settings, metrics and numbers are written for people. All of it is plain text, which each view escapes."""
+
+import json
+import re
+from typing import Any
+
+from orbis_ray.evaluation.verdicts import Difference
+from orbis_ray.results.statistics import Estimate
+from orbis_ray.store.plans import DataSummary
+
+NOTHING = "–"
+GIVEN = "given"
+"""Stands for the checkpoint rule of a row that is a file of predictions."""
+
+_SYMBOLS = {"rho": "ρ", "orbis.tau": "τ", "orbis.lambda": "λ", "orbis.kappa": "κ"}
+_METRICS = {
+    "overall": "overall accuracy",
+    "balanced": "class-balanced accuracy",
+    "unbiased": "unbiased accuracy",
+    "aligned": "aligned accuracy",
+    "conflicting": "conflicting accuracy",
+    "worst_group": "worst-group accuracy",
+    "conflict_balanced": "conflict-balanced accuracy",
+    "train_weighted": "train-weighted accuracy",
+    "worst_class": "worst-class accuracy",
+    "inferred": "accuracy over inferred groups",
+    "auroc": "AUROC",
+    "macro_f1": "macro F1",
+    "equalised_odds_gap": "equalised-odds gap",
+    "gap_all": "gap for all biases",
+}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+
+
+def one_line(text: str) -> str:
+    """The text with a space for each run of control characters."""
+    return _CONTROL_CHARACTERS.sub(" ", text)
+
+
+def capitalised(text: str) -> str:
+    """The text as the start of a sentence."""
+    return text if text.startswith("mAP") else text[:1].upper() + text[1:]
+
+
+def clipped(text: str, most: int) -> str:
+    """The text cut to so many characters. It keeps the end, which is where paths and model names differ."""
+    return text if len(text) <= most else f"…{text[1 - most :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 row" and "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(parts: list[str], most: int = 8, last: str = "and") -> str:
+    """The parts in a sentence, as in "a, b and c". Beyond `most`, the rest are only counted."""
+    parts = parts if len(parts) <= most else [*parts[: most - 1], f"{len(parts) - most + 1:,} more"]
+    return f" {last} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def setting_name(name: str) -> str:
+    """The papers' symbol for a setting, or else its dotted name."""
+    return _SYMBOLS.get(name, name)
+
+
+def setting_value(name: str, value: Any) -> str:
+    """A setting's value as a sweep file would give it."""
+    if value is None:
+        return NOTHING
+    if name == "rho":
+        return f"{100 * value:.10g}%"
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def setting(name: str, value: Any) -> str:
+    """A setting with its value, as in "ρ = 1%"."""
+    return f"{setting_name(name)} = {setting_value(name, value)}"
+
+
+def rounded(name: str, value: Any) -> str:
+    """A setting's value, with the digits of a sampled number cut to three."""
+    return setting_value(name, float(f"{value:.3g}") if isinstance(value, float) else value)
+
+
+def data_name(data: DataSummary) -> str:
+    """A data set with its ρ, as in "cmnist at ρ = 1%"."""
+    return data.dataset + ("" if data.rho is None else f" at {setting('rho', data.rho)}")
+
+
+def further_test_splits(data: DataSummary) -> list[str]:
+    """The splits beside `test` that are scored and decide nothing."""
+    return [split for split in data.counts if split not in ("train", "val", "test")]
+
+
+def split_and_metric(metric: str, data: DataSummary) -> tuple[str, str]:
+    """The two parts of a name such as `night_overall`. The first is empty for a metric of the main test split."""
+    named = [split for split in further_test_splits(data) if metric.startswith(f"{split}_")]
+    split = max(named, key=len, default="")
+    return split, metric.removeprefix(f"{split}_")
+
+
+def metric_name(metric: str, data: DataSummary | None = None) -> str:
+    """A metric, given without `val_` or `test_`, in words. `data` has the names behind those that end in a number."""
+    split, plain = split_and_metric(metric, data) if data else ("", metric)
+    if split:
+        return f"{metric_name(plain, data)} on {one_line(split)}"
+    kind, _, place = metric.partition("_")
+    if data and kind in ("domain", "gap") and place.isdecimal():
+        start, names = ("accuracy on", data.bias_values) if kind == "domain" else ("gap for", list(data.biases))
+        if int(place) < len(names):
+            return f"{start} {one_line(names[int(place)])}"
+    return _METRICS.get(metric) or re.sub(r"\bmap\b", "mAP", metric.replace("_", " "))
+
+
+def checkpoint(select: str) -> str:
+    """The checkpoint that a rule takes."""
+    named = {GIVEN: "whichever made the file of predictions", "last": "the last step"}
+    return named.get(select) or f"the best validation {metric_name(select.removeprefix('val_'))}"
+
+
+def selection_rule(select: str) -> str:
+    """The checkpoint that a rule takes, with the setting that asks for it."""
+    return checkpoint(select) + f" (select: {select})" * (select != GIVEN)
+
+
+def percent(fraction: float, sign: str = "", digits: int = 1) -> str:
+    """A fraction in percent, without the % sign."""
+    return f"{100 * fraction:{sign}z.{digits}f}".replace("-", "−")
+
+
+def mean_and_sd(estimate: Estimate) -> str:
+    """An estimate in percent, as in "52.0 ± 1.1"."""
+    return percent(estimate.mean) + ("" if estimate.sd is None else f" ± {percent(estimate.sd)}")
+
+
+def mean_and_interval(difference: Difference) -> str:
+    """A difference in points, as in "+2.0 [0.04, 4.0]". A bound near 0 gets another digit, to show its side of 0."""
+    bounds = ", ".join(percent(x, digits=2 if 1e-9 < abs(x) < 5e-4 else 1) for x in difference.interval or ())
+    return percent(difference.mean, "+") + (f" [{bounds}]" if bounds else "")
+
+
+def duration(seconds: float) -> str:
+    """A time in seconds, minutes or hours, whichever reads best."""
+    if seconds < 100:
+        return f"{seconds:.1f} s" if 0 < seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
