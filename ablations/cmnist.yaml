@@ -3,6 +3,7 @@ base:
   dataset: cmnist
   rho: 1%
   data.root: ${DATA}/mnist    # --set data.download=true fetches it
+  mlp.widths: [100, 100, 16]  # the network of Disent and BiasEnsemble
   open.root: ${DATA}/photos   # any folder of images
   encoder.name: simclr
   orbis.batch_size: 64

@@ -66,7 +66,7 @@ def colored_mnist(mnist: str, folder: Path) -> Workload:
         {"lambda": [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3], "tau": [1], "seed": [0, 1]},
         listing,
         {"method": "lff+orbis", "orbis.pool": "none", "train.augment": "none", "train.normalize": "none"}
-        | {"views.flip": 0, "views.min_area": 0.6, "views.blur": 0},
+        | {"views.flip": 0, "views.min_area": 0.6, "views.blur": 0, "mlp.widths": [100, 100, 16]},
     )
 
 

@@ -57,7 +57,8 @@ def losses(results: Results) -> dict[tuple[str, str], dict[str, list[float]]]:
 
 def main(mnist: str, out: str) -> None:
     """Print the table of `docs/metrics.md`."""
-    cmnist = trained(out, "cmnist", {"data.root": mnist, "train.steps": 2000}, ["0.5%", "1%"], 1)
+    base = {"data.root": mnist, "mlp.widths": [100, 100, 16], "train.steps": 2000}
+    cmnist = trained(out, "cmnist", base, ["0.5%", "1%"], 1)
     digits = trained(out, "digits", {}, ["1%", "5%"], 3)
     for line, by_rule in sorted((losses(cmnist) | losses(digits)).items()):
         print(line, *(f"{rule} {np.mean(each):.1f}" for rule, each in by_rule.items()), sep=" | ")

@@ -57,7 +57,7 @@ def trial_spec(method, settings=None, model="mlp", select="last", seed=0, **trai
     return TrialSpec(
         method=parts[0],
         addons=tuple(sorted((part for part in parts[1:] if part not in finders), key=lambda part: part.kind.order)),
-        backbone=backbone(backbone.Settings(**({"widths": (100, 100)} if model == "mlp" else {}))),
+        backbone=backbone(backbone.Settings()),
         train=TrainSettings(**{"steps": 100, **train}),
         views=ViewSettings(flip=0, min_area=0.6, blur=0),
         select=select,

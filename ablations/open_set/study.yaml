@@ -6,6 +6,7 @@ base:
   data.root: ${DATA}/open-set-study/mnist
   open.root: ${DATA}/open-set-study/open
   data.size: 14
+  mlp.widths: [100, 100, 16]
   encoder: {name: resnet18, size: 32}
   orbis: {top_k: 5000, lambda: 0.1, batch_size: 64}
   fixmatch.mu: 2

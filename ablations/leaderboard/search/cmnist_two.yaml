@@ -6,6 +6,7 @@ base:
   data.background_rho: 5%
   data.root: ${DATA}/mnist    # --set data.download=true fetches it
   data.size: 14
+  mlp.widths: [100, 100, 16]
   train.steps: 1500
 search:
   sampler: grid

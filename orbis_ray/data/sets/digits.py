@@ -40,7 +40,6 @@ class Digits(Dataset):
             "rho": 0.01,
             "data.size": 12,
             "model": "mlp",
-            "mlp.widths": (100, 100),
             "train.steps": 600,
             "train.batch_size": 64,
             "train.lr": 1e-3,

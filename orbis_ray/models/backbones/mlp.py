@@ -18,8 +18,8 @@ from orbis_ray.settings import Count, Settings
 class MlpSettings(Settings):
     """The `mlp.*` settings."""
 
-    widths: Annotated[tuple[Count, ...], Field(min_length=1)] = (100, 100, 16)
-    """The hidden layers. The default is the reference network for Colored MNIST."""
+    widths: Annotated[tuple[Count, ...], Field(min_length=1)] = (100, 100)
+    """The hidden layers. Papers on Colored MNIST use [100, 100, 16], whose narrow end holds back a refitted head."""
 
 
 class Mlp(Backbone):
