@@ -23,3 +23,12 @@ def test_a_package_imports_only_from_below(layer):
     for path in (ROOT / "orbis_ray" / layer).rglob("*.py"):
         imported = parse_source(path.read_bytes(), ".".join(path.parent.relative_to(ROOT).parts))[1]
         assert [name for name in imported if f"{name}.".startswith(tuple(f"{each}." for each in barred))] == [], path
+
+
+def test_no_two_modules_import_each_other():
+    imports = {}
+    for path in (ROOT / "orbis_ray").rglob("*.py"):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        imports[".".join(parts).removesuffix(".__init__")] = parse_source(path.read_bytes(), ".".join(parts[:-1]))[1]
+    pairs = [(one, other) for one in imports for other in imports[one] if one < other and one in imports.get(other, ())]
+    assert pairs == []

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import ray
 from ray import tune
@@ -20,13 +20,13 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from orbis_ray.errors import StageError, describe, without_secrets
-from orbis_ray.execution.events import Assignment
+from orbis_ray.execution.events import Assignment, Events
+from orbis_ray.execution.jobs import Job
+from orbis_ray.execution.ray_session import RaySession
 from orbis_ray.execution.resources import Request, slots
 from orbis_ray.execution.trainable import TrialGroup
+from orbis_ray.execution.waiting import Waiting
 from orbis_ray.graph.builder import Work
-
-if TYPE_CHECKING:
-    from orbis_ray.execution.scheduler import Scheduler
 
 _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -45,6 +45,21 @@ _MOST_FAILED_STARTS = 10
 _fit: ContextVar["Fit"] = ContextVar("fit")
 
 
+class RunningSweep(Protocol):
+    """All that a fit asks of the driver's loop, which hands it trials."""
+
+    events: Events
+    session: RaySession
+    trials: dict[Request, Waiting]
+    preparing: set[Work]
+
+    def turn(self, is_tune_at_work: bool = False) -> None: ...
+    def is_busy(self) -> bool: ...
+    def must_make_way(self) -> bool: ...
+    def job(self, groups: list[list[Work]], request: Request) -> Job: ...
+    def settings_of(self, work: Work) -> dict[str, Any]: ...
+
+
 @dataclass(eq=False)
 class _Live:
     """A Tune trial that has been suggested and not yet stopped."""
@@ -59,8 +74,8 @@ class _Live:
 class Fit:
     """One `Tuner.fit`. It turns the sweep's loop at each of Tune's steps, and ends when it has no trial left."""
 
-    def __init__(self, scheduler: "Scheduler") -> None:
-        self.sweep, self.events = scheduler, scheduler.events
+    def __init__(self, sweep: RunningSweep) -> None:
+        self.sweep, self.events = sweep, sweep.events
         self.live: dict[str, _Live] = {}
         self.failed_starts = 0
 
@@ -115,15 +130,10 @@ class Fit:
 
     def _settings(self, works: list[Work]) -> dict[str, Any]:
         """The settings that these trials share, and under `trials` the others, by each trial's key."""
-        each = {work.stage.ref.key: self._settings_of(work) for work in works}
+        each = {work.stage.ref.key: self.sweep.settings_of(work) for work in works}
         first = next(iter(each.values()))
         shared = {name: value for name, value in first.items() if all(s.get(name, ...) == value for s in each.values())}
         return shared | {"trials": {key: {n: s[n] for n in s if n not in shared} for key, s in each.items()}}
-
-    def _settings_of(self, work: Work) -> dict[str, Any]:
-        """A trial's settings by dotted name. One that only serves others, such as a voter, has just a label."""
-        trial = self.sweep.planner.trials.by_stage.get(work.stage.ref)
-        return {"label": trial.label, **trial.setup.used, "seed": trial.seed} if trial else {"label": work.stage.label}
 
 
 class _ReadyTrials(Searcher):

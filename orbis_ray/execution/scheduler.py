@@ -125,6 +125,11 @@ class Scheduler:
         pickled = pickle.dumps(_stages(groups))
         return Job(self._builder.store.out, request.cpus, refs, self._plugins, pickled, groups[0][0].losses > 1)
 
+    def settings_of(self, work: Work) -> dict[str, Any]:
+        """A trial's settings by dotted name. One that only serves others, such as a voter, has just a label."""
+        trial = self.planner.trials.by_stage.get(work.stage.ref)
+        return {"label": trial.label, **trial.setup.used, "seed": trial.seed} if trial else {"label": work.stage.label}
+
     def _has_trials_to_start(self) -> bool:
         return not self.must_make_way() and any(each.has_ready(bool(self.preparing)) for each in self.trials.values())
 

@@ -142,7 +142,8 @@ class Planner:
             reason = f"this {setup.data.dataset} cannot give that. {suggestion(metric, data.metrics['test'])}"
             raise self.sweep.file.single["metric"].refused(reason)
         trials = [PlannedTrial(setup, select, seed, cell) for seed in self.sweep.seeds]
-        return PlannedRows(cell, select, trials, Search(self, cell, select) if cell.space else None)
+        search = Search(cell, select, data, self.sweep, self.builder, self.trials) if cell.space else None
+        return PlannedRows(cell, select, trials, search)
 
     def _start_trials(self, rows: PlannedRows) -> None:
         for trial in rows.trials:

@@ -4,22 +4,20 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orbis_ray.errors import InputError, StageError
+from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import all_of
 from orbis_ray.planning.labelled import LabelledData
-from orbis_ray.planning.trials import PlannedTrial
+from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.search.sampling import PointSampler, Values, as_settings
 from orbis_ray.search.studies import Study
-from orbis_ray.spec.cells import Cell
+from orbis_ray.spec.cells import Cell, Sweep
 from orbis_ray.spec.search import combinations
 from orbis_ray.spec.setup import Setup
 from orbis_ray.store.plans import SearchPoint, SearchSummary
 from orbis_ray.training.stored import validation_score
-
-if TYPE_CHECKING:
-    from orbis_ray.planning.planner import Planner
 
 _FIRST_SEED = 1_000_000
 """Far from the seeds that people report, so that adding seeds to a sweep leaves its searches alone."""
@@ -38,15 +36,18 @@ class Point:
 class Search:
     """Finds a cell's best settings. It is a coroutine of the planner, which awaits trials as any row does."""
 
-    def __init__(self, planner: "Planner", cell: Cell, select: str) -> None:
+    def __init__(
+        self, cell: Cell, select: str, data: LabelledData, sweep: Sweep, builder: Builder, trials: Trials
+    ) -> None:
         assert cell.search
         self.cell, self.settings = cell, cell.search
-        self._planner, self._select, self._data = planner, select, planner.datasets[cell.setup.data]
+        self._select, self._data = select, data
+        self._sweep, self._builder, self._trials = sweep, builder, trials
         self.objective = _objective(cell, self._data, select)
         self.points: list[Point] = []
         self.winner: Point | None = None
         # A point that is chosen on a seed does better on that seed than it will on others.
-        first, reported = _FIRST_SEED + 1000 * self.settings.seed, set(planner.sweep.seeds)
+        first, reported = _FIRST_SEED + 1000 * self.settings.seed, set(sweep.seeds)
         unreported = (seed % 2**32 for seed in itertools.count(first) if seed % 2**32 not in reported)
         self.seeds = list(itertools.islice(unreported, self.settings.seeds))
         wanted = math.inf if self.settings.sampler == "grid" else self.settings.trials
@@ -102,7 +103,7 @@ class Search:
 
     def _setup(self, values: Values) -> Setup:
         """A method that fits on validation cannot be ranked by it, so the trial that it refits is tuned instead."""
-        setup = self._planner.sweep.searched(self.cell, as_settings(self.cell.space, values))
+        setup = self._sweep.searched(self.cell, as_settings(self.cell.space, values))
         if setup.spec.method.kind.fits_on_validation:
             (first_stage,) = setup.spec.earlier().values()
             return replace(setup, spec=first_stage)
@@ -116,7 +117,7 @@ class Search:
 
     async def _score(self, points: list[Point], share: float) -> None:
         """Train these points for this share of the run, and score them there."""
-        start = self._planner.builder.tasks.start
+        start = self._builder.tasks.start
 
         async def score(point: Point) -> None:
             found = await all_of(start(self._score_trial(trial, share)) for trial in point.trials)
@@ -132,10 +133,10 @@ class Search:
 
     async def _score_trial(self, trial: PlannedTrial, share: float) -> tuple[float, float, int] | None:
         """The objective, its merit and the steps trained; None if the trial failed."""
-        if not (stage := await self._planner.trials.run(trial, share)):
+        if not (stage := await self._trials.run(trial, share)):
             return None
         finder = trial.stage.finder.key if trial.stage and trial.stage.finder else None
-        store = self._planner.builder.store
+        store = self._builder.store
         # A trial that has run further is scored as it stood, so that what else is stored changes nothing.
         return validation_score(store, stage.ref, trial.select, self.objective, finder, trial.evaluations)
 

@@ -15,7 +15,7 @@ from orbis_ray.spec.resolve import ChooseHardware, Resolver
 from orbis_ray.spec.search import Range, SearchSettings, Space, combinations
 from orbis_ray.spec.setup import Setup
 from orbis_ray.spec.sweep_file import SweepFile, Variant
-from orbis_ray.spec.variants import refuse_idle_variants, with_named_method
+from orbis_ray.spec.variants import with_named_method
 
 _RANKING = {"search.objective"}
 """What a sweep may give without a space, to rank the cells of its tuned axes."""
@@ -69,7 +69,7 @@ class Sweep:
         self.variant_settings = [key for key in varied if key not in (*OWN_COLUMNS, *self.axes)]
         cells = self._distinct(filter(None, itertools.starmap(self._cell, written)))
         self.cells = self._with_searches(cells, variants)
-        refuse_idle_variants(variants, self.cells)
+        _refuse_idle_variants(variants, self.cells)
         if not self.cells:
             raise InputError(f"{file.source}: exclude drops every cell")
 
@@ -189,3 +189,22 @@ class Sweep:
             if combinations(space) > limits.SEARCH_TRIALS:
                 raise written[key].refused(f"the grid has over {limits.SEARCH_TRIALS:,} points, which is the limit")
         return replace(cell, space=space)
+
+
+def _refuse_idle_variants(variants: dict[str, Variant], cells: list[Cell]) -> None:
+    """A variant that names no method and changes nothing would repeat another row under its own name."""
+    own_keys = {name: variant.own_keys for name, variant in variants.items()}
+    idle = set(filter(None, variants))
+    for cell in cells:
+        acts = any(key in cell.setup.used or key.startswith("resources.") for key in own_keys[cell.variant])
+        if "method" in cell.given or acts or (cell.space and variants[cell.variant].search.settings):
+            idle.discard(cell.variant)
+    first: dict[str, str] = {}
+    as_written = [cell for cell in cells if not variants[cell.variant].is_overridden]
+    for cell in sorted(as_written, key=lambda cell: cell.variant in idle) if idle else ():
+        other = first.setdefault(repr((sorted(cell.setup.used.items()), cell.space)), cell.variant)
+        if cell.variant in idle and other != cell.variant:
+            raise variants[cell.variant].origin.error(
+                f"the variant '{cell.variant}' names no method, so it would train {cell.setup.method} exactly as "
+                f"'{other}' does. Give it a method."
+            )

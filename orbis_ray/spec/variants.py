@@ -2,18 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from orbis_ray.methods import METHODS
 from orbis_ray.spec.layers import Given, Origin
 from orbis_ray.spec.names import looked_up, method_name, named_method
 from orbis_ray.spec.sweep_file import SweepFile, Variant
 from orbis_ray.training.spec import is_built_in
-
-if TYPE_CHECKING:
-    from orbis_ray.spec.cells import Cell
 
 _ALSO_PLAIN_WORDS = {
     *("reweight", "subsample", "adjust", "cvar", "irm", "vrex", "coral", "lisa", "biascon", "gerne", "crt", "afr"),
@@ -47,25 +42,6 @@ def with_named_method(file: SweepFile, name: str) -> Variant:
             f"Say which is meant: method: {method}, or method: vanilla."
         )
     return replace(variant, settings=variant.settings | {"method": Given("method", method, Origin(file.source))})
-
-
-def refuse_idle_variants(variants: dict[str, Variant], cells: Sequence["Cell"]) -> None:
-    """A variant that names no method and changes nothing would repeat another row under its own name."""
-    own_keys = {name: variant.own_keys for name, variant in variants.items()}
-    idle = set(filter(None, variants))
-    for cell in cells:
-        acts = any(key in cell.setup.used or key.startswith("resources.") for key in own_keys[cell.variant])
-        if "method" in cell.given or acts or (cell.space and variants[cell.variant].search.settings):
-            idle.discard(cell.variant)
-    first: dict[str, str] = {}
-    as_written = [cell for cell in cells if not variants[cell.variant].is_overridden]
-    for cell in sorted(as_written, key=lambda cell: cell.variant in idle) if idle else ():
-        other = first.setdefault(repr((sorted(cell.setup.used.items()), cell.space)), cell.variant)
-        if cell.variant in idle and other != cell.variant:
-            raise variants[cell.variant].origin.error(
-                f"the variant '{cell.variant}' names no method, so it would train {cell.setup.method} exactly as "
-                f"'{other}' does. Give it a method."
-            )
 
 
 def _resembled(name: str) -> str | None:
