@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from orbis_ray.errors import StageError
+from orbis_ray.graph.named_files import look_afresh
 from orbis_ray.graph.promises import Promise, Tasks
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.graph.stage import Stage
@@ -54,6 +55,7 @@ class Builder:
         self._rerun, self.writes = rerun, writes
         store.refresh()
         make_keys_for(store)
+        look_afresh(store, save=writes)
         self.tasks = Tasks()
         self.stored: dict[Ref, Stage] = {}
         """Found in the store."""

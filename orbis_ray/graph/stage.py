@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+from orbis_ray.errors import StageError
 from orbis_ray.graph.code import code_digest, load_same_code, sources_of
 from orbis_ray.graph.libraries import libraries_used
+from orbis_ray.graph.named_files import Named, changed_since, collected
 from orbis_ray.graph.traces import Trace, with_changed_reads
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
@@ -45,6 +47,8 @@ class Stage:
     needs: Sequence["Stage"] = ()
     """What must be stored before this runs."""
 
+    _named: Named
+    """The files that `inputs` has hashed, and the paths at which it found none."""
     _trace: Trace | None = None
     replaces: str | None = None
     """The stored attempt that this stage is to run again in place of."""
@@ -77,6 +81,8 @@ class Stage:
         if sources_of(self.code_roots()):
             self._trace = Trace(store, self.ref.key, self.code_roots())
         load_same_code(self.code_roots(), self.key_inputs["code"], with_torch=self.device is not None)
+        if changed := changed_since(self._named, store):
+            raise StageError(f"{changed[0]} has changed since the sweep was planned. Run the command again.")
         entry = store.get(self.ref)
         return entry is None or entry.attempt == self.replaces
 
@@ -93,7 +99,8 @@ class Stage:
     @cached_property
     def key_inputs(self) -> dict[str, Any]:
         """All that is hashed to make the key."""
-        inputs = {**self.inputs(), "code": code_digest(self.code_roots())}
+        with collected() as self._named:
+            inputs = {**self.inputs(), "code": code_digest(self.code_roots())}
         libraries = libraries_used(self.code_roots())
         return with_changed_reads(inputs | {"libraries": libraries} if libraries else inputs)
 
@@ -103,4 +110,5 @@ class Stage:
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker gets the driver's key and its inputs, and not the graph behind them.
-        return {**vars(self), "needs": (), "_trace": None, "key_inputs": self.key_inputs, "ref": self.ref}
+        keyed = {"key_inputs": self.key_inputs, "ref": self.ref}
+        return {**vars(self), **keyed, "needs": (), "_trace": None}

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from orbis_ray.graph.named_files import described_with_files
 from orbis_ray.lazy import nn
 from orbis_ray.models.cost import Cost
 from orbis_ray.models.shape import InputShape, Kind
@@ -24,6 +27,8 @@ class Backbone:
     name: str
     Settings: ClassVar[type[Settings]] = Settings
     """The settings under this backbone's name."""
+    depends_on: ClassVar[Sequence[str | PathLike[str]]] = ()
+    """Files and folders whose content belongs in the key, as paths from the plug-in's own folder."""
     takes: ClassVar[tuple[Kind, ...]] = ("image",)
     """The kinds of input that it can be built for."""
     has_pretrained_weights = False
@@ -76,7 +81,7 @@ class Backbone:
 
     def describe(self) -> dict[str, Any]:
         """All that fixes the architecture, for a key."""
-        return {"name": self.name, **self.settings.model_dump(mode="json")}
+        return {"name": self.name, **described_with_files(type(self), self.settings)}
 
 
 BACKBONES: Registry[Backbone] = Registry("model", "orbis_ray.models.backbones")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from os import PathLike
 from typing import Any, ClassVar
 
 from orbis_ray.data.images.views import ViewSettings
+from orbis_ray.graph.named_files import described_with_files
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.models.shape import InputShape
@@ -24,6 +27,8 @@ class Declaration:
     name: ClassVar[str]
     Settings: ClassVar[type[Settings]] = Settings
     """The settings under this component's name."""
+    depends_on: ClassVar[Sequence[str | PathLike[str]]] = ()
+    """Files and folders whose content belongs in the key, as paths from the plug-in's own folder."""
     input_kinds: ClassVar[tuple[str, ...]] = ("image", "text", "vector")
     """The inputs that its mathematics allows."""
     input_reason: ClassVar[str] = ""
@@ -81,8 +86,8 @@ class Part:
     settings: Settings
 
     def describe(self) -> dict[str, Any]:
-        """JSON values for a key."""
-        return {"class": self.kind.__qualname__, **self.settings.model_dump(mode="json")}
+        """JSON values for a key, with the content of the files that a plug-in's settings and `depends_on` name."""
+        return {"class": self.kind.__qualname__, **described_with_files(self.kind, self.settings)}
 
 
 @dataclass(frozen=True)
