@@ -22,6 +22,14 @@ class Settings(BaseModel):
 
     paths: ClassVar[tuple[str, ...]] = ()
     """The fields that name a file or folder."""
+    keyed_if_set: ClassVar[tuple[str, ...]] = ()
+    """The fields that do nothing at their default, and then stay out of keys. So adding one retrains nothing."""
+
+    def describe(self) -> dict[str, Any]:
+        """JSON values for a key, so without the settings that have no effect."""
+        fields = type(self).model_fields
+        idle = {name for name in self.keyed_if_set if getattr(self, name) == fields[name].default}
+        return self.model_dump(mode="json", exclude=idle)
 
     @classmethod
     def locate(cls, name: str, value: Any, absolute: Callable[[str], str]) -> Any:

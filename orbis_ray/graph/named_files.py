@@ -144,7 +144,7 @@ def digests_of_files(paths: Iterable[str | os.PathLike[str]], start: str = "", w
 
 def described_with_files(kind: type, settings: Settings) -> dict[str, Any]:
     """A class's settings as JSON values for a key, with the content of the files that they and `depends_on` name."""
-    values = settings.model_dump(mode="json")
+    values = settings.describe()
     if kind.__module__.startswith("orbis_ray."):
         return values
     home = _folder_of(kind)

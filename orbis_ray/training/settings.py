@@ -1,18 +1,19 @@
 """The `train.*` settings: the recipe."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
 from orbis_ray.settings import Count, NonNegative, Positive, PositiveShare, Settings, Share
 
 _DEFAULT_EVALUATIONS = 10
-_KEYED_IF_SET = ("backbone_lr", "clip", "label_smoothing", "schedule", "warmup")
 
 
 class TrainSettings(Settings):
     """How long, in what batches and with which optimiser a trial trains."""
+
+    keyed_if_set: ClassVar[tuple[str, ...]] = ("backbone_lr", "clip", "label_smoothing", "schedule", "warmup")
 
     steps: Annotated[int, Field(ge=0)] | None = 1000
     """Updates. Replaces `train.epochs`."""
@@ -61,13 +62,14 @@ class TrainSettings(Settings):
         return handler({True: "backbone", False: "none"}[value] if isinstance(value, bool) else value)
 
     def describe(self) -> dict[str, Any]:
-        """JSON values for a key, so without the settings that have no effect."""
-        idle = {name for name in _KEYED_IF_SET if getattr(self, name) == type(self).model_fields[name].default}
-        if self.decay == 1 or self.schedule != "step":
-            idle |= {"decay_every", "decay_after"}
+        values = super().describe()
+        if self.schedule != "step":
+            values["decay"] = 1.0
+        if values["decay"] == 1:
+            del values["decay_every"], values["decay_after"]
         if self.backbone_lr == self.lr or self.freeze == "backbone":
-            idle.add("backbone_lr")
-        return self.model_dump(mode="json", exclude=idle) | ({} if self.schedule == "step" else {"decay": 1.0})
+            values.pop("backbone_lr", None)
+        return values
 
     def steps_per_epoch(self, rows: int) -> int:
         """The whole batches in that many rows."""
