@@ -6,17 +6,18 @@ own weakness on that image, and luck. A seed's skill varies around its row's.
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from orbis_ray.data.manifest import Labels
 from orbis_ray.evaluation.groups import Truth
+from orbis_ray.evaluation.looks import FIRST_LOOK, next_wave
 from orbis_ray.evaluation.metric import Answers
 from orbis_ray.evaluation.metrics._accuracy import ACCURACIES
 from orbis_ray.evaluation.predictions import Predictions
-from orbis_ray.evaluation.verdicts import Sample, judge
+from orbis_ray.evaluation.verdicts import DEFAULT_MARGIN, Criteria, Difference, Sample, judge
 
 ACCURACY = 0.7
 PARTS = np.sqrt([0.5, 0.25, 0.25])
@@ -29,6 +30,7 @@ SPREADS = {
 KINDS = [
     {},
     {"spread": "one row × 8"},
+    {"spread": "one row × 8", "rows": 40},
     {"spread": "baseline × 8", "rows": 3},
     {"rows": 2},
     {"copies": 10, "rows": 3},
@@ -66,7 +68,7 @@ def table(setting: Setting, rng: np.random.Generator) -> list[Sample]:
             is_wrong = (weakness + PARTS[2] * rng.standard_normal(sources, np.float32) > skill)[unit]
             answers = Answers(truth, Predictions.of_classes(label ^ is_wrong, None, 2))
             values[seed], noise[seed] = metric.value(answers), metric.noise(answers)
-        samples.append(Sample(values, noise))
+        samples.append(Sample(values, noise, resolution=metric.resolution(answers)))
     return samples
 
 
@@ -83,17 +85,103 @@ def rates(setting: Setting, tables: int) -> tuple[float, float, float]:
     return tuple(counts / tables)
 
 
-def main(tables: int = 400) -> None:
-    """Print the tables of `docs/statistics.md`."""
+def first_seeds(row: Sample, count: int) -> Sample:
+    """The row as it stands after so many seeds."""
+    return replace(row, values={seed: row.values[seed] for seed in range(count)})
+
+
+def with_auto_seeds(rows: list[Sample], cap: int, margin: float = DEFAULT_MARGIN) -> tuple[list[Difference], int]:
+    """Each row's difference from the first as `seeds: auto` leaves it, and the trials that this takes."""
+    seeds = dict.fromkeys(range(len(rows)), FIRST_LOOK)
+    while True:
+        baseline, *others = (first_seeds(row, count) for row, count in zip(rows, seeds.values(), strict=True))
+        found = judge([(row, baseline) for row in others], Criteria(margin, has_looks=True))
+        wave = next_wave([(0, row) for row, each in enumerate(found, 1) if each.is_open], seeds, cap)
+        if not wave:
+            return found, sum(seeds.values())
+        seeds |= wave
+
+
+def auto_rates(setting: Setting, tables: int, margin: float = DEFAULT_MARGIN) -> tuple[float, float]:
+    """Under `seeds: auto`, the shares of tables with any `better` or `worse`, and with the last row `same`."""
+    rng, counts = np.random.default_rng(0), np.zeros(2)
+    for _ in range(tables):
+        found, _ = with_auto_seeds(table(setting, rng), setting.seeds, margin)
+        counts += [any(each.sign for each in found), found[-1].is_same]
+    return tuple(counts / tables)
+
+
+def normal_table(gains: list[float], deviations: list[float], seeds: int, rng: np.random.Generator) -> list[Sample]:
+    """Rows with normal scores, on a test set so large that only the seeds matter."""
+    noise = dict.fromkeys(range(seeds), np.zeros(100))
+    scores = (rng.normal(gain, deviation, seeds) for gain, deviation in zip(gains, deviations, strict=True))
+    return [Sample(dict(enumerate(values)), noise, resolution=1e-9) for values in scores]
+
+
+def raised_cap_rate(rows: int, tables: int) -> float:
+    """The share of tables of equal rows that ever show a verdict, if the cap is raised from 3 to 30 one by one."""
+    rng, wrong = np.random.default_rng(0), 0
+    for _ in range(tables):
+        baseline, *others = normal_table([0.0] * rows, [0.01] * rows, 30, rng)
+        looks = ([(first_seeds(row, cap), baseline) for row in others] for cap in range(FIRST_LOOK, 31))
+        wrong += any(each.sign for pairs in looks for each in judge(pairs, Criteria(has_looks=True)))
+    return wrong / tables
+
+
+def efficiency(deviation: float, tables: int, seeds: int, is_auto: bool) -> tuple[float, float]:
+    """The share of right verdicts, and the trials per row, where 12 rows gain 0, 1.5 and 5 deviations in thirds.
+
+    `same` is right for a gain below the margin, and `better` for any gain. `unclear` is never right.
+    """
+    gains = [size * deviation for size in (0, 1.5, 5) for _ in range(4)]
+    rng, right, trials = np.random.default_rng(0), 0, 0
+    for _ in range(tables):
+        rows = normal_table([0.0, *gains], [deviation] * 13, 20, rng)
+        if is_auto:
+            found, used = with_auto_seeds(rows, seeds)
+        else:
+            found, used = judge([(first_seeds(row, seeds), rows[0]) for row in rows[1:]]), seeds * len(rows)
+        for gain, each in zip(gains, found, strict=True):
+            right += (each.sign > 0 and gain > 0) or (each.is_same and gain < DEFAULT_MARGIN)
+        trials += used
+    return right / tables / len(gains), trials / tables / 13
+
+
+def print_fixed_seeds(tables: int) -> None:
+    """Error rates and power with a given number of seeds."""
     sizes = list(itertools.product((3, 10), (80, 10_000)))
     print("No true difference: tables with any verdict, against the baseline / against the leader")
     for kind in KINDS:
         found = (rates(Setting(*size, **kind), tables) for size in sizes)
         print(kind, *(f"{baseline:.1%} / {leader:.1%}" for baseline, leader, _ in found), sep=" | ", flush=True)
     print("One row truly better: tables that say so")
-    for rows, gain in itertools.product((2, 9), (0.05, 0.2)):
+    for rows, gain in itertools.product((2, 9, 40), (0.05, 0.2)):
         found = (rates(Setting(*size, rows=rows, gain=gain), tables // 4)[2] for size in sizes)
         print(f"{rows} rows, {100 * gain:.0f} points", *(f"{rate:.0%}" for rate in found), sep=" | ", flush=True)
+
+
+def print_auto_seeds(tables: int) -> None:
+    """Error rates of `seeds: auto`, and what it costs beside 10 seeds."""
+    print("seeds: auto, no true difference: tables with any verdict, on 80 and 10,000 images")
+    for kind in KINDS:
+        found = (auto_rates(Setting(20, images, **kind), tables)[0] for images in (80, 10_000))
+        print(kind, *(f"{rate:.1%}" for rate in found), sep=" | ", flush=True)
+    print("The cap raised one by one:", *(f"{rows} rows {raised_cap_rate(rows, 5 * tables):.1%}" for rows in (2, 9)))
+    print("A true difference of the margin: tables that call it the same")
+    for images, margin in ((80, 0.2), (10_000, 0.01), (10_000, 0.05)):
+        rate = auto_rates(Setting(20, images, rows=2, gain=margin), tables, margin)[1]
+        print(f"{images} images, margin {margin:.0%}: {rate:.1%}", flush=True)
+    print("Right verdicts (trials per row): 10 seeds, then auto up to 5, 8, 12 and 20")
+    for deviation in (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01):
+        plans = [(10, False), *((cap, True) for cap in (5, 8, 12, 20))]
+        found = (efficiency(deviation, tables, *plan) for plan in plans)
+        print(f"sd {100 * deviation:g}", *(f"{right:.0%} ({cost:.1f})" for right, cost in found), sep=" | ", flush=True)
+
+
+def main(tables: int = 400) -> None:
+    """Print the tables of `docs/statistics.md`."""
+    print_fixed_seeds(tables)
+    print_auto_seeds(tables)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,10 @@ class Metric:
         """[N]: the metric's derivative by each row's weight, if there is a formula. It spares `noise` a jackknife."""
         return None
 
+    def resolution(self, answers: Answers) -> float:
+        """About how far one input can move the metric: 1 / n for an accuracy over n independent inputs."""
+        return 1 / (int(answers.truth.units.max()) + 1)
+
     def noise(self, answers: Answers) -> np.ndarray | None:
         """Independent terms whose squares add up to the variance that comes from drawing this split at random.
 

@@ -11,7 +11,7 @@ from orbis_ray.store.entries import Entry
 
 MOST_ROWS = 60
 """In a band of a table on a screen. Files have every row."""
-Tone = Literal["", "better", "worse", "unclear", "failed", "quiet"]
+Tone = Literal["", "better", "worse", "same", "unclear", "failed", "quiet"]
 
 
 class Span(NamedTuple):

@@ -82,16 +82,17 @@ class Results:
 
     def sample(self, rows: Iterable[PlannedRow], column: str) -> Sample:
         """One cell's values of a column by seed, with their test noise, for `evaluation.verdicts.judge`."""
-        values, noise, test_set = {}, {}, ""
+        values, noise, sources, test_set = {}, {}, {}, ""
         for row in rows:
             trial, record = self.trial(row), self.record(row)
             if trial and record and column in record.metrics:
                 values[row.seed] = record.metrics[column]
-                if (view := (row.key, record.step, record.oracle_step, column)) not in self._noise:
+                sources[row.seed] = view = row.key, record.step, record.oracle_step, column
+                if view not in self._noise:
                     self._noise[view] = trial.noise(record, column)
                 if found := self._noise[view]:
                     noise[row.seed], test_set = found
-        return Sample(values, noise, test_set)
+        return Sample(values, noise, test_set, sources=sources)
 
     def status(self, row: PlannedRow) -> Status:
         """Whether the row has figures, will have none, or may yet get them."""

@@ -54,7 +54,7 @@ def full_page(tmp_path_factory):
 @pytest.mark.parametrize(
     ("anchor", "expected"),
     [
-        ("results", "Of 4 comparisons with vanilla, 3 are better and 1 is identical."),
+        ("results", "Of 4 comparisons with vanilla, 3 are better and 1 is unclear."),
         ("failures", f"seed 2 it broke: {ODD}"),
         ("differences", "0.8 1 +22.0 [22.0, 22.0] better"),
         ("sensitivity", "orbis.lambda 20.0 1 0.01 orbis.tau 2.0 0.8 0.5"),

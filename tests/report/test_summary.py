@@ -48,8 +48,8 @@ def test_each_method_is_tuned_on_validation_and_meets_the_tuned_baseline(store):
     assert "**60.0 ± 1.0**" in written and "**61.0 ± 1.1**" in written and " 50.0 ± 1.0 " in written
     assert leading_markdown(load_results(store, tuned_plan(store))) == written
     assert "“vanilla” leads on validation. On test, “vanilla” and “jtt” are the best" in text_of(page, "results")
-    assert "seeds would settle it" in text_of(page, "differences")
-    assert "lff −10.0 jtt +1.0 (" in text_of(page, "differences")
+    assert "seeds: auto may settle it" in text_of(page, "differences")
+    assert "lff −10.0 jtt +1.0" in text_of(page, "differences")
 
 
 def test_the_suggested_export_is_the_leader_on_validation(store):

@@ -49,6 +49,14 @@ class GroupAccuracy(Metric):
         terms = (weights / groups.sizes)[groups.number] * (answers.correct[groups.rows] - centre[groups.number])
         return np.bincount(groups.rows, terms, len(answers.labels))
 
+    def resolution(self, answers: Answers) -> float:
+        groups, _, weights = self._terms(answers)
+        if weights is None:
+            return super().resolution(answers)
+        of_rows = np.bincount(groups.rows, (np.abs(weights) / groups.sizes)[groups.number], len(answers.labels))
+        of_units = np.bincount(answers.truth.units, of_rows)
+        return float(of_units @ of_units / of_units.sum())
+
     def _terms(self, answers: Answers) -> tuple[Groups, np.ndarray, np.ndarray | None]:
         groups: Groups = getattr(answers.truth, self.division)
         accuracy = groups.sums(answers.correct) / groups.sizes

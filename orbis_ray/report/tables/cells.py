@@ -84,8 +84,8 @@ def from_baseline(comparison: Comparison, reading: Reading) -> Value:
 
 
 def verdict(comparison: Comparison, difference: Difference) -> Tone:
-    """`better` or `worse` if the whole interval lies on that side of 0, and otherwise `unclear`."""
-    return "better" if comparison.gain(difference.sign) > 0 else "worse" if difference.sign else "unclear"
+    """The verdict on a difference in the comparison's headline metric."""
+    return difference.verdict(lower_is_better=comparison.gain(1) < 0)
 
 
 def _unfinished(cell: CellResult) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from orbis_ray.evaluation.verdicts import MOST_SEEDS, Difference, judge
+from orbis_ray.evaluation.verdicts import Difference, judge
 from orbis_ray.report import notes
 from orbis_ray.report.blocks import Band, Block, Conclusions, Row, Span, Table, Value
 from orbis_ray.report.html.sections.shortlist import MOST_CHARTS, rows_left_out, rows_per_band, spread
@@ -63,9 +63,13 @@ def _against_baseline(summary: Summary) -> str:
         return ""
     if all(difference.n == 1 for _, difference in found):
         return f"One seed cannot tell any row from {name}: an interval needs at least two."
-    counts = Counter("identical" if each[1].interval == (0, 0) else verdict(*each) for each in found)
-    tones = ("better", "worse", "unclear", "identical")
-    parts = [f"{n:,} {'is' if n == 1 else 'are'} {tone}" for tone in tones if (n := counts[tone])]
+    counts = Counter("identical" if each[1].is_identical else verdict(*each) for each in found)
+    tones = ("better", "worse", "same", "unclear", "identical")
+    parts = [
+        f"{n:,} {'is' if n == 1 else 'are'} {'the same' if tone == 'same' else tone}"
+        for tone in tones
+        if (n := counts[tone])
+    ]
     return f"Of {words.counted(len(found), 'comparison')} with {name}, {words.listed(parts)}."
 
 
@@ -105,13 +109,12 @@ def _drawn(title: str, headers: list[str], gaps: list[_Gap], footnotes: list[str
         low, high = gap.difference.interval or (mean, mean)
         span = Span(*((x - least) / (most - least or 1) for x in (low, mean, high, 0)))
         said = _why_unclear(gap.difference) if value.tone == "unclear" else value.tone
+        said = "identical" if gap.difference.is_identical else said
         return Row(gap.labels, [Value("", value.tone, span=span), value, Value(said, value.tone)])
 
     bands = [Band(heading, list(map(row, same))) for heading, same in grouped(gaps, lambda gap: gap.band).items()]
     remarks = ["The dot is the mean, the bar its interval and the upright line 0."]
     remarks += notes.interval_notes(gap.difference for gap in gaps)
-    if any(gap.difference.seeds_needed for gap in gaps):
-        remarks.append("A number of seeds holds if the mean and the spread stay as they are.")
     table = Table(f"{title}, in points", headers, ["", "Δ [95% interval]", "verdict"], bands, remarks + footnotes)
     return [table.shortened(complete, rows_per_band(len(bands)))]
 
@@ -120,13 +123,9 @@ def _why_unclear(difference: Difference) -> str:
     """The verdict on an unclear pair, with what would settle it."""
     if difference.interval is None:
         return "one seed cannot tell"
-    if difference.interval == (0, 0):
-        return "identical"
     if difference.test_too_small:
         return "unclear: the test set is too small"
-    if difference.seeds_needed:
-        return f"unclear: {difference.seeds_needed} seeds would settle it"
-    return f"unclear, even with {MOST_SEEDS} seeds"
+    return "unclear: seeds: auto may settle it"
 
 
 def all_pairs(summary: Summary) -> list[Block]:
@@ -139,8 +138,7 @@ def all_pairs(summary: Summary) -> list[Block]:
     tables = [_pairs(contest, lines, gaps) for contest, lines in zip(contests, shown, strict=True) if len(lines) > 2]
     note = (
         "Each figure is the row less the column. It is coloured where its 95% interval, corrected for all these pairs, "
-        "leaves out 0; otherwise the brackets hold the seeds that would settle it, or ∞ if the test set is too small. "
-        "These are more comparisons than the tables above make, so a pair can be clear there and not here."
+        "leaves out 0. These are more comparisons than the tables above make, so a pair may be clear only there."
     )
     return [*tables, " ".join([note, *left_out])] if tables else []
 
@@ -151,8 +149,7 @@ def _pairs(
     def value(line: SummaryLine, other: SummaryLine) -> Value:
         if (gap := gaps.get((line, other))) is None:
             return Value("")
-        needed = "∞" if gap.test_too_small else gap.seeds_needed
-        return Value(words.percent(gap.mean, "+") + f" ({needed})" * bool(needed), verdict(line.comparison, gap))
+        return Value(words.percent(gap.mean, "+"), verdict(line.comparison, gap))
 
     rows = [Row((line.name,), [value(line, other) for other in lines[:-1]]) for line in lines[1:]]
     title = f"Every pair on {contest.title}, in points"
