@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from orbis_ray.errors import StageError
 from orbis_ray.execution.callbacks import load_callback
 from orbis_ray.execution.events import Events, Watch
-from orbis_ray.execution.hardware import hardware_chooser
-from orbis_ray.execution.jobs import Update
+from orbis_ray.execution.hardware import hardware_chooser, hardware_used, local_gpus
+from orbis_ray.execution.jobs import Update, perform
 from orbis_ray.execution.nodes import cluster_gpus, launch_failures
 from orbis_ray.execution.ray_session import RaySession
 from orbis_ray.execution.resources import check_trials, check_works
@@ -21,6 +22,7 @@ from orbis_ray.execution.status import WAITING, Status, StatusMeter
 from orbis_ray.graph.builder import Builder, Tally, Work
 from orbis_ray.graph.code import pin_imported_code
 from orbis_ray.planning.counts import Counts, count
+from orbis_ray.planning.downloads import download_data, missing_downloads
 from orbis_ray.planning.forecast import Forecast, forecast
 from orbis_ray.planning.planner import Planner
 from orbis_ray.report.outputs import write_outputs
@@ -31,7 +33,7 @@ from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.spec.sweep_names import stored_name
 from orbis_ray.store.entries import DamagedEntry, Store
 from orbis_ray.store.leases import leased
-from orbis_ray.store.plans import save_plan
+from orbis_ray.store.plans import Plan, save_plan
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.tracking.mirror import Mirror
 
@@ -112,9 +114,40 @@ class Invocation:
         """What a run would do. Nothing is run or written."""
         Mirror(self.store, self._options.tracking_uri)  # which refuses a wrong URI
         found = forecast(planner := Planner(self.sweep, Builder(self.store, self._options.rerun, writes=False)))
-        if self._session.started or not self._session.address:
+        if self._session.started or not (self._session.address or self.is_for_another_machine()):
             self._check_resources(planner)
         return found
+
+    def is_for_another_machine(self) -> bool:
+        """Whether the sweep needs a GPU and this machine has none, as on a cluster's login node."""
+        needs_gpu = any(hardware.device == "cuda" for hardware in hardware_used(self.sweep))
+        return needs_gpu and not self._session.address and not local_gpus()
+
+    def prepare(self) -> list[str]:
+        """Fetch all that a run would download, in this process. Returns the names of the weights that were fetched."""
+        stages = missing_downloads(self.sweep, self.store)
+        self.store.create()
+        with leased(self.store):
+            download_data(self.sweep, self.store)
+            for _, failure in perform(self.store, [[stage] for stage in stages], 1, lambda stage, share: None):
+                if failure:
+                    raise StageError(failure.message)
+            if stages:  # a plan without rows, so that `gc` keeps them
+                empty: dict[str, Any] = {
+                    part: [] for part in ("overrides", "axes", "variant_settings", "data", "cells", "rows")
+                }
+                name, entries = f"{self.sweep.name}-downloads", [str(stage.ref) for stage in stages]
+                plan = Plan(
+                    name=name,
+                    invocation=self.id,
+                    source=self.sweep.file.source,
+                    baseline=None,
+                    entries=entries,
+                    finished=True,
+                    **empty,
+                )
+                save_plan(self.store, plan)
+        return [stage.label for stage in stages]
 
     def run(self, show: Callable[[Status], None] = lambda status: None) -> Outcome:
         """Run what is missing, and write the report and the MLflow runs. `show` is told of the progress."""

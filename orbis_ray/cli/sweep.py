@@ -12,7 +12,7 @@ import typer
 
 from orbis_ray.cli.parts.ending import FAILED
 from orbis_ray.cli.parts.options import Address, Out, Overrides, SweepFileArgument, TrackingUri
-from orbis_ray.errors import OrbisError, describe
+from orbis_ray.errors import InputError, OrbisError, describe
 
 if TYPE_CHECKING:
     from orbis_ray.runner import Invocation
@@ -24,6 +24,9 @@ def sweep(
     out: Out = None,
     overrides: Overrides = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and show the plan. Run and write nothing.")] = False,
+    prepare: Annotated[
+        bool, typer.Option("--prepare", help="Only download the weights and data, for a later run without a network.")
+    ] = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object, and all else to standard error.")
     ] = False,
@@ -39,10 +42,13 @@ def sweep(
     """Run what a sweep file asks for and is not stored yet, then write its table, report and MLflow runs."""
     from orbis_ray.runner import Invocation, Options
 
+    if dry_run and prepare:
+        raise InputError("--prepare downloads and --dry-run writes nothing, so give one of them")
+    act = _forecast if dry_run else _prepare if prepare else _run
     options = Options(out, address, tracking_uri, not no_tracking, rerun=rerun, callbacks=callbacks or ())
     with _json_output() if as_json else contextlib.nullcontext() as output:
         with Invocation.open(file, overrides or (), options) as invocation:
-            summary = {"name": invocation.sweep.name, **(_forecast if dry_run else _run)(invocation)}
+            summary = {"name": invocation.sweep.name, **act(invocation)}
         if output:
             print(json.dumps(summary), file=output)
     raise typer.Exit(FAILED if summary["failed"] else 0)
@@ -65,10 +71,14 @@ def _json_output() -> Iterator[TextIO]:
 
 
 def _forecast(invocation: "Invocation") -> dict[str, Any]:
-    from orbis_ray.cli.parts.forecast_text import forecast_lines
+    from orbis_ray.cli.parts.forecast_text import forecast_lines, hardware_line
 
     forecast = invocation.forecast()
-    print("\n".join(forecast_lines(forecast)))
+    heading, *lines = forecast_lines(forecast)
+    hardware = hardware_line(invocation.sweep)
+    if invocation.is_for_another_machine():
+        hardware += " (this machine has no usable GPU, so resources are not checked)"
+    print("\n".join([heading, hardware, *lines]))
     stages = {kind: vars(stage) for kind, stage in forecast.stages.items()}
     return {
         "dry_run": True,
@@ -76,14 +86,24 @@ def _forecast(invocation: "Invocation") -> dict[str, Any]:
         **asdict(forecast.counts),
         **_left_out(forecast.plan),
         "stages": stages,
+        "downloads": forecast.downloads,
     }
 
 
+def _prepare(invocation: "Invocation") -> dict[str, Any]:
+    fetched = invocation.prepare()
+    if fetched:
+        print(f"Fetched: {', '.join(dict.fromkeys(fetched))}.")
+    print(f"{invocation.sweep.name} is prepared. A run with this --out needs no network.")
+    return {"fetched": fetched, "failed": 0}
+
+
 def _run(invocation: "Invocation") -> dict[str, Any]:
-    from orbis_ray.cli.parts.forecast_text import failure_lines
+    from orbis_ray.cli.parts.forecast_text import failure_lines, hardware_line
     from orbis_ray.cli.parts.progress import progress_display
     from orbis_ray.report.tables.terminal import print_table
 
+    print(hardware_line(invocation.sweep), flush=True)
     with progress_display() as show:
         outcome = invocation.run(show)
     counts, plan = outcome.counts, outcome.results.plan

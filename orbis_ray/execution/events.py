@@ -99,14 +99,20 @@ class Events:
             self.builder.finish(work)
         elif failure.kind == "input":
             raise InputError(failure.message)
-        elif failure.kind == "memory" and had_company:
-            work.alone = True
-            self.builder.ready.append(work)
-        elif failure.kind == "memory" and isinstance(work.stage, LoopStage) and not work.stage.recomputes:
-            work.alone = work.stage.recomputes = True
-            self.builder.ready.append(work)
         elif failure.kind == "memory":
-            self.builder.finish(work, StageError(f"it ran out of memory. {work.stage.memory_advice}"))
+            self._try_with_more_memory(work, had_company)
         else:
             self.builder.tally.traces |= {failure.message: failure.trace} if failure.trace else {}
             self.builder.finish(work, (DamagedEntry if failure.kind == "damage" else StageError)(failure.message))
+
+    def _try_with_more_memory(self, work: Work, had_company: bool) -> None:
+        """Run it alone on a whole GPU, then with its activations recomputed, and only then let it fail."""
+        stage = work.stage
+        may_have_shared_a_card = stage.device == "cuda" and not work.ran_out_of_memory
+        if isinstance(stage, LoopStage) and not stage.recomputes and not had_company:
+            stage.recomputes = True
+        elif not had_company and not may_have_shared_a_card:
+            self.builder.finish(work, StageError(f"it ran out of memory. {stage.memory_advice}"))
+            return
+        work.alone = work.ran_out_of_memory = True
+        self.builder.ready.append(work)

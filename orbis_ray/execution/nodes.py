@@ -16,7 +16,7 @@ from pathlib import Path
 import yaml
 
 from orbis_ray.errors import InputError
-from orbis_ray.execution.hardware import local_gpus
+from orbis_ray.execution.hardware import survey_gpus
 from orbis_ray.execution.resources import NodeKind, Nodes
 
 _LAUNCH_FILE = "~/ray_bootstrap_config.yaml"
@@ -42,10 +42,24 @@ def cluster_gpus(nodes: Nodes) -> list[bool]:
 
     up = {_kind(n["Resources"]): n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("GPU")}
     sees_gpus = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
-    ask = ray.remote(num_cpus=0, runtime_env=sees_gpus)(lambda: list(local_gpus().values()))
+    ask = ray.remote(num_cpus=0, runtime_env=sees_gpus)(lambda: survey_gpus())
     answers = [ask.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n, False)).remote() for n in up.values()]
     coming = [n.accelerator for n in nodes if n.gpus and (n.cpus, n.gpus) not in {(k.cpus, k.gpus) for k in up}]
-    return [has for answer in ray.get(answers) for has in answer] + [name not in _WITHOUT_BF16 for name in coming]
+    found = [has for survey in ray.get(answers) for has in survey.bf16_by_card()]
+    found += [name not in _WITHOUT_BF16 for name in coming]
+    if not found and not all(node.is_known for node in nodes):
+        raise InputError(
+            "--address: no GPU is up, and the nodes that may come are unknown, so `auto` cannot be settled. Set "
+            f"ORBIS_DEVICE and ORBIS_PRECISION, or describe those nodes in ORBIS_NODES, such as {_EXAMPLE}."
+        )
+    return found
+
+
+def gpus_up() -> int:
+    """The GPUs of the nodes that are running now."""
+    import ray
+
+    return int(ray.cluster_resources().get("GPU", 0))
 
 
 def launch_failures(address: str) -> str:

@@ -19,7 +19,7 @@ from orbis_ray.errors import InputError, describe, without_secrets
 from orbis_ray.execution.hardware import local_cpus, local_gpus
 from orbis_ray.execution.jobs import REAL_HOME
 from orbis_ray.execution.nodes import cluster_nodes
-from orbis_ray.execution.resources import NodeKind, Nodes
+from orbis_ray.execution.resources import USUAL_GPU_GIB, NodeKind, Nodes
 
 _EVERY_SESSION = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -36,7 +36,7 @@ _PRIVATE_SESSION = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
 }
-_OBJECT_STORE_BYTES = 200 << 20
+OBJECT_STORE_BYTES = 200 << 20
 _LONGEST_TEMPORARY_ROOT = 16
 """Ray puts sockets under it, and a socket's path has at most 107 bytes."""
 _PREFIX = "orbis-ray-"
@@ -66,7 +66,7 @@ class RaySession:
             return
         before = dict(os.environ)
         self.prepare()
-        self.scratch = self._undo.enter_context(_scratch_folder())
+        self.scratch = self._undo.enter_context(scratch_folder())
         on_termination = signal.getsignal(signal.SIGTERM)
         self.started = True
         try:
@@ -84,7 +84,8 @@ class RaySession:
     def nodes(self) -> Nodes:
         """The nodes that stages can run on. For a private session, this needs no Ray."""
         if not self.address:
-            return Nodes([NodeKind(local_cpus(), len(local_gpus()))])
+            memory = min((gpu.memory_gib for gpu in local_gpus().values()), default=USUAL_GPU_GIB)
+            return Nodes([NodeKind(local_cpus(), len(local_gpus()), gpu_gib=memory)])
         self.start()
         if time.monotonic() >= self._nodes_due:
             self._nodes, self._nodes_due = cluster_nodes(self._nodes), time.monotonic() + _NODES_FRESH_SECONDS
@@ -109,36 +110,40 @@ class RaySession:
     def _start_private(self) -> None:
         if os.environ.get(_LOOPBACK) != "0":
             raise InputError(f"Ray is imported already, so it would listen on the network. Set {_LOOPBACK}=0 first.")
-        home = os.path.expanduser("~")
-        source_root = str(Path(__file__).parents[2])
-        os.environ.update(_PRIVATE_SESSION, PYTHONUSERBASE=site.getuserbase())
         os.environ.setdefault(_TOKEN, secrets.token_hex(32))
-        os.environ[REAL_HOME] = home
-        if source_root not in site.getsitepackages():
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [source_root, os.environ.get("PYTHONPATH")]))
-        if local_gpus() and "MIG" not in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
-            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(local_gpus())  # or Ray would hand out unusable cards too
+        variables = node_variables(self.scratch)
         import ray  # under the user's own home, before that is swapped
 
-        # Ray asks cloud metadata addresses what it runs on, unless this file is in the home folder.
-        Path(self.scratch, "ray_bootstrap_config.yaml").write_text("{}")
-        os.environ.update(HOME=self.scratch, RAY_TMPDIR=self.scratch)
+        os.environ.update(variables)
         try:
             ray.init(
                 "local",
                 num_cpus=local_cpus(),
                 num_gpus=len(local_gpus()),
-                object_store_memory=_OBJECT_STORE_BYTES,
+                object_store_memory=OBJECT_STORE_BYTES,
                 include_dashboard=False,
                 logging_level=logging.CRITICAL,
                 log_to_driver=False,
             )
         finally:
-            os.environ["HOME"] = home
+            os.environ["HOME"] = variables[REAL_HOME]
+
+
+def node_variables(scratch: str) -> dict[str, str]:
+    """The variables under which to start a Ray node that contacts nobody, and keeps its files in `scratch`."""
+    # Ray asks cloud metadata addresses what it runs on, unless this file is in the home folder.
+    Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
+    variables = _EVERY_SESSION | _PRIVATE_SESSION | {"HOME": scratch, "RAY_TMPDIR": scratch}
+    variables |= {REAL_HOME: os.path.expanduser("~"), "PYTHONUSERBASE": site.getuserbase()}
+    if (source_root := str(Path(__file__).parents[2])) not in site.getsitepackages():
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [source_root, os.environ.get("PYTHONPATH")]))
+    if local_gpus() and "MIG" not in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(local_gpus())  # or Ray would hand out unusable cards too
+    return variables
 
 
 @contextlib.contextmanager
-def _scratch_folder() -> Iterator[str]:
+def scratch_folder() -> Iterator[str]:
     """A temporary folder with a lock in it. A killed sweep leaves its own unlocked, and the next one removes that."""
     root = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_ROOT else "/tmp"
     for lock in Path(root).glob(f"{_PREFIX}*/held"):

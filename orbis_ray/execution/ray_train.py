@@ -16,10 +16,11 @@ from typing import Any
 import psutil
 import ray
 import ray.train
+import torch
 import torch.distributed as dist
 from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -38,12 +39,18 @@ _TRAIN_SETTINGS = {
 }
 
 
+class _SharedDevices(Backend):
+    """NCCL's fast paths between the cards of one node need each worker to see them all."""
+
+    share_cuda_visible_devices = True
+
+
 class _OwnRendezvous(TorchConfig):
     """Leaves the process group to `_join`, since torch's usual meeting point listens on every interface."""
 
     @property
     def backend_cls(self) -> Any:
-        return Backend
+        return _SharedDevices
 
 
 class _Unwritten(Store):
@@ -91,6 +98,8 @@ def _work(job: Job, request: Request, updates: Queue, scratch: str) -> None:
 
     tell(Update(job.refs[0]))
     store, groups = job.open()
+    if request.gpus:
+        torch.cuda.set_device(get_device())  # from here on, `cuda` means this worker's own card
     _join(context.get_world_rank(), context.get_world_size(), "nccl" if request.gpus else "gloo", scratch)
     try:
         perform_and_tell(store if leads else _Unwritten(store.out), groups, job.threads, tell)

@@ -22,8 +22,9 @@ from ray.tune.search import Searcher
 from orbis_ray.errors import StageError, describe, without_secrets
 from orbis_ray.execution.events import Assignment, Events
 from orbis_ray.execution.jobs import Job
+from orbis_ray.execution.nodes import gpus_up
 from orbis_ray.execution.ray_session import RaySession
-from orbis_ray.execution.resources import Request, slots
+from orbis_ray.execution.resources import Request, slots, spread
 from orbis_ray.execution.trainable import TrialGroup
 from orbis_ray.execution.waiting import Waiting
 from orbis_ray.graph.builder import Work
@@ -69,6 +70,8 @@ class _Live:
     has_actor: bool = False
     pid: int | None = None
     finished_at: float | None = None
+    gpus: float = 0
+    """What it asks of Ray, which is more than its request where workers are spread over the cards."""
 
 
 class Fit:
@@ -123,8 +126,13 @@ class Fit:
             actors = min(room, max(len(same), 1 + int(seconds / _WORTH_AN_ACTOR)))
             if groups := waiting.take(seconds / actors, only_needed=bool(self.sweep.preparing)):
                 works = [work for group in groups for work in group]
-                self.live[trial_id] = _Live(request, self.events.assign(works))
-                resources = {"resources.cpus": request.cpus, "resources.gpus": request.gpus}
+                workers = min(actors, len(busy) + 1 + waiting.count)
+                # Never more than the others ask for, whose actors it could not take over.
+                gpus = min(
+                    [spread(request, workers, gpus_up() if request.gpus else 0).gpus, *(live.gpus for live in same)]
+                )
+                self.live[trial_id] = _Live(request, self.events.assign(works), gpus=gpus)
+                resources = {"resources.cpus": request.cpus, "resources.gpus": gpus}
                 return self._settings(works) | resources | {"job": ray.put(self.sweep.job(groups, request))}
         return None if self.live else Searcher.FINISHED
 
@@ -162,7 +170,8 @@ class _KeepWarm(FIFOScheduler):
             if not live.finished_at:
                 continue
             # The newest, since an older one may already have an actor that is starting.
-            heir = next((each for each in reversed(pending) if each.request == live.request), None)
+            heirs = (each for each in reversed(pending) if (each.request, each.gpus) == (live.request, live.gpus))
+            heir = next(heirs, None)
             is_spare = time.monotonic() - live.finished_at > _IDLE_SECONDS or not fit.sweep.is_busy()
             if pending or is_spare or fit.sweep.must_make_way():
                 del fit.live[trial.trial_id]

@@ -12,7 +12,12 @@ from orbis_ray.planning.features import uses_stored_features
 from orbis_ray.spec.setup import Setup
 from orbis_ray.training.loop import LoopStage
 
+USUAL_GPU_GIB = 16.0
+"""The memory that a card is taken to have where it cannot be asked."""
+_GIB_PER_SMALL_WORKER = 1.0
+"""About half of it is CUDA's own, which every process pays for."""
 _SHARED_GPU = 0.25
+_RAYS_SMALLEST_SHARE = 1e-4
 _MOST_DEFAULT_THREADS = 8
 _LOCKSTEP = {False: 32, True: 8}
 """The most trials in a lockstep group, by whether the model is large."""
@@ -36,6 +41,7 @@ class NodeKind(NamedTuple):
     accelerator: str = ""
     is_known: bool = True
     """If not, the node has yet to show its size, and is taken to hold one request of any size."""
+    gpu_gib: float = USUAL_GPU_GIB
 
     def holds(self, request: Request) -> int:
         if not self.is_known:
@@ -57,6 +63,34 @@ def slots(nodes: Nodes, request: Request) -> int:
 
 def request_for(work: Work, nodes: Nodes) -> Request:
     """What each of the stage's workers asks for."""
+    request = _usual_request(work, nodes)
+    return request._replace(gpus=1) if work.ran_out_of_memory and 0 < request.gpus < 1 else request
+
+
+def spread(request: Request, workers: int, cards: int) -> Request:
+    """The request, with a share of a GPU that makes that many workers use all the cards.
+
+    Ray fills one card before it uses the next. The share is just too large for a card to take more than its part of
+    the workers, which leaves room beside them for those that come later.
+    """
+    if not 0 < request.gpus < 1 or cards < 2:
+        return request
+    per_card = math.ceil(workers / cards)
+    return request._replace(gpus=max(request.gpus, round(_share_of(per_card + 1) + _RAYS_SMALLEST_SHARE, 4)))
+
+
+def _share_of(workers: int) -> float:
+    """The largest share of a GPU, in Ray's units, of which a card holds that many."""
+    return round(math.floor(1 / workers / _RAYS_SMALLEST_SHARE + 1e-6) * _RAYS_SMALLEST_SHARE, 4)
+
+
+def _small_models_share(nodes: Nodes) -> float:
+    """A small model's step waits on its CPU, so a card takes a worker for each CPU beside it, as memory allows."""
+    room = (min(node.cpus / node.gpus, node.gpu_gib / _GIB_PER_SMALL_WORKER) for node in nodes if node.gpus)
+    return min(_SHARED_GPU, _share_of(max(1, int(min(room, default=1)))))
+
+
+def _usual_request(work: Work, nodes: Nodes) -> Request:
     stage, given = work.stage, work.resources
     if isinstance(stage, LoopStage):
         if stage.workers > 1 and stage.device == "cuda":  # NCCL takes one GPU for each worker, and shares none
@@ -71,7 +105,7 @@ def request_for(work: Work, nodes: Nodes) -> Request:
 def _training_request(given: ResourceSettings, on_gpu: bool, is_large: bool, nodes: Nodes) -> Request:
     """Threads never depend on how much work there is, since a result is repeatable only at one thread count."""
     if on_gpu:
-        gpus = given.gpus or (1 if is_large else _SHARED_GPU)
+        gpus = given.gpus or (1 if is_large else _small_models_share(nodes))
         return Request(given.cpus or _cpus_beside(gpus, nodes), gpus)
     quarter = min((node.cpus for node in nodes if node.cpus), default=0) / 4 if is_large else 1
     return Request(given.cpus or _as_threads(quarter), 0)

@@ -20,8 +20,9 @@ from typing import Any
 from orbis_ray.errors import describe
 from orbis_ray.execution.events import Assignment, Events
 from orbis_ray.execution.jobs import Groups, Job, Update, perform_and_tell
+from orbis_ray.execution.nodes import gpus_up
 from orbis_ray.execution.ray_session import RaySession
-from orbis_ray.execution.resources import Request, check_works, request_for, slots
+from orbis_ray.execution.resources import Request, check_works, request_for, slots, spread
 from orbis_ray.execution.waiting import Waiting
 from orbis_ray.graph.builder import Work
 from orbis_ray.planning.planner import Planner
@@ -175,6 +176,7 @@ class Scheduler:
         for request, shards in passes.items():
             wish, seconds = shards[0].resources.actor_pool, sum(work.stage.seconds for work in shards)
             count = min(len(shards), 1 + int(seconds / _START_OF_A_WORKER), max(1, slots(nodes, request)))
+            request = spread(request, count, gpus_up() if request.gpus else 0)
             wants_pool = wish == "always" or (wish == "auto" and seconds >= _SHORTEST_PASS_FOR_A_POOL)
             if wants_pool and not any(work.losses for work in shards):
                 jobs = [self.job([[work]], request) for work in shards]

@@ -26,6 +26,8 @@ class Work:
     """The workers that have died under it since it last got further."""
     alone: bool = False
     """Whether it must have a worker to itself, as memory ran out in company."""
+    ran_out_of_memory: bool = False
+    """If so, it shares its GPU with no other worker from now on."""
     point: dict[str, float] = field(default_factory=dict)
     """Its latest evaluation."""
 

@@ -14,7 +14,8 @@ class ResourceSettings(Settings):
     """CPUs, and so threads, per trial: by default 1, a quarter of a node for a large model on CPUs, and on a GPU the
     same share of the node's CPUs as of its GPUs. No default is above 8."""
     gpus: Positive | None = None
-    """GPUs per trial: by default a quarter of one for a small model, and otherwise a whole one."""
+    """GPUs per trial: by default a whole one for a large model. Small ones share a card, one for each CPU beside it
+    and each GiB of its memory, and at least four."""
     embed_cpus: Count | None = None
     """CPUs per embedding actor: by default 1, and on a GPU the same share of the node's CPUs as of its GPUs."""
     embed_gpus: Positive | None = None

@@ -8,6 +8,7 @@ from typing import Any
 from orbis_ray.errors import InputError
 from orbis_ray.graph.stage import Stage
 from orbis_ray.planning.counts import Counts, count
+from orbis_ray.planning.downloads import missing_downloads
 from orbis_ray.planning.memory import largest_memory
 from orbis_ray.planning.planner import Planner
 from orbis_ray.store.entries import Ref, Store
@@ -57,6 +58,8 @@ class Forecast:
     stages: dict[str, StageForecast]
     memory: tuple[str, Memory] | None
     """What needs most memory, by name, and how much."""
+    downloads: list[str]
+    """The names of the published weights that are not in the store."""
 
 
 def forecast(planner: Planner) -> Forecast:
@@ -84,7 +87,9 @@ def forecast(planner: Planner) -> Forecast:
     stages["trials"].pending = len(pending)
     stages["trials"].steps += sum(pending.values())
     stages["trials"] = stages.pop("trials")
-    return Forecast(plan, [rows.cell.label for rows in planner.cells], counts, dict(stages), largest_memory(planner))
+    labels = [rows.cell.label for rows in planner.cells]
+    downloads = [stage.label for stage in missing_downloads(planner.sweep, builder.store)] if counts.left else []
+    return Forecast(plan, labels, counts, dict(stages), largest_memory(planner), list(dict.fromkeys(downloads)))
 
 
 class _Earlier:

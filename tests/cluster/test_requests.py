@@ -1,12 +1,16 @@
 """What stages ask of nodes, and what is refused."""
 
 import json
+import math
 
 import pytest
 
 from orbis_ray.errors import InputError
+from orbis_ray.execution.events import Events
+from orbis_ray.execution.failures import Failure
 from orbis_ray.execution.hardware import hardware_chooser
-from orbis_ray.execution.resources import NodeKind, Request, check_trials, check_works, request_for
+from orbis_ray.execution.jobs import Update
+from orbis_ray.execution.resources import NodeKind, Request, check_trials, check_works, request_for, spread
 from orbis_ray.graph.builder import Builder
 from orbis_ray.planning.planner import Planner
 from orbis_ray.spec.cells import Sweep
@@ -47,7 +51,10 @@ def work_of(planner, kind):
     [
         ("", "trials", MANY_CPUS, Request(1, 0)),
         ("model=resnet18", "trials", MANY_CPUS, Request(4, 0)),
-        ("device=cuda", "trials", SMALL_GPUS, Request(2, 0.25)),
+        ("device=cuda", "trials", SMALL_GPUS, Request(1, 0.125)),
+        ("device=cuda", "trials", {NodeKind(64, 1, gpu_gib=80): 1}, Request(1, 0.0156)),
+        ("device=cuda", "trials", {NodeKind(64, 1, gpu_gib=8): 1}, Request(8, 0.125)),
+        ("device=cuda", "trials", {NodeKind(4, 2): 1}, Request(1, 0.25)),
         ("device=cuda model=resnet18", "trials", SMALL_GPUS, Request(8, 1)),
         ("device=cuda model=resnet18", "weights", SMALL_GPUS, Request(1, 0)),
         ("device=cuda resources.gpus=0.5 resources.cpus=3", "trials", SMALL_GPUS, Request(3, 0.5)),
@@ -77,6 +84,25 @@ def test_what_no_node_can_give_is_refused_before_anything_runs(planned, override
     with pytest.raises(InputError, match=message):
         check_works(planner.builder.missing.values(), HEAD | nodes)
         check_trials([cell.setup for cell in planner.sweep.cells], HEAD | nodes)
+
+
+@pytest.mark.parametrize("cards", [2, 4, 8])
+def test_workers_that_fill_one_card_after_another_end_up_on_all_of_them(cards):
+    for workers in range(1, 16 * cards + 1):
+        share = spread(Request(1, 1 / 16), workers, cards).gpus
+        assert int(1 / share + 1e-9) == math.ceil(workers / cards)
+    assert spread(Request(1, 0.25), 1, cards=1) == Request(1, 0.25)
+
+
+@pytest.mark.parametrize(("overrides", "kind"), [("", "trials"), ("method=vanilla+orbis", "embeddings")])
+def test_a_stage_that_ran_out_of_memory_gets_a_whole_card_before_it_fails(planned, overrides, kind):
+    planner = planned("device=cuda", *overrides.split())
+    events, work, shares = Events(planner.builder, lambda *_: None), work_of(planner, kind), []
+    while not work.outcome.done and len(shares) < 5:
+        shares.append(request_for(work, SMALL_GPUS).gpus)
+        events.hear(events.assign([work]), Update(work.stage.ref, ended=True, failure=Failure("memory", "")))
+    assert shares[0] < 1
+    assert shares[1:] == [1]
 
 
 def test_a_gpu_is_expected_to_embed_faster(planned):

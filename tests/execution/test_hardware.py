@@ -1,15 +1,19 @@
 """What `auto` means on machines whose GPUs are mocked."""
 
 import json
+import re
 from unittest import mock
 
 import pynvml
 import pytest
+import torch
 
+from orbis_ray.errors import InputError
 from orbis_ray.execution import hardware
 from orbis_ray.execution.nodes import cluster_gpus
 from orbis_ray.execution.resources import NodeKind
 from orbis_ray.models.hardware import Hardware
+from tests.sweeps import invoke, write_sweep
 
 
 @pytest.fixture
@@ -18,34 +22,70 @@ def torch_finds(monkeypatch, tmp_path):
     answers = {"Init": None, "DeviceGetCount": 1, "DeviceGetHandleByIndex": 0, "DeviceGetUUID": "GPU-a"}
     for name, answer in (answers | {"SystemGetDriverVersion": "580.1"}).items():
         monkeypatch.setattr(pynvml, f"nvml{name}", mock.Mock(return_value=answer))
-    for name in ("ORBIS_DEVICE", "ORBIS_PRECISION"):
+    for name in ("ORBIS_DEVICE", "ORBIS_PRECISION", "CUDA_VISIBLE_DEVICES"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("orbis_ray.store.files.node_cache", lambda: str(tmp_path))
 
-    def finds(gpus):
-        hardware.local_gpus.cache_clear()
+    def finds(gpus, *reasons):
+        hardware.survey_gpus.cache_clear()
         monkeypatch.setattr("subprocess.run", asked := mock.Mock())
-        asked.return_value.stdout = json.dumps(gpus).encode()
+        usable = {uuid: [has_bf16, 24.0] for uuid, has_bf16 in gpus.items()}
+        asked.return_value = mock.Mock(returncode=0, stdout=json.dumps({"usable": usable, "reasons": reasons}))
         return asked
 
     yield finds
-    hardware.local_gpus.cache_clear()
+    hardware.survey_gpus.cache_clear()
 
 
-@pytest.mark.parametrize(
-    ("gpus", "expected"),
-    [({}, ("cpu", "fp32")), ({"GPU-a": False}, ("cuda", "fp32")), ({"GPU-a": True}, ("cuda", "bf16"))],
-)
-def test_auto_takes_only_a_gpu_that_torch_computes_on(torch_finds, gpus, expected):
-    torch_finds(gpus)
-    assert hardware.hardware_chooser()("auto", "auto") == Hardware(*expected)
+@pytest.mark.parametrize(("has_bf16", "precision"), [(False, "fp32"), (True, "bf16")])
+def test_auto_takes_a_gpu_that_torch_computes_on(torch_finds, has_bf16, precision):
+    torch_finds({"GPU-a": has_bf16})
+    assert hardware.hardware_chooser()("auto", "auto") == Hardware("cuda", precision)
+
+
+def test_a_card_that_torch_cannot_use_stops_the_sweep_unless_the_cpu_is_chosen(torch_finds, monkeypatch):
+    torch_finds({}, "The NVIDIA driver on your system is too old\nand more")
+    with pytest.raises(InputError, match="cannot use it: The NVIDIA driver on your system is too old\n"):
+        hardware.hardware_chooser()("auto", "auto")
+    assert hardware.hardware_chooser()("cpu", "auto") == Hardware("cpu", "fp32")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    torch_finds({}, "no card is visible")
+    assert hardware.hardware_chooser()("auto", "auto") == Hardware("cpu", "fp32")
+
+
+def test_an_unusable_card_beside_a_usable_one_is_named_and_left_out(torch_finds, capsys):
+    torch_finds({"GPU-a": True}, "no kernel image is available")
+    assert hardware.hardware_chooser()("auto", "auto") == Hardware("cuda", "bf16")
+    assert "no kernel image is available" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine's card works")
+def test_the_real_torch_gives_a_reason():
+    survey = hardware._ask_torch()
+    assert survey.usable == {}
+    assert re.search("CUDA|NVIDIA", survey.reasons[0])
 
 
 def test_torch_is_asked_once(torch_finds):
     torch_finds({"GPU-a": True})
     hardware.local_gpus()
     asked = torch_finds({})
-    assert (hardware.local_gpus(), asked.called) == ({"GPU-a": True}, False)
+    assert (hardware.local_gpus(), asked.called) == ({"GPU-a": (True, 24.0)}, False)
+
+
+def test_a_cluster_whose_nodes_are_unknown_is_not_taken_to_have_no_gpu(monkeypatch):
+    monkeypatch.setattr("ray.nodes", list)
+    monkeypatch.setattr("ray.get", list)
+    assert cluster_gpus({NodeKind(4, 0): 1}) == []
+    with pytest.raises(InputError, match="no GPU is up"):
+        cluster_gpus({NodeKind(4, 0): 1, NodeKind(0, 0, is_known=False): 8})
+
+
+def test_a_dry_run_plans_for_a_gpu_that_this_machine_lacks(torch_finds, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    torch_finds({})
+    file = write_sweep(tmp_path / "sweep.yaml", {"base": {"device": "cuda", "precision": "bf16"}})
+    assert "Device: cuda, in bf16 (this machine has no" in invoke("sweep", file, "--dry-run", "--out", tmp_path)
 
 
 def test_a_cluster_asks_a_gpu_that_is_up_and_goes_by_the_name_of_one_to_come(torch_finds, monkeypatch):

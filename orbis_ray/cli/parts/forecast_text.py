@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from orbis_ray.execution.hardware import hardware_used
 from orbis_ray.planning.forecast import Forecast
 from orbis_ray.results.words import counted, data_name
+from orbis_ray.spec.cells import Sweep
 from orbis_ray.store.plans import Plan
 
 _MOST_CELLS = 40
@@ -24,6 +26,11 @@ _STAGE_NAMES = {
 }
 
 
+def hardware_line(sweep: Sweep) -> str:
+    """The device and precision that the sweep's keys hold."""
+    return "Device: " + "; ".join(f"{hardware.device}, in {hardware.precision}" for hardware in hardware_used(sweep))
+
+
 def forecast_lines(forecast: Forecast) -> Iterator[str]:
     plan, counts, trials = forecast.plan, forecast.counts, forecast.stages["trials"]
     bound = "at most " if trials.pending else ""
@@ -37,6 +44,9 @@ def forecast_lines(forecast: Forecast) -> Iterator[str]:
         yield f"  {_STAGE_NAMES.get(kind, kind):<17}{', '.join(facts)}{': ' * bool(reasons)}{', '.join(reasons)}"
     if trials.pending:
         yield "  A pending trial's key needs an earlier output, such as the selected images or a search's winner."
+    if forecast.downloads:
+        yield from ("", "Downloads", f"  Not stored yet: {', '.join(forecast.downloads)}.")
+        yield "  `--prepare` fetches them now, for a run without a network."
     if forecast.memory and (memory := forecast.memory[1]).plain >= _LEAST_SHOWN_MEMORY:
         yield from ("", "Memory", f"  About {memory.plain / 2**30:.1f} GiB at most, for {forecast.memory[0]}.")
         yield f"  If that is not free, it recomputes activations and needs about {memory.least / 2**30:.1f} GiB."
