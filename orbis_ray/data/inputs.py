@@ -29,6 +29,11 @@ class Inputs:
         """[N] of DIGEST_DTYPE, equal for inputs that count as exact copies of each other."""
         return self.digests
 
+    @property
+    def example_digests(self) -> np.ndarray:
+        """[N] of DIGEST_DTYPE, equal for one example however it is seen, as through other columns of its table."""
+        return self.digests
+
     def take(self, rows: np.ndarray) -> "Inputs":
         """These rows, in this order."""
         raise NotImplementedError

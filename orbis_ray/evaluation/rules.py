@@ -20,15 +20,6 @@ def column(split: str, metric: str, inference: str = "") -> str:
     return f"{name}.{inference}" if inference else name
 
 
-def rule_with_finder(auto: str, has_validation: bool, beside_rows_without: bool) -> str:
-    """What `select: auto` means for a row with a finder, on data where it means `auto` for a row without one.
-
-    Such a row is chosen without the true bias labels. But if the rows beside it have no rule to choose by, a rule of
-    its own would pass off early stopping as the method's gain.
-    """
-    return INFERRED if has_validation and not (auto == LAST and beside_rows_without) else LAST
-
-
 def merit(point: Point, name: str, lower_is_better: Collection[str]) -> float:
     """A `val` or `test` column's value, turned so that higher is better; −∞ where it is missing."""
     if name not in point:

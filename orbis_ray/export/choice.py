@@ -12,8 +12,8 @@ from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.report.folder import shown_select
 from orbis_ray.results import words
-from orbis_ray.results.questions import cell_rules
 from orbis_ray.results.rows import load_plan_plugins, load_results
+from orbis_ray.results.selecting import cell_rules
 from orbis_ray.settings import percentage_as_fraction
 from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.spec.sweep_names import stored_name

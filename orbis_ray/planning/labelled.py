@@ -1,7 +1,6 @@
 """The labelled data sets of a sweep: read once each, and checked against what the cells ask of them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +14,10 @@ from orbis_ray.data.inputs import Inputs
 from orbis_ray.data.manifest import Manifest
 from orbis_ray.embedding.segments import distinct
 from orbis_ray.errors import InputError, suggestion
+from orbis_ray.evaluation.rules import LAST
 from orbis_ray.models.backbone import Backbone
-from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.setup import DataChoice, Setup
-from orbis_ray.store.hashing import array_digest
+from orbis_ray.store.hashing import array_digest, value_digest
 from orbis_ray.store.plans import DataSummary
 from orbis_ray.store.records import CORE_METRICS
 from orbis_ray.training.inputs import TrialData
@@ -75,7 +74,7 @@ class LabelledData:
         self.manifest, self._trial_data = manifest, {}
         labels = {name: split.labels for name, split in manifest.splits.items()}
         self.task = TASKS[manifest.task](len(manifest.classes), len(manifest.bias_values), labels)
-        for name in ("memberships", "metrics", "listing", "test_task"):
+        for name in ("memberships", "metrics", "listing", "digests", "test_digests"):
             vars(self).pop(name, None)
 
     @property
@@ -104,9 +103,19 @@ class LabelledData:
         return LeftOutStage(skipped, leaked) if left_out else None
 
     @cached_property
-    def test_task(self) -> str:
-        """A digest of the test labels, which tells apart tasks on the same images, such as two of CelebA's targets."""
-        return array_digest(self.manifest.splits["test"].labels.label)
+    def test_digests(self) -> list[str]:
+        """Digests of the labelled test examples: one as the models see them, and one whatever they see of them."""
+        test = self.manifest.splits["test"]
+        views = (test.inputs.digests, test.inputs.example_digests)
+        return sorted({_unordered_digest(digests, test.labels.label) for digests in views})
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By split: a digest of its inputs and of all its labels."""
+        return {
+            name: value_digest([split.inputs.digest, *map(array_digest, split.labels.arrays().values())])
+            for name, split in self.manifest.splits.items()
+        }
 
     @cached_property
     def memberships(self) -> np.ndarray:
@@ -118,9 +127,9 @@ class LabelledData:
         """The names of the metrics that validation and test can give."""
         return {split: self.task.available_metrics(split) for split in ("val", "test")}
 
-    def summary(self, auto_select: str = "last") -> DataSummary:
-        """What the plan stores about this data set, with the rule that `select: auto` stands for."""
-        manifest = self.manifest
+    def summary(self) -> DataSummary:
+        """What the plan stores about this data set."""
+        manifest, auto_metric = self.manifest, self.task.auto_metric()
         labels = {name: split.labels for name, split in manifest.splits.items()}
         unknown = {name: int((~each.known).sum()) for name, each in labels.items() if each.bias is not None}
         return DataSummary(
@@ -142,8 +151,10 @@ class LabelledData:
             biases=manifest.biases,
             identities=manifest.identities,
             encoding=manifest.encoding or {},
-            test_task=self.test_task,
-            auto_select=auto_select,
+            test_task=array_digest(labels["test"].label),
+            test_digests=self.test_digests,
+            digests=self.digests,
+            auto_select=f"val_{auto_metric}" if auto_metric else LAST,
         )
 
     def _left_out_notes(self) -> list[str]:
@@ -191,6 +202,13 @@ class LabelledData:
             raise InputError(f"{key}: '{value}': this {self.choice.dataset} {reason}")
 
 
+def _unordered_digest(inputs: np.ndarray, label: np.ndarray) -> str:
+    """A digest of [N] digests of inputs, each with its class or classes, that no order of the rows changes."""
+    words = np.ascontiguousarray(inputs).view("<i8").reshape(len(inputs), -1)
+    rows = np.column_stack([words, label.astype("<i8")])
+    return array_digest(rows[np.lexsort(rows.T)])
+
+
 class LoadedDatasets(dict[DataChoice, LabelledData]):
     """The data sets of a sweep, each read when it is first asked for."""
 
@@ -199,14 +217,3 @@ class LoadedDatasets(dict[DataChoice, LabelledData]):
 
     def __missing__(self, choice: DataChoice) -> LabelledData:
         return self.setdefault(choice, LabelledData(choice, self.finder))
-
-    def auto_rules(self, cells: Sequence[Cell]) -> dict[DataChoice, str]:
-        """One rule for all of a data set's cells, so that a curve over ρ never changes rule midway."""
-        versions: dict[tuple[str, str | None], set[DataChoice]] = defaultdict(set)
-        for choice in {cell.setup.data for cell in cells}:
-            versions[choice.dataset, choice.settings.root].add(choice)
-        rules: dict[DataChoice, str] = {}
-        for choices in versions.values():
-            metric, *others = {self[choice].task.auto_metric() for choice in choices}
-            rules |= dict.fromkeys(choices, f"val_{metric}" if metric and not others else "last")
-        return rules

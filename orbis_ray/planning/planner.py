@@ -5,14 +5,16 @@ from typing import Any, Self
 
 from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.errors import InputError, StageError, describe, suggestion
-from orbis_ray.evaluation.rules import INFERRED, LAST, rule_with_finder
+from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.graph.builder import Builder
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.previews import PlannedPreviews
 from orbis_ray.planning.searches import Search
 from orbis_ray.planning.trials import PlannedTrial, Trials
-from orbis_ray.spec.baselines import baseline_name, paired_baselines
+from orbis_ray.results.pairing import paired
+from orbis_ray.results.selecting import auto_rules, bias_labels_used
+from orbis_ray.spec.baselines import baseline_name
 from orbis_ray.spec.cells import Cell, Sweep
 from orbis_ray.spec.plugins import plugin_location
 from orbis_ray.spec.setup import Setup
@@ -56,10 +58,13 @@ class Planner:
         self._previews = PlannedPreviews(self.builder, self.datasets)
         self.baseline = baseline_name(sweep)
         self._tuned = tuned_axes(sweep)
-        auto = self._auto = self.datasets.auto_rules(sweep.cells)
-        self._baselines = paired_baselines(sweep, self.baseline, lambda cell: self.datasets[cell.setup.data].test_task)
-        self._without_finder = {cell.setup.data for cell in sweep.cells if not cell.setup.spec.finder}
-        self.cells = [self._checked(cell, auto[cell.setup.data]) for cell in sweep.cells]
+        choices = dict.fromkeys(cell.setup.data for cell in sweep.cells)
+        self._places = {choice: place for place, choice in enumerate(choices)}
+        auto = auto_rules(
+            [self.datasets[choice].summary() for choice in choices],
+            [(self._places[cell.setup.data], bool(cell.setup.spec.finder)) for cell in sweep.cells],
+        )
+        self.cells = [self._checked(cell, rule) for cell, rule in zip(sweep.cells, auto, strict=True)]
         self.searches = [rows.search for rows in self.cells if rows.search]
 
     def start(self) -> Self:
@@ -89,9 +94,7 @@ class Planner:
     def plan(self, invocation: str, finished: bool = False, wall_seconds: float = 0.0) -> Plan:
         """How far the sweep has got, in the form that is stored and that reports are made from."""
         sweep = self.sweep
-        places = {choice: at for at, choice in enumerate(dict.fromkeys(cell.setup.data for cell in sweep.cells))}
-        cells = zip(self.cells, self._baselines, strict=True)
-        return Plan(
+        plan = Plan(
             name=sweep.name,
             invocation=invocation,
             source=sweep.file.source,
@@ -104,23 +107,22 @@ class Planner:
             metric=sweep.file.metric,
             objective=sweep.search.objective if sweep.search else None,
             baseline=self.baseline,
-            data=[self.datasets[choice].summary(self._auto[choice]) for choice in places],
-            cells=[self._planned_cell(rows, places[rows.cell.setup.data], baseline) for rows, baseline in cells],
+            data=[self.datasets[choice].summary() for choice in self._places],
+            cells=[self._planned_cell(rows) for rows in self.cells],
             rows=[self._planned_row(at, rows, trial) for at, rows in enumerate(self.cells) for trial in rows.trials],
             searches=[rows.search.summary(at, finished) for at, rows in enumerate(self.cells) if rows.search],
             entries=sorted(map(str, self.builder.named)),
-            previews=self._previews.keys(list(places)),
+            previews=self._previews.keys(list(self._places)),
             plugins=[plugin_location(given) for given in sweep.file.plugins],
             finished=finished,
             wall_seconds=wall_seconds,
         )
+        return paired(plan, self.baseline) if self.baseline else plan
 
     def _checked(self, cell: Cell, auto: str) -> PlannedRows:
         setup, data = cell.setup, self.datasets[cell.setup.data]
         data.check_needs(setup)
         self.pools.open_sets.check(setup)
-        if setup.spec.finder:
-            auto = rule_with_finder(auto, "val" in data.task.labels, setup.data in self._without_finder)
         select = auto if setup.spec.select == "auto" else setup.spec.select
         objective = cell.search.objective if cell.search and (cell.space or self._tuned) else None
         for key, rule in (("select", select), ("search.objective", objective or LAST)):
@@ -161,16 +163,15 @@ class Planner:
             trial.setup = setup
         self._start_trials(rows)
 
-    def _planned_cell(self, rows: PlannedRows, data: int, baseline: int | None) -> PlannedCell:
+    def _planned_cell(self, rows: PlannedRows) -> PlannedCell:
         setup = rows.trials[0].setup
         task, finder = self.datasets[setup.data].task, setup.spec.finder
         # With a finder, the method gets inferred labels, and only the finder can be shown true ones.
         splits = {split for part in ([finder] if finder else setup.spec.parts) for split in part.kind.needs_bias_labels}
-        of_method = sorted(splits)
         objective = (rows.cell.search and rows.cell.search.objective) or rows.select
         objective = rows.search.objective if rows.search else objective
-        if any(map(task.uses_bias_labels, [rows.select, objective] if rows.search or self._tuned else [rows.select])):
-            splits.add("val")
+        tuned_by = objective if rows.search or self._tuned else None
+        variant = self.sweep.file.variants.get(rows.cell.variant)
         fits = setup.spec.method.kind.fits_on_validation
         return PlannedCell(
             variant=rows.cell.variant,
@@ -178,13 +179,15 @@ class Planner:
             dataset=setup.data.dataset,
             rho=setup.data.rho,
             swept=self.sweep.swept(rows.cell),
+            axes=list(rows.cell.axes),
+            variant_size=len(variant.settings) if variant else 0,
+            switched_off=[] if rows.search and not rows.searched else setup.switched_off,
             searched=list(rows.cell.space),
             settings=setup.used | {"select": rows.select},
-            data=data,
+            data=self._places[setup.data],
             select=rows.select,
-            baseline=baseline,
-            bias_labels=sorted(splits),
-            method_bias_labels=of_method,
+            bias_labels=bias_labels_used(splits, task, rows.select, tuned_by),
+            method_bias_labels=sorted(splits),
             finder=finder.kind.name if finder else None,
             finder_train=recipe.model_dump(mode="json") if (recipe := setup.spec.finder_train) else None,
             objective=None if fits or objective == LAST else objective,

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from orbis_ray.evaluation.verdicts import Difference
+from orbis_ray.results.comparability import number_test_sets
 from orbis_ray.results.rows import Results
 from orbis_ray.results.statistics import Estimate, estimate
 from orbis_ray.results.words import GIVEN
@@ -27,6 +28,8 @@ class CellResult:
     """Its place among the plan's cells."""
     planned: PlannedCell
     data: DataSummary
+    test_examples: int
+    """A number that the plan's cells with the same test examples share."""
     rows: list[PlannedRow] = field(default_factory=list)
     records: dict[int, Record] = field(default_factory=dict)
     """The record of each seed that is done."""
@@ -62,7 +65,7 @@ class CellResult:
     @property
     def test_set(self) -> Hashable:
         """A key that is equal for cells whose test figures answer one question."""
-        return self.planned.dataset, self.data.headline, tuple(self.data.classes), self.data.test_task
+        return self.planned.dataset, self.data.headline, self.test_examples
 
     def setting(self, name: str) -> Any:
         """The value of a column of `results.csv` that is the same for all seeds."""
@@ -92,7 +95,8 @@ class CellResult:
 
 def empty_cells(plan: Plan) -> list[CellResult]:
     """The plan's cells with their baselines, and as yet without rows."""
-    cells = [CellResult(place, planned, plan.data[planned.data]) for place, planned in enumerate(plan.cells)]
+    test_sets = number_test_sets(plan.data)
+    cells = [CellResult(at, each, plan.data[each.data], test_sets[each.data]) for at, each in enumerate(plan.cells)]
     for cell in cells:
         cell.baseline = None if cell.planned.baseline is None else cells[cell.planned.baseline]
     return cells

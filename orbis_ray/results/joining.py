@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+from orbis_ray.results.comparability import Trainings, number_test_sets
 from orbis_ray.results.pairing import paired
+from orbis_ray.results.pooling import CellName, cell_identity, cell_name, merge_rows, trained_differently
 from orbis_ray.shortcuts.previews import split_subject
-from orbis_ray.store.plans import DataSummary, Plan, PlannedCell
+from orbis_ray.store.entries import Store
+from orbis_ray.store.plans import Plan
 
 _LONGEST_NAME = 200
-_VIEW_SETTINGS = ("select", "metric")
 
 
-def joined(plans: Sequence[Plan]) -> Plan:
-    """One plan with the cells of all. A cell that several sweeps have stands once, with the seeds of all.
+def joined(store: Store, plans: Sequence[Plan]) -> Plan:
+    """One plan with the cells of all. A cell that several sweeps trained alike stands once, with the seeds of all.
 
     Where two sweeps give one name to different things, a row or a data set, the later one has its sweep's name added.
     """
@@ -40,86 +42,69 @@ def joined(plans: Sequence[Plan]) -> Plan:
         finished=all(plan.finished for plan in plans),
         wall_seconds=sum(plan.wall_seconds for plan in plans),
     )
-    for plan in plans:
-        _add(whole, plan.model_copy(deep=True))
+    trainings = Trainings(store)
+    for original in plans:
+        plan = original.model_copy(deep=True)
+        for cell in plan.cells:
+            cell.swept |= {axis: cell.settings[axis] for axis in axes if axis in cell.settings}
+            cell.axes.append("rho")  # so that no cell is paired with another sweep's baseline at another ρ
+        _rename_other_data(whole, plan)
+        _rename_rows(whole, plan, trained_differently(whole, plan, trainings))
+        _add(whole, plan)
     return paired(whole, whole.baseline, keeps_pairs=True) if whole.baseline else whole
 
 
 def _add(whole: Plan, plan: Plan) -> None:
     """Move the data, cells, rows and searches of `plan` into `whole`, under their new positions."""
-    _rename_other_data(whole, plan)
-    for cell in plan.cells:
-        cell.swept |= {axis: cell.settings[axis] for axis in whole.axes if axis in cell.settings}
-    _rename_other_rows(whole, plan)
     data = range(len(whole.data), len(whole.data) + len(plan.data))
     whole.data += plan.data
     for subject, key in plan.previews.items():
         place, is_split, split = subject.partition("/")
         whole.previews[split_subject(data[int(place)], split) if is_split else subject] = key
 
-    known = {_identity(cell, whole.axes): place for place, cell in enumerate(whole.cells)}
+    known = {cell_identity(cell, whole.axes): place for place, cell in enumerate(whole.cells)}
     first_new, places = len(whole.cells), []
     for cell in plan.cells:
         # Repeats within one sweep, such as `vanilla` under each τ, merge too: else only one would gain further seeds.
-        places.append(known.setdefault(_identity(cell, whole.axes), len(whole.cells)))
+        places.append(known.setdefault(cell_identity(cell, whole.axes), len(whole.cells)))
         if places[-1] == len(whole.cells):
             whole.cells.append(cell)
     for cell in whole.cells[first_new:]:
         cell.data = data[cell.data]
         cell.baseline = places[cell.baseline] if cell.baseline is not None and plan.baseline == whole.baseline else None
 
-    rows = {(row.cell, row.seed): row for row in whole.rows}
-    for row in plan.rows:
-        row.cell = places[row.cell]
-        if (earlier := rows.get((row.cell, row.seed))) is None or earlier.error or not earlier.key:
-            rows[row.cell, row.seed] = row
-    whole.rows = sorted(rows.values(), key=lambda row: row.cell)
+    merge_rows(whole, [row.model_copy(update={"cell": places[row.cell]}) for row in plan.rows])
     for search in plan.searches:
         search.cell = places[search.cell]
-        whole.searches += [search] * (search.cell >= first_new)
-
-
-def _identity(cell: PlannedCell, axes: Sequence[str]) -> str:
-    """A text that is equal for cells of one name that use the same values of the axes."""
-    return repr([_name(cell), [cell.settings.get(axis) for axis in axes]])
-
-
-def _name(cell: PlannedCell) -> tuple[str, str, str, float | None]:
-    return cell.variant or cell.method, cell.method, cell.dataset, cell.rho
-
-
-def _test_set(data: DataSummary) -> tuple[Any, ...]:
-    return data.classes, data.counts.get("test"), data.test_task
+        if search.cell >= first_new:
+            whole.searches.append(search)
 
 
 def _rename_other_data(whole: Plan, plan: Plan) -> None:
-    """Rename a data set whose name an earlier sweep has for other data: two people's tables are both `table`."""
-    for name in {data.dataset for data in plan.data}:
-        earlier, own = ([_test_set(data) for data in each.data if data.dataset == name] for each in (whole, plan))
-        if earlier and not any(test_set in earlier for test_set in own):
-            for cell in (cell for cell in plan.cells if cell.dataset == name):
-                cell.dataset = plan.data[cell.data].dataset = f"{name} ({plan.name})"
+    """Rename a data set whose name an earlier sweep has for other test examples: two tables are both `table`.
 
-
-def _rename_other_rows(whole: Plan, plan: Plan) -> None:
-    """Rename the rows whose name an earlier sweep has for something else.
-
-    That is so if a setting that is no axis differs, or if one seed has two trials.
+    If an earlier sweep's data set was renamed and has these examples, this one takes that name.
     """
+    numbers = number_test_sets([*whole.data, *plan.data])
+    earlier = list(zip(whole.data, numbers, strict=False))
+    own = list(zip(plan.data, numbers[len(whole.data) :], strict=True))
+    renamed = {}
+    for name in {data.dataset for data in plan.data}:
+        test_sets = {number for data, number in own if data.dataset == name}
+        namesakes = [(data.dataset, number) for data, number in earlier if data.dataset.partition(" (")[0] == name]
+        same = [known for known, number in namesakes if number in test_sets]
+        if namesakes:
+            renamed[name] = same[0] if same else f"{name} ({plan.name})"
+    for data in plan.data:
+        data.dataset = renamed.get(data.dataset, data.dataset)
+    for cell in plan.cells:
+        cell.dataset = plan.data[cell.data].dataset
 
-    def fixed(cell: PlannedCell) -> dict[str, Any]:
-        left_out = {*whole.axes, *cell.searched, *_VIEW_SETTINGS}
-        return {name: value for name, value in cell.settings.items() if name not in left_out} | {"select": cell.select}
 
-    def keys(each: Plan) -> dict[tuple[str, int], tuple[str, PlannedCell]]:
-        identities = [_identity(cell, whole.axes) for cell in each.cells]
-        return {(identities[row.cell], row.seed): (row.key, each.cells[row.cell]) for row in each.rows if row.key}
-
-    settings, trials = {_name(cell): fixed(cell) for cell in whole.cells}, keys(whole)
-    own = {_name(cell): fixed(cell) for cell in plan.cells}
-    other = {name[:3] for name, values in own.items() if settings.get(name, values) != values}
-    other |= {_name(cell)[:3] for row, (key, cell) in keys(plan).items() if trials.get(row, (key,))[0] != key}
-    renamed = {place for place, cell in enumerate(plan.cells) if _name(cell)[:3] in other}
+def _rename_rows(whole: Plan, plan: Plan, names: set[CellName]) -> None:
+    """Add the sweep's name to the cells of `plan` with these names, at every ρ."""
+    series = {name[:3] for name in names}
+    renamed = {place for place, cell in enumerate(plan.cells) if cell_name(cell)[:3] in series}
     for place, cell in enumerate(plan.cells):
         if place in renamed:
             cell.variant = f"{cell.variant or cell.method} ({plan.name})"

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from orbis_ray.errors import InputError
-from orbis_ray.evaluation.rules import LAST, rule_with_finder
+from orbis_ray.evaluation.rules import LAST
 from orbis_ray.results.joining import joined
 from orbis_ray.results.lookup import find_plan
 from orbis_ray.results.pairing import paired
+from orbis_ray.results.pieces import with_other_pieces
 from orbis_ray.results.rows import Results, load_results
+from orbis_ray.results.selecting import bias_labels_used, cell_rules
+from orbis_ray.results.upgrade import upgraded
 from orbis_ray.store.entries import Store
-from orbis_ray.store.plans import Plan, PlannedCell
+from orbis_ray.store.plans import Plan
 
 _FILES_OF_PREDICTIONS = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl")
 
@@ -32,32 +35,22 @@ def ask(
     if invocation and len(sweeps) > 1:
         raise InputError("--invocation: an ID belongs to one sweep, and several are named")
     plans = [find_plan(store, name, invocation) for name in sweeps] or [find_plan(store, None, invocation)]
-    plan = joined([_under_rule(plan, select) for plan in plans] if select else plans)
+    if not invocation:
+        plans = [with_other_pieces(store, plan) for plan in plans]
+    plans = upgraded(store, plans)
+    plan = joined(store, [_under_rule(plan, select) for plan in plans] if select else plans)
     if metric:
         plan = plan.model_copy(update={"metric": metric.removeprefix("test_")})
     for file in outside:
         from orbis_ray.results.outside import with_outside_rows
 
         plan = with_outside_rows(load_results(store, plan), plan, file)
-    results = load_results(store, paired(plan, baseline) if baseline else plan)
+    if baseline and baseline != plan.baseline:
+        plan = paired(plan, baseline)
+    results = load_results(store, plan)
     if select:
         _note_bias_labels(results)
     return results
-
-
-def cell_rules(plan: Plan, select: str | None) -> list[str]:
-    """Each cell's checkpoint rule when `select` is asked for. `auto` stands for what it does in a sweep file."""
-    if select != "auto":
-        return [select or cell.select for cell in plan.cells]
-    with_plain_rows = {cell.data for cell in plan.cells if not cell.finder}
-
-    def auto(cell: PlannedCell) -> str:
-        data = plan.data[cell.data]
-        if not cell.finder:
-            return data.auto_select
-        return rule_with_finder(data.auto_select, "val" in data.counts, cell.data in with_plain_rows)
-
-    return list(map(auto, plan.cells))
 
 
 def _under_rule(plan: Plan, select: str) -> Plan:
@@ -74,6 +67,6 @@ def _note_bias_labels(results: Results) -> None:
     for row in results.plan.rows:
         cell, trial, record = results.plan.cells[row.cell], results.trial(row), results.record(row)
         if trial and trial.task and record and cell.method_bias_labels is not None:
-            rules = [record.select, *[results.objective(cell) or LAST] * bool(results.plan.tuned)]
-            splits = {*(cell.bias_labels if cell.searched else cell.method_bias_labels)}  # a search is not run again
-            cell.bias_labels = sorted(splits | {"val" for rule in rules if trial.task.uses_bias_labels(rule)})
+            own = cell.bias_labels if cell.searched else cell.method_bias_labels  # a search is not run again
+            tuned_by = results.objective(cell) if results.plan.tuned else None
+            cell.bias_labels = bias_labels_used(own, trial.task, record.select, tuned_by)

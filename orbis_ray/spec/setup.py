@@ -8,10 +8,11 @@ from typing import Any
 from orbis_ray.data.dataset import DataSettings
 from orbis_ray.data.images.open_set import OpenSettings
 from orbis_ray.graph.resources import ResourceSettings
+from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
-from orbis_ray.training.method import Component
+from orbis_ray.training.method import AddOn, Component
 from orbis_ray.training.spec import TrialSpec
 
 
@@ -60,6 +61,23 @@ class Setup:
     def described(self) -> str:
         """The trial's spec as text, which is equal for cells that train in the same way."""
         return repr(self.spec.describe())
+
+    @cached_property
+    def switched_off(self) -> list[str]:
+        """The add-ons in the method's name that the settings switch off."""
+        return switched_off(self.method, self.used)
+
+
+def switched_off(method: str, settings: dict[str, Any]) -> list[str]:
+    """The add-ons of a method such as `lff+orbis` that these dotted settings make inert, or give a weight of 0."""
+    found = []
+    for name in method.split("+"):
+        if name in METHODS and issubclass(kind := METHODS[name], AddOn):
+            own = {key.partition(".")[2]: value for key, value in settings.items() if key.startswith(f"{name}.")}
+            typed = kind.Settings.model_construct(**own)
+            if kind.is_inert(typed) or getattr(typed, "weight", None) == 0:
+                found.append(name)
+    return found
 
 
 def needs_scores(pool: PoolSettings, acting: Sequence[type[Component]]) -> bool:

@@ -40,9 +40,13 @@ class DataSummary(BaseModel):
     encoding: dict[str, Any] = {}
     """How the columns of a table became vectors."""
     test_task: str = ""
-    """A digest of the test labels. Figures are compared only between data sets that share it."""
+    """A digest of the test labels in their order."""
+    test_digests: list[str] = []
+    """Digests of the labelled test examples, in any order. Figures are compared only if their data sets share one."""
+    digests: dict[str, str] = {}
+    """By split: a digest of its inputs and of all its labels. Seeds are pooled only where these agree."""
     auto_select: str = "last"
-    """The checkpoint rule that `select: auto` stands for."""
+    """The checkpoint rule that `select: auto` stands for, if the data sets of its rivals allow it too."""
     copies: dict[str, int] = {}
     """By split: the inputs left out as copies of held-out ones. `counts` is what remains."""
     unreadable: dict[str, int] = {}
@@ -84,6 +88,12 @@ class PlannedCell(BaseModel):
     rho: float | None
     swept: dict[str, Any]
     """This cell's value of each of the plan's `axes` and `variant_settings` that it sets or uses."""
+    axes: list[str] = []
+    """The settings that it has from a grid, which may include `method` and `rho`."""
+    variant_size: int = 0
+    """How many settings its variant gives."""
+    switched_off: list[str] = []
+    """The add-ons in its name that its settings switch off, as a weight of 0 does."""
     searched: list[str] = []
     """The settings that its search decides. Their values are in its rows."""
     settings: dict[str, Any]
@@ -91,7 +101,7 @@ class PlannedCell(BaseModel):
     data: int
     """Position in the plan's `data`."""
     select: str
-    baseline: int | None
+    baseline: int | None = None
     """Position of the cell that this one is paired with; None for a baseline, or if there is none."""
     bias_labels: list[str] = []
     """The splits whose bias labels this cell uses: `train`, `val`."""
@@ -193,6 +203,8 @@ class Plan(BaseModel):
     """The keys of the entries that hold the names and thumbnails of inputs, for the report."""
     plugins: list[str] = []
     """The absolute path or the module name of each."""
+    pieces: list[str] = []
+    """The other invocations whose seeds a report has added to this one's."""
     finished: bool = False
     wall_seconds: float = 0.0
 

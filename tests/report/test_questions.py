@@ -12,8 +12,8 @@ from orbis_ray.errors import InputError
 from orbis_ray.report.folder import shown_select
 from orbis_ray.results.comparison import comparisons
 from orbis_ray.results.joining import joined
-from orbis_ray.results.questions import cell_rules
 from orbis_ray.results.rows import load_results
+from orbis_ray.results.selecting import cell_rules
 from orbis_ray.shortcuts.previews import PreviewStage, evenly_by_group
 from orbis_ray.store.plans import save_plan
 from tests.plans import data_summary, predicted_trial, stored_plan
@@ -80,7 +80,7 @@ def test_joined_seeds_reach_a_row_that_is_repeated_along_an_axis(store):
     plans = [stored_plan(store, rhos=[0.01], seeds=2, grid={"orbis.tau": [0.5, 0.8]}, name=name) for name in "ab"]
     for row in plans[1].rows:
         row.seed += 2
-    (comparison,) = comparisons(load_results(store, joined(plans)))
+    (comparison,) = comparisons(load_results(store, joined(store, plans)))
     assert [len(cell.records) for cell in comparison.cells] == [4, 4, 4]
     assert [cell.differences[""].n for cell in comparison.cells[1:]] == [4, 4]
 

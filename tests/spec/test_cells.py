@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orbis_ray.errors import InputError
-from orbis_ray.spec.baselines import baseline_name, paired_baselines
+from orbis_ray.spec.baselines import baseline_name
 from orbis_ray.spec.resolve import Resolver
 from orbis_ray.spec.tuned import tuned_axes
-from tests.sweeps import ROOT, sweep_of
+from tests.sweeps import sweep_of
 
 
 def used(source, *overrides):
@@ -123,35 +123,6 @@ def test_cells_are_the_union_of_the_products(grid):
     expected = dict.fromkeys(point for product in grid for point in itertools.product(*(product[key] for key in AXES)))
     cells = sweep_of({"grid": [{key: product[key] for key in AXES} for product in grid]}).cells
     assert [tuple(cell.setup.values[key] for key in AXES) for cell in cells] == list(expected)
-
-
-def pairs(source):
-    sweep = sweep_of(source)
-    paired = paired_baselines(sweep, baseline_name(sweep))
-    return {
-        cell.label: None if at is None else sweep.cells[at].label for cell, at in zip(sweep.cells, paired, strict=True)
-    }
-
-
-def test_a_row_is_paired_on_the_axes_that_the_baseline_uses():
-    found = pairs(
-        "{variants: {plain: {}, ours: {method: vanilla+orbis, grid: {orbis.tau: [0.1, 0.2]}}},"
-        " grid: {train.lr: [1, 2]}, baseline: plain}"
-    )
-    assert found["ours, orbis.tau=0.2, train.lr=2.0"] == "plain, train.lr=2.0"
-    assert found["plain, train.lr=2.0"] is None
-    assert pairs(ROOT / "ablations/component.yaml")["random open, rho=2%"] == "vanilla, rho=2%"
-
-
-def test_a_grid_of_rho_is_paired_only_where_the_baseline_has_run():
-    found = pairs("variants: {vanilla: {}, ours: {method: lff, grid: {rho: [1%, 5%]}}}")
-    assert (found["ours, rho=1%"], found["ours, rho=5%"]) == ("vanilla", None)
-    assert pairs("{variants: {few: {rho: 1%}, many: {rho: 5%}}, baseline: few}")["many"] == "few"
-
-
-def test_a_baseline_method_is_taken_from_the_same_variant():
-    found = pairs("{variants: {a: {model: mlp}, b: {model: cnn}}, grid: {method: [lff, lff+be]}, baseline: lff}")
-    assert found["b, method=lff+be"] == "b, method=lff"
 
 
 @pytest.mark.parametrize(

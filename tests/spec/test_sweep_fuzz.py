@@ -8,7 +8,7 @@ import random
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.errors import InputError
 from orbis_ray.methods import METHODS
-from orbis_ray.spec.baselines import baseline_name, paired_baselines
+from orbis_ray.spec.baselines import baseline_name
 from orbis_ray.spec.sections import all_settings
 from orbis_ray.spec.sweep_file import TOP_LEVEL
 from tests.sweeps import ROOT, sweep_of
@@ -54,7 +54,8 @@ WORDS = [*TOP_LEVEL, "space", "trials", "uniform", "choice", "int", "variant", "
 def read(file, *overrides):
     with contextlib.suppress(InputError):
         sweep = sweep_of(file, *overrides)
-        return len(paired_baselines(sweep, baseline_name(sweep)))
+        baseline_name(sweep)
+        return len(sweep.cells)
 
 
 def anything(rng, depth):
