@@ -47,6 +47,10 @@ class Predictions:
             arrays |= {"top": arrays["predicted"][:, None], "log_p": log_p[:, None]}
         return cls(classes, arrays.get)
 
+    def answering(self, predicted: np.ndarray) -> Predictions:
+        """These probabilities with other predicted classes, such as those that a threshold gives."""
+        return Predictions(self.classes, (self.arrays() | {"predicted": _narrow(predicted, self.classes)}).get)
+
     def arrays(self) -> dict[str, np.ndarray]:
         """All that there is to store, by name."""
         found = {name: self.array(name) for name in ("predicted", "log_p", "top", "scores")}
@@ -90,8 +94,13 @@ class Predictions:
     @cached_property
     def confidence(self) -> np.ndarray | None:
         """[N]: the probability of the predicted class. None where only the classes are known."""
-        log_p = self.array("log_p")
-        return None if log_p is None else np.exp(np.ascontiguousarray(log_p.T, np.float32).max(0), dtype=np.float64)
+        if (log_p := self.array("log_p")) is None:
+            return None
+        if (top := self.array("top")) is not None:  # a class that was not kept counts as the least likely that was
+            own = np.where(top == self.predicted[:, None], log_p, log_p.min(1, keepdims=True)).max(1)
+        else:
+            own = log_p[np.arange(len(log_p)), self.predicted]
+        return np.exp(own, dtype=np.float64)
 
     @property
     def is_complete(self) -> bool:

@@ -35,7 +35,7 @@ def checkpoint_note(cells: Sequence[CellResult], describe: Callable[[str], str] 
 
 
 def _rows_with(rule: str, cells: Sequence[CellResult]) -> str:
-    """The shortest words for just the cells with this rule, by data set, finder or name. Empty if there are none."""
+    """The shortest words for just the cells with this rule, by name, finder, data set or ρ. Empty if none fit."""
 
     def names(cell: CellResult) -> list[str]:
         planned = cell.planned
@@ -44,7 +44,8 @@ def _rows_with(rule: str, cells: Sequence[CellResult]) -> str:
             planned.method,
             f"rows with{'' if planned.finder else 'out'} a finder",
         ]
-        return [*rows, planned.dataset, *(f"{row} on {planned.dataset}" for row in rows)]
+        data = [planned.dataset, words.data_name(cell.data)]
+        return [*rows, *data, *(f"{row} on {each}" for each in data for row in rows)]
 
     own = zip(*(names(cell) for cell in cells if cell.rule == rule), strict=True)
     others = zip(*(names(cell) for cell in cells if cell.rule != rule), strict=True)
@@ -70,6 +71,18 @@ def direction_notes(cells: Sequence[CellResult]) -> list[str]:
         if metric in cell.data.lower_is_better
     )
     return [f"{words.capitalised(words.listed(lower))}: multiplied by 100; lower is better."] * bool(lower)
+
+
+def doubt_notes(rows: Iterable[tuple[str, CellResult]]) -> list[str]:
+    """Which of these named rows are at chance, and which have an add-on in their name that does not act."""
+    rows = list(rows)
+    notes = []
+    if at_chance := _distinct(f"“{name}”" for name, cell in rows if cell.is_at_chance):
+        notes.append(f"At chance in class-balanced validation accuracy: {words.listed(at_chance, _MOST_NAMES)}.")
+    switched_off = [(addon, f"“{name}”") for name, cell in rows for addon in cell.planned.switched_off]
+    for addon, same in grouped(_distinct(switched_off), lambda each: each[0]).items():
+        notes.append(f"The settings of {words.listed([name for _, name in same], _MOST_VALUES)} switch {addon} off.")
+    return notes
 
 
 def provenance_notes(cells: Sequence[CellResult]) -> list[str]:

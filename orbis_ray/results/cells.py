@@ -1,7 +1,8 @@
-"""A sweep's results by cell: what tables and plots are made from."""
+"""A sweep's results by cell, which are what tables and plots are made from."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,13 +20,16 @@ from orbis_ray.training.stored import StoredTrial
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
+_MOST_LUCK = 0.1
+"""The share of the way from chance to perfect beyond which no row is at chance, however small validation is."""
+
 
 @dataclass(eq=False)
 class CellResult:
     """A planned cell with the records of its seeds. The headline of its `data` is the metric that the view shows."""
 
     position: int
-    """Its place among the plan's cells."""
+    """The cell's place among the plan's cells."""
     planned: PlannedCell
     data: DataSummary
     test_examples: int
@@ -35,10 +39,12 @@ class CellResult:
     """The record of each seed that is done."""
     trials: dict[int, StoredTrial] = field(default_factory=dict)
     failed: int = 0
+    diverged: int = 0
+    """How many of the failed seeds diverged."""
     pending: int = 0
     baseline: CellResult | None = None
     differences: dict[str, Difference] = field(default_factory=dict)
-    """Its difference from the baseline at the same settings, by inference rule. The main rule has the empty name."""
+    """The difference from the baseline at the same settings, by inference rule. The main rule has the empty name."""
 
     @cached_property
     def groups(self) -> list[list[GroupResult]]:
@@ -47,7 +53,7 @@ class CellResult:
 
     @property
     def series(self) -> tuple[str, str]:
-        """Its variant and method, which cells that differ only along the grid share."""
+        """The cell's variant and method, which cells that differ only along the grid share."""
         return self.planned.variant, self.planned.method
 
     @property
@@ -57,7 +63,7 @@ class CellResult:
 
     @property
     def rule(self) -> str:
-        """The rule that chose its checkpoints."""
+        """The rule that chose the cell's checkpoints."""
         if self.planned.settings.get("select") == GIVEN:
             return GIVEN
         return next((record.select for record in self.records.values()), self.planned.select)
@@ -80,6 +86,15 @@ class CellResult:
     def estimate(self, metric: str) -> Estimate | None:
         """The mean and spread over the finished seeds."""
         return estimate(self.values(metric).values())
+
+    @property
+    def is_at_chance(self) -> bool:
+        """Whether the cell's class-balanced validation accuracy is at most two standard errors above guessing."""
+        if (balanced := self.estimate("val_balanced")) is None:
+            return False
+        chance = 1 / len(self.data.classes)
+        standard_error = math.sqrt(chance * (1 - chance) / self.data.counts["val"])
+        return balanced.mean <= chance + min(2 * standard_error, _MOST_LUCK * (1 - chance))
 
     @property
     def inference_rules(self) -> list[str]:

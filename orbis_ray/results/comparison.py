@@ -113,11 +113,13 @@ def series_names(cells: Sequence[CellResult]) -> list[str]:
     """The columns that tell these cells' series apart: `variant`, `method` or both."""
     series = {cell.series for cell in cells}
     variants = {variant for variant, _ in series}
-    return ["variant"] * any(variants) + ["method"] * (not any(variants) or len(series) > len(variants))
+    if not any(variants):
+        return ["method"]
+    return ["variant", "method"] if len(series) > len(variants) else ["variant"]
 
 
 def dataset_prefix(comparison: Comparison, among: Sequence[Comparison]) -> str:
-    """What starts a cell's label in a list that covers all of a sweep's data sets."""
+    """The data set's name, to start a cell's label in a list that covers all of a sweep's data sets."""
     return f"{comparison.data.dataset}: " if len(among) > 1 else ""
 
 
@@ -136,5 +138,6 @@ def comparisons(results: Results) -> list[Comparison]:
         for rule in cell.inference_rules
     }
     for (cell, rule), difference in zip(pairs, judge(list(pairs.values())), strict=True):
-        cell.differences |= {rule: difference} if difference else {}
+        if difference:
+            cell.differences[rule] = difference
     return compared

@@ -15,6 +15,7 @@ def ranked(results: Results, cells: Sequence[CellResult], column: str) -> list[C
     """The cells by their mean of a validation column: the best first, and equals in their given order.
 
     A setting at which some seeds diverged must not win on the seeds that are left, so finished seeds count first.
+    A cell at chance comes after all that learned something, since a constant answer has no gap between groups.
     """
     finders = {
         (row.seed, row.finder): cell.data.counts.get("val")
@@ -25,12 +26,13 @@ def ranked(results: Results, cells: Sequence[CellResult], column: str) -> list[C
     has_several = column == INFERRED and len(finders) > len({seed for seed, _ in finders})
     labels = StoredLabels(results.store)
 
-    def merit(cell: CellResult) -> tuple[float, float]:
+    def merit(cell: CellResult) -> tuple[bool, float, float]:
         found = estimate(_on_all_groups(results, cell, finders, labels)) if has_several else cell.estimate(column)
         if found is None:
-            return 0.0, 0.0
+            return False, 0.0, 0.0
         is_lower_better = column.partition("_")[2] in cell.data.lower_is_better
-        return len(cell.records) / len(cell.rows), -found.mean if is_lower_better else found.mean
+        score = -found.mean if is_lower_better else found.mean
+        return not cell.is_at_chance, len(cell.records) / len(cell.rows), score
 
     return sorted(cells, key=merit, reverse=True)
 

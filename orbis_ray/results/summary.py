@@ -28,20 +28,20 @@ class SummaryLine:
     settings: dict[str, Any]
     """The tuned and searched settings that the cell uses, by dotted name."""
     candidates: list[CellResult]
-    """The cells that differ from this one in tuned settings only, and this one."""
+    """The cells that validation chooses among. They differ in tuned settings only, and include this line's."""
     criterion: str | None
-    """The validation metric that ranks them, as in `val_unbiased`. None if nothing may."""
+    """The validation metric that ranks the candidates, as in `val_unbiased`. None if nothing may."""
     baseline: SummaryLine | None = None
     difference: Difference | None = None
-    """Its difference from the baseline, in the headline metric on test."""
+    """The line's difference from the baseline, in the headline metric on test."""
     is_best: bool = False
-    """Whether it is the best of its column on test, or cannot be told from it."""
+    """Whether the line is the best of its column on test, or cannot be told from it."""
     is_untested: bool = False
-    """Whether it shares under two seeds with the best, so that the two could not be compared."""
+    """Whether the line shares under two seeds with the best, so that the two could not be compared."""
 
     @property
     def chosen(self) -> dict[str, Any]:
-        """Those of `settings` for which validation had several values to choose from."""
+        """The settings for which validation had several values to choose from."""
         if self.is_listed:
             return {}
         varied = (name for name in self.settings if len({repr(cell.setting(name)) for cell in self.candidates}) > 1)
@@ -50,7 +50,9 @@ class SummaryLine:
     @property
     def why_unranked(self) -> str:
         """Why validation cannot rank this line. Empty if it can."""
-        return "" if self.criterion else _TRAINED_ON_VALIDATION if self.cell.planned.fits_on_validation else _NO_SCORE
+        if self.criterion:
+            return ""
+        return _TRAINED_ON_VALIDATION if self.cell.planned.fits_on_validation else _NO_SCORE
 
     @property
     def is_listed(self) -> bool:
@@ -58,13 +60,13 @@ class SummaryLine:
         return not self.criterion and len(self.candidates) > 1
 
     def sample(self, results: Results) -> Sample:
-        """Its headline metric on test, in the form that verdicts are reached from."""
+        """The line's headline metric on test, in the form that verdicts are reached from."""
         picked_from = 1 if self.is_listed else len(self.candidates)
         return replace(results.sample(self.cell.rows, self.cell.headline), picked_from=picked_from)
 
     @property
     def name(self) -> str:
-        """What tells it from the other lines of its column, as in "lff, model = cnn"."""
+        """The words that tell this line from the others of its column, as in "lff, model = cnn"."""
         return self.comparison.describe(self.cell, ["rho", *(() if self.is_listed else self.comparison.tuned)])
 
 
@@ -74,7 +76,7 @@ class Contest:
 
     lines: list[SummaryLine]
     ranking: Sequence[SummaryLine] = ()
-    """Those that validation can rank, the best first."""
+    """The lines that validation can rank, the best first."""
     why_no_leader: str = ""
 
     @property
@@ -90,7 +92,7 @@ class Contest:
         return self.ranking[0] if self.ranking else None
 
     def foremost(self, most: int) -> list[SummaryLine]:
-        """At most so many finished lines: the baseline, then the others from the best on validation down."""
+        """At most `most` finished lines: the baseline, then the others from the best on validation down."""
         first = [line.baseline for line in (*self.ranking, *self.lines) if line.baseline in self.lines][:1]
         lines = dict.fromkeys([*first, *self.ranking, *self.lines])
         return [line for line in lines if line and line.cell.records][:most]
@@ -108,12 +110,12 @@ class Summary:
     results: Results
     comparisons: list[Comparison]
     lines: list[SummaryLine]
-    """In the order of the sweep file."""
+    """The lines in the order of the sweep file."""
     contests: list[Contest]
 
     @property
     def is_tuned(self) -> bool:
-        """Whether some line has several cells to choose from, so that this says more than the table of all cells."""
+        """Whether some line has several cells to choose from, so that the summary differs from the table of cells."""
         return any(len(line.candidates) > 1 for line in self.lines)
 
 
@@ -133,12 +135,19 @@ def summarise(results: Results) -> Summary:
 def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:
     lines = []
     for cells in grouped(comparison.cells, lambda cell: comparison.describe(cell, comparison.tuned)).values():
-        criterion = _criterion(results, cells)
-        shown = ranked(results, cells, criterion)[:1] if criterion else cells
+        candidates = _true_to_their_name(cells)
+        criterion = _criterion(results, candidates)
+        shown = ranked(results, candidates, criterion)[:1] if criterion else candidates
         for cell in shown:
             tuned = {axis: cell.setting(axis) for axis in comparison.tuned if comparison.uses(cell, axis)}
-            lines.append(SummaryLine(comparison, cell, tuned | cell.rows[0].searched, cells, criterion))
+            lines.append(SummaryLine(comparison, cell, tuned | cell.rows[0].searched, candidates, criterion))
     return lines
+
+
+def _true_to_their_name(cells: list[CellResult]) -> list[CellResult]:
+    """The cells that switch off the fewest add-ons. At a weight of 0, `vanilla+spectral` would only be `vanilla`."""
+    fewest = min(len(cell.planned.switched_off) for cell in cells)
+    return [cell for cell in cells if len(cell.planned.switched_off) == fewest]
 
 
 def _criterion(results: Results, cells: list[CellResult]) -> str | None:
@@ -165,7 +174,7 @@ def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
     for line in lines:
         if paired := line.cell.baseline:
             line.baseline = by_label.get((line.comparison, line.comparison.describe(paired)))
-        elif line.cell in unswept:  # the two have grids of their own
+        if not line.baseline and line.cell in unswept:  # the two have grids of their own
             line.baseline = own[unswept[line.cell]]
     pairs = {line: (line.sample(results), line.baseline.sample(results)) for line in lines if line.baseline}
     for line, difference in zip(pairs, judge(list(pairs.values())), strict=True):
@@ -186,14 +195,23 @@ def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
     shared = (line.criterion or "" for line in scored)
     if criterion := next((each for each in shared if all(line.cell.values(each) for line in scored)), None):
         by_cell = {line.cell: line for line in scored}
-        return Contest(lines, [by_cell[cell] for cell in ranked(results, list(by_cell), criterion)])
+        ranking = [by_cell[cell] for cell in ranked(results, list(by_cell), criterion)]
+        if ranking[0].cell.is_at_chance:
+            return Contest(lines, why_no_leader="no row that validation can rank does better than chance there")
+        return Contest(lines, ranking)
     return Contest(lines, why_no_leader="the rows have no validation score in common")
+
+
+def _may_be_best(line: SummaryLine) -> bool:
+    is_lower_better = line.comparison.gain(1) < 0
+    return not line.is_listed and not (is_lower_better and line.cell.is_at_chance)
 
 
 def _mark_best(results: Results, contests: list[Contest]) -> None:
     """Mark each contest's best line on test, and those that cannot be told from it.
 
-    Listed lines take no part, since marking one would choose its settings on test. Nor do those with one seed.
+    Listed lines take no part, since marking one would choose its settings on test. Nor do those with one seed, or
+    those that owe a small gap or error to being at chance.
     """
     pairs: dict[SummaryLine, tuple[Sample, Sample]] = {}
     bests: dict[SummaryLine, SummaryLine] = {}
@@ -201,7 +219,7 @@ def _mark_best(results: Results, contests: list[Contest]) -> None:
         means = {
             line: line.comparison.gain(found.mean)
             for line in contest.lines
-            if not line.is_listed and (found := line.cell.estimate(line.cell.headline))
+            if _may_be_best(line) and (found := line.cell.estimate(line.cell.headline))
         }
         if len(means) > 1:
             best = max(means, key=means.__getitem__)

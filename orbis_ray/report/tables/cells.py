@@ -55,7 +55,9 @@ def absent(cell: CellResult) -> Value:
     """What stands in place of a figure that the cell lacks."""
     if cell.records:
         return Value(words.NOTHING, "quiet")
-    return Value("failed", "failed") if cell.failed else Value("pending", "quiet")
+    if cell.failed:
+        return Value("diverged" if cell.diverged == cell.failed else "failed", "failed")
+    return Value("pending", "quiet")
 
 
 def mean_value(cell: CellResult, column: str, seeds: int | None) -> Value:
@@ -89,7 +91,8 @@ def verdict(comparison: Comparison, difference: Difference) -> Tone:
 
 
 def _unfinished(cell: CellResult) -> list[str]:
-    return [f"{count} {status}" for count, status in ((cell.failed, "failed"), (cell.pending, "pending")) if count]
+    counts = {"failed": cell.failed - cell.diverged, "diverged": cell.diverged, "pending": cell.pending}
+    return [f"{count} {status}" for status, count in counts.items() if count]
 
 
 def _count(reading: Reading) -> Value:
@@ -104,6 +107,7 @@ def _notes(comparison: Comparison) -> list[str]:
     if comparison.baseline and seeds > 1:
         found += notes.interval_notes(gap for cell in cells for gap in cell.differences.values())
     found += filter(None, [comparison.unpaired_note])
+    found += notes.doubt_notes((comparison.describe(cell), cell) for cell in cells)
     methods = {cell.planned.method for cell in cells}
     if len(methods) == 1 and {cell.planned.variant for cell in cells} - {"", *methods}:
         found.append(f"Every row runs {methods.pop()}.")  # as after `--set method=...`, whatever a variant is called

@@ -140,6 +140,10 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
         found.append(f"Bold: the best, and those that cannot be told from it at the 5% level{unbeaten}.{among}")
         if untested := list(dict.fromkeys(line.name for line in lines if line.is_untested)):
             found.append(f"Not compared with the best, for lack of two seeds in common: {words.listed(untested)}.")
+    has_columns = len(grid.columns) > 1
+    found += notes.doubt_notes(
+        (f"{line.name} on {words.data_name(line.cell.data)}" if has_columns else line.name, line.cell) for line in lines
+    )
     baseline = summary.results.plan.baseline
     if baseline and (alone := [line.name for line in lines if not line.baseline and baseline not in line.cell.series]):
         names = words.listed(list(dict.fromkeys(alone)), 4)

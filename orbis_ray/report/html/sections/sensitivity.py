@@ -7,6 +7,7 @@ from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report.blocks import Band, Block, Figure, Row, Table, Value
 from orbis_ray.report.charts import HeatMap, Line, LineChart
 from orbis_ray.report.html.sections.shortlist import lines_to_draw, spread
+from orbis_ray.report.notes import checkpoint_note
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, grouped
 from orbis_ray.results.comparison import Comparison
@@ -29,6 +30,8 @@ def against_rho(comparison: Comparison) -> list[Block]:
     )
     name = words.capitalised(words.metric_name(comparison.data.headline))
     title = f"{name} against ρ, the share of conflicting training images"
+    if len({cell.rule for cell in comparison.cells}) > 1:
+        notes.append(checkpoint_note(comparison.cells))
     return [Figure(title, [chart, gains] if gains else [chart], [_BANDS, *notes])] if chart else []
 
 
@@ -94,8 +97,9 @@ def _effect(comparison: Comparison, axis: str) -> dict[str, float]:
 
 
 def _places(comparison: Comparison, cells: list[CellResult], axis: str) -> tuple[dict[str, float], bool]:
-    """Where each value lies along the axis, from left to right, and whether the scale is logarithmic."""
-    values = {comparison.text(cell, axis): cell.setting(axis) for cell in cells if comparison.uses(cell, axis)}
+    """Where each value with a result lies along the axis, left to right, and whether the scale is logarithmic."""
+    scored = [cell for cell in cells if cell.records and comparison.uses(cell, axis)]
+    values = {comparison.text(cell, axis): cell.setting(axis) for cell in scored}
     values.pop(words.NOTHING, None)
     if values and all(type(value) in (int, float) for value in values.values()):
         values = dict(sorted(values.items(), key=lambda item: item[1]))
