@@ -43,8 +43,14 @@ def _part(entry: Entry, name: str, point: int) -> np.ndarray | None:
     return found if array_digest(found) == parts["digests"][point] else None
 
 
+def inference_rules(entry: Entry, split: str) -> list[str]:
+    """The inference rules under which an entry has a split's predictions. The main one is the empty name."""
+    prefix = f"predictions.{split}."
+    return sorted({name.removeprefix(prefix).rpartition(".")[0] for name in entry.sizes if name.startswith(prefix)})
+
+
 def stored_predictions(entry: Entry, split: str, inference: str, classes: int) -> list[Predictions]:
-    """A split's predictions at each evaluation; none if they were not stored. A file is read when it is first used."""
+    """A split's predictions at each evaluation that the entry has, if any. A file is read when it is first used."""
 
     whole = cache(entry.array)
 
@@ -56,4 +62,5 @@ def stored_predictions(entry: Entry, split: str, inference: str, classes: int) -
 
     if not any(file_name(split, inference, array) in entry.sizes for array in ("predicted", "scores")):
         return []
-    return [Predictions(classes, partial(at, point)) for point in range(len(entry.meta["curve"]))]
+    evaluations = entry.meta.get("positions", entry.meta["curve"])  # a scoring has only the kept checkpoints
+    return [Predictions(classes, partial(at, point)) for point in range(len(evaluations))]

@@ -10,7 +10,7 @@ from orbis_ray.graph.builder import Work
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.planning.features import uses_stored_features
 from orbis_ray.spec.setup import Setup
-from orbis_ray.training.loop import LoopStage
+from orbis_ray.training.loop import LoopStage, ModelStage
 
 USUAL_GPU_GIB = 16.0
 """The memory that a card is taken to have where it cannot be asked."""
@@ -92,7 +92,7 @@ def _small_models_share(nodes: Nodes) -> float:
 
 def _usual_request(work: Work, nodes: Nodes) -> Request:
     stage, given = work.stage, work.resources
-    if isinstance(stage, LoopStage):
+    if isinstance(stage, ModelStage):
         if stage.workers > 1 and stage.device == "cuda":  # NCCL takes one GPU for each worker, and shares none
             return Request(given.cpus or _cpus_beside(1, nodes), 1)
         return _training_request(given, stage.device == "cuda", stage.is_large, nodes)

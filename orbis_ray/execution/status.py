@@ -22,6 +22,7 @@ _ACTIVITIES = {
     "indexes": "reading open images",
     "embeddings": "embedding",
     "screens": "looking for duplicates",
+    "scored": "scoring",
     "scores": "scoring",
     "galleries": "scoring",
 }

@@ -18,7 +18,7 @@ from orbis_ray.settings import percentage_as_fraction
 from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.spec.sweep_names import stored_name
 from orbis_ray.store import files
-from orbis_ray.store.entries import Entry, Ref, Store
+from orbis_ray.store.entries import Store
 from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow, invocations, load_plan, sweep_names
 from orbis_ray.store.records import TRIAL_KIND, Record
 from orbis_ray.training.stored import StoredLabels, StoredTrial
@@ -71,7 +71,7 @@ class Choice:
 class Checkpoint:
     """Stored weights, with the record that describes them."""
 
-    entry: Entry
+    trial: StoredTrial
     record: Record
     weights_file: str
 
@@ -100,9 +100,9 @@ def under_rule(store: Store, choice: Choice, asked: str | None) -> tuple[Choice,
 
 def kept_checkpoint(store: Store, choice: Choice, record: Record) -> Checkpoint | None:
     """The checkpoint that `record` describes, if the trial kept its weights."""
-    trial = StoredTrial(store[Ref(TRIAL_KIND, choice.key)], StoredLabels(store))
-    name = trial.weights_file(record.step)
-    return Checkpoint(trial.entry, record, name) if name else None
+    trial = StoredTrial.find(choice.row.predictions, StoredLabels(store)) if choice.row.predictions else None
+    name = trial.weights_file(record.step) if trial else None
+    return Checkpoint(trial, record, name) if trial and name else None
 
 
 def choose(store: Store, target: str, filters: Sequence[str], select: str | None = None) -> Choice:

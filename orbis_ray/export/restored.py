@@ -46,16 +46,16 @@ class Restored:
     def __init__(self, store: Store, choice: Choice, checkpoint: Checkpoint) -> None:
         from safetensors.torch import load
 
-        entry, self.record = checkpoint.entry, checkpoint.record
+        entry, layout, self.record = checkpoint.trial.entry, checkpoint.trial.layout, checkpoint.record
         self.store, self.headline = store, choice.data.headline
         spec = Resolver(lambda device, precision: _HARDWARE).from_settings(choice.settings).spec
         spec = replace(spec, seed=choice.row.seed, hardware=_HARDWARE)
-        self.backbone, data = spec.backbone, _StoredData(entry.meta["data"])
+        self.backbone, data = spec.backbone, _StoredData(layout)
         self.source = trained_on = data.sources["train"]
         """The form of the inputs that the exported model takes."""
         self.encoder: torch.nn.Module | None = None
         """The frozen backbone, if the network was trained on its stored features."""
-        if frozen := entry.meta["data"]["sources"]["test"].get("frozen"):
+        if frozen := layout["sources"]["test"].get("frozen"):
             self.source = Source.from_layout(frozen["sample"], _geometry(frozen))
             self.encoder = frozen_encoder(store, frozen | {"precision": _HARDWARE.precision}, spec.backbone)
             spec = on_features(spec)
@@ -77,6 +77,8 @@ class Restored:
                 "Go back to the code that trained them, or run the sweep again."
             ) from None
         self.method.train(False)
+        with self.context.showing_tests():
+            self._inputs = dict(self.context.inputs)
 
     def scores(self, inputs: torch.Tensor) -> Any:
         """[B, classes] by the method's main inference rule, as an array."""
@@ -84,7 +86,7 @@ class Restored:
 
     def examples(self) -> torch.Tensor:
         """A small batch of test inputs. A frozen backbone must still give them their stored features."""
-        test = self.context.inputs["test"]
+        test = self._inputs["test"]
         raw = open_source(self.source, self.store, self.context.device) if self.encoder else test
         rows = np.linspace(0, len(raw) - 1, _COMPARED_INPUTS).astype(int)
         inputs = as_floats(raw.gather(rows))
@@ -105,7 +107,7 @@ class Restored:
         """
         if self.encoder:
             model = lambda features: torch.from_numpy(self._head_scores(features))  # noqa: E731
-        task, inputs = self.context.true_task, self.context.inputs
+        task, inputs = self.context.true_task, self._inputs
         splits = ["test", *(["val"] if task.multi_label and "val" in inputs else [])]  # thresholds come from validation
         scores = {split: self.context.predict(model, inputs[split]).numpy() for split in splits}
         answers = task.answers({split: Predictions.of_scores(each, task.multi_label) for split, each in scores.items()})

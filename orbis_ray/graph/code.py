@@ -22,6 +22,8 @@ from orbis_ray.store.hashing import content_digest, value_digest
 
 # Code that moves bytes or finds classes cannot change a result, so editing it must not redo a week of training.
 _PLUMBING = ("orbis_ray.store", "orbis_ray.graph", "orbis_ray.errors", "orbis_ray.lazy", "orbis_ray.registry")
+# Metrics only view stored predictions, so a change to them measures again and trains nothing.
+_MEASURING = "orbis_ray.evaluation."
 _BUILT_FROM_SOURCE = ("torch", "torchvision")
 """Libraries, even where they are imported from a checkout."""
 
@@ -140,7 +142,8 @@ def modules_used(roots: tuple[str, ...]) -> dict[str, str]:
     while waiting:
         if (module := waiting.pop()) not in found:
             found[module], imported = _module(module)
-            waiting += imported
+            is_measuring = module.startswith(_MEASURING)
+            waiting += [name for name in imported if is_measuring or not name.startswith(_MEASURING)]
     return found
 
 

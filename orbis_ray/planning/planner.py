@@ -201,6 +201,8 @@ class Planner:
             seed=trial.seed,
             key=trial.stage.ref.key if trial.stage else None,
             attempt=self.builder.attempt(trial.stage.ref) if trial.stage else None,
+            scoring=trial.scoring.key if trial.scoring else None,
+            scored_on=trial.stage.data.scored_on if trial.stage else None,
             error=trial.error,
             finder=trial.stage.finder.key if trial.stage and trial.stage.finder else None,
             pool=trial.pool,

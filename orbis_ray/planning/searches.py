@@ -112,7 +112,8 @@ class Search:
     def _add_point(self, values: Values) -> Point:
         setup = self._setup(values)
         summary = SearchPoint(number=len(self.points), values=values, score=None, steps=0)
-        self.points.append(Point([PlannedTrial(setup, self._select, seed, self.cell) for seed in self.seeds], summary))
+        trials = [PlannedTrial(setup, self._select, seed, self.cell, is_row=False) for seed in self.seeds]
+        self.points.append(Point(trials, summary))
         return self.points[-1]
 
     async def _score(self, points: list[Point], share: float) -> None:

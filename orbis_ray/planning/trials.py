@@ -15,10 +15,13 @@ from orbis_ray.models.weights import PretrainedWeights, WeightsStage
 from orbis_ray.planning.features import Features, uses_stored_features
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
+from orbis_ray.planning.scoring import Scoring
 from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.setup import Setup
 from orbis_ray.store.entries import Ref
+from orbis_ray.store.former_keys import former_identities
 from orbis_ray.store.plans import PoolSummary
+from orbis_ray.training.inputs import TrialData
 from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.stage import TrainStage, earlier_stage, estimated_seconds
 
@@ -39,6 +42,10 @@ class PlannedTrial:
     ended: bool = False
     trained: bool = False
     """Whether any of it ran in this sweep, or would have to."""
+    is_row: bool = True
+    """Whether its test scores are reported. A trial that only serves tuning needs none."""
+    scoring: Ref | None = None
+    """The entry that has its figures, if they are not those of its training."""
 
     @property
     def label(self) -> str:
@@ -52,6 +59,9 @@ class Trials:
         self._builder, self._datasets, self._pools = builder, datasets, pools
         self._pretrained = cache(PretrainedWeights)
         self._features = Features(builder, pools.tables)
+        self.scoring = Scoring(builder)
+        self._former = cache(lambda: former_identities(builder.store, save=builder.writes))
+        self._keyed = cache(self._with_former_identity)
         self.seconds = cache(self._seconds)
         self.unfinished: dict[PlannedTrial, None] = {}
         """Those that have been asked for and have not ended. One with no `stage` has a key that waits for others."""
@@ -71,6 +81,8 @@ class Trials:
             if stage.finder_stage:  # here, so that its failure is this row's and not that of others with this key
                 await self._builder.build(stage.finder_stage, trial.setup.resources)
             await self._builder.build(stage, trial.setup.resources)
+            if trial.is_row and not stage.pauses:
+                await self.score(trial, stage)
             return stage
         except StageError as error:
             trial.error = describe(error)
@@ -78,6 +90,13 @@ class Trials:
         finally:
             trial.ended = True
             del self.unfinished[trial]
+
+    async def score(self, trial: PlannedTrial, stage: TrainStage) -> None:
+        """Have a stored trial scored on the test splits of `stage`, unless its training has done that."""
+        if scoring := await self.scoring.for_row(stage, trial.setup.resources):
+            trial.scoring = scoring.ref
+            trial.trained |= scoring.model in self._builder.tally.made  # as when the wanted weights were not kept
+            await self._builder.build(scoring, trial.setup.resources)
 
     def identity(self, trial: PlannedTrial) -> Any:
         """Its key or, until that is known, a value that is equal for trials that are sure to share one."""
@@ -102,7 +121,7 @@ class Trials:
 
     async def _on_inputs(self, trial: PlannedTrial, spec: TrialSpec) -> TrainStage:
         setup, pool = trial.setup, None
-        data = self._datasets[setup.data].trial_data(spec.backbone)
+        data = self._keyed(self._datasets[setup.data].trial_data(spec.backbone))
         if setup.pool or setup.init == "encoder":
             self._builder.tasks.once(data, lambda: self._build_ahead(data.stages, setup))
         pooled = self._pools.pool(setup, trial.seed) if setup.pool else None
@@ -125,7 +144,11 @@ class Trials:
             pool, selection = await self._pools.pool(setup, trial.seed)
             trial.pool = selection.summary
             pool = replace(pool, source=await self._features.source(selection.images, table, setup.resources))
-        return TrainStage(on_features(spec), await data, pool)
+        return TrainStage(on_features(spec), self._keyed(await data), pool)
+
+    def _with_former_identity(self, data: TrialData) -> TrialData:
+        data.keep_former_identity(self._former())
+        return data
 
     async def _weights(self, setup: Setup) -> WeightsStage | None:
         """The stage that gives the weights that the backbone starts from."""

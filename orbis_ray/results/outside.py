@@ -105,8 +105,10 @@ class _File:
         found = {split: self._predictions(like, split, own) for split, own in by_split.items() if split != "train"}
         arrays = [(split, array) for split, each in found.items() for array in each.arrays().values()]
         key_inputs = {"outside": [[split, content_digest(array_bytes(array)).hex()] for split, array in arrays]}
-        ref, store = Ref(TRIAL_KIND, value_digest([key_inputs, like.key])), self._results.store
-        store.put(ref, key_inputs, outside_trial(store, like.key or "", found))
+        ref, store = Ref(TRIAL_KIND, value_digest([key_inputs, like.predictions])), self._results.store
+        trial = self._results.trial(like)
+        assert trial
+        store.put(ref, key_inputs, outside_trial(trial, found))
         return ref.key
 
     def _predictions(self, like: PlannedRow, split: str, rows: list[int]) -> Predictions:

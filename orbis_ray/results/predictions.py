@@ -14,6 +14,7 @@ from orbis_ray.results.rows import Results
 from orbis_ray.results.spreadsheet import guarded
 from orbis_ray.shortcuts.previews import Previews, split_subject
 from orbis_ray.store import files
+from orbis_ray.store.entries import Ref
 from orbis_ray.store.plans import DataSummary, PlannedRow
 from orbis_ray.store.records import TRIAL_KIND
 
@@ -98,14 +99,14 @@ def split_ids(results: Results, place: int, split: str, labels: Labels) -> list[
 
 def _distinct_trials(results: Results) -> list[PlannedRow]:
     """One finished row for each key."""
-    found: dict[str | None, tuple[PlannedRow, int]] = {}
+    found: dict[Ref | None, tuple[PlannedRow, int]] = {}
     for row in results.plan.rows:
         if (record := results.record(row)) and (trial := results.trial(row)):
             if not trial.has_predictions:
                 raise InputError(
                     f"trial {row.key} was stored by release 0.1.0, without predictions. Train it with --rerun."
                 )
-            if found.setdefault(row.key, (row, record.step))[1] != record.step:
+            if found.setdefault(row.predictions, (row, record.step))[1] != record.step:
                 raise InputError(
                     f"{results.plan.name} shows a trial under several checkpoint rules. Name one as select."
                 )

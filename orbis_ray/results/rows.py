@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -17,7 +17,7 @@ from orbis_ray.spec.plugins import load_plugins
 from orbis_ray.store import files
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow
-from orbis_ray.store.records import CORE_METRICS, SPLITS, TRIAL_KIND, Record
+from orbis_ray.store.records import CORE_METRICS, SPLITS, Record
 from orbis_ray.training.stored import StoredLabels, StoredTrial
 from orbis_ray.training.task import TASKS
 
@@ -32,14 +32,14 @@ _REMOTE_READERS = 16
 class Results:
     """A plan's rows, each seen under its cell's checkpoint rule and its data set's headline metric."""
 
-    def __init__(self, store: Store, plan: Plan, trials: dict[str, StoredTrial]) -> None:
+    def __init__(self, store: Store, plan: Plan, trials: dict[Ref, StoredTrial]) -> None:
         self.store, self.plan, self._trials = store, plan, trials
         self._records: dict[tuple[Any, ...], Record | None] = {}
         self._noise: dict[tuple[Any, ...], tuple[np.ndarray, str] | None] = {}
 
     def trial(self, row: PlannedRow) -> StoredTrial | None:
         """The row's stored trial. None if the row failed in this invocation, even if a later one trained it."""
-        return self._trials.get(row.key) if row.key and row.error is None else None
+        return _trial_of(row, self._trials)
 
     def record(self, row: PlannedRow, select: str | None = None) -> Record | None:
         """The row's figures under its cell's rule, or under `select`. None if it has none.
@@ -51,7 +51,7 @@ class Results:
         cell = self.plan.cells[row.cell]
         rule, data = trial.stored.select if trial.is_rule_fixed else select or cell.select, self.plan.data[cell.data]
         finder = row.finder if INFERRED in (rule, cell.objective) else None
-        if (view := (row.key, rule, cell.data, finder)) not in self._records:
+        if (view := (row.predictions, rule, cell.data, finder)) not in self._records:
             trial.curve([words.split_and_metric(data.headline, data)[1]])  # the oracle needs it at every step
             self._records[view] = trial.record(rule, data.headline, data.lower_is_better, data.also_shown, finder)
         return self._records[view]
@@ -87,7 +87,7 @@ class Results:
             trial, record = self.trial(row), self.record(row)
             if trial and record and column in record.metrics:
                 values[row.seed] = record.metrics[column]
-                sources[row.seed] = view = row.key, record.step, record.oracle_step, column
+                sources[row.seed] = view = row.predictions, record.step, record.oracle_step, column
                 if view not in self._noise:
                     self._noise[view] = trial.noise(record, column)
                 if found := self._noise[view]:
@@ -162,13 +162,12 @@ def load_results(store: Store, plan: Plan) -> Results:
 
     Raises InputError if the plan asks for a rule or a metric that its stored trials cannot give.
     """
-    keys = list(dict.fromkeys(row.key for row in plan.rows if row.key and row.error is None))
+    refs = list(dict.fromkeys(row.predictions for row in plan.rows if row.predictions and row.error is None))
     # Threads hide a bucket's latency, but only slow a local disk down.
     threads = _REMOTE_READERS if files.is_remote(store.root) else 1
-    entries = files.threaded_map(lambda key: store.get(Ref(TRIAL_KIND, key)), keys, threads)
-    labels = StoredLabels(store)
-    trials = {entry.ref.key: StoredTrial(entry, labels) for entry in entries if entry}
-    stored = [(row, trials[row.key]) for row in plan.rows if row.key and row.key in trials]
+    found = files.threaded_map(partial(StoredTrial.find, labels=StoredLabels(store)), refs, threads)
+    trials = {ref: trial for ref, trial in zip(refs, found, strict=True) if trial}
+    stored = [(row, trial) for row in plan.rows if (trial := _trial_of(row, trials))]
     if plan.plugins and any(_needs_plugins(plan, row, trial) for row, trial in stored):
         load_plan_plugins(plan)
     examples = {plan.cells[row.cell].data: trial for row, trial in stored if trial.has_predictions}
@@ -177,6 +176,11 @@ def load_results(store: Store, plan: Plan) -> Results:
     results = Results(store, plan, trials)
     _check(results)
     return results
+
+
+def _trial_of(row: PlannedRow, trials: dict[Ref, StoredTrial]) -> StoredTrial | None:
+    trial = trials.get(row.predictions) if row.predictions and row.error is None else None
+    return trial if trial and row.scored_on in (None, trial.scored_on) else None
 
 
 def _headed_by(data: DataSummary, metric: str | None, trial: StoredTrial | None) -> DataSummary:
@@ -220,6 +224,11 @@ def _check(results: Results) -> None:
             if plan.metric and cell.data not in headed:
                 accepted = [name.removeprefix("test_") for name in names if name.startswith("test_")]
                 raise _refused("metric", plan.metric, accepted, cell, trial)
+        elif trial.scoring and trial.scoring.meta["predicted"] and cell.select in (LAST, *names):
+            raise InputError(
+                f"select: '{cell.select}' chooses a checkpoint that was not scored on the newer test data. "
+                f"Run the sweep with --set select={cell.select}."
+            )
         elif cell.select != INFERRED:
             accepted = [LAST, *(name for name in names if name.startswith("val_"))]
             raise _refused("select", cell.select, accepted, cell, trial)

@@ -18,8 +18,8 @@ from orbis_ray.store import files, node_cache
 from orbis_ray.store.hashing import content_digest, value_digest
 from orbis_ray.store.markers import MARKER, Markers
 
-FORMAT_VERSION = 2
-"""Format 2 only adds to format 1, whose entries and plans are read as they are."""
+FORMAT_VERSION = 3
+"""Each format only adds to the one before. `former_keys.py` finds the trials of format 2 under their own keys."""
 
 
 class DamagedEntry(StageError):

@@ -112,6 +112,10 @@ class _Judge:
 
     def __init__(self, store: Store, named: set[str]) -> None:
         self._entries: dict[str, Entry | None] = {name: store.get(Ref(*name.split("/", 1))) for name in named}
+        # A trial's predictions mean nothing without its labels, though its sweep may have other test data by now.
+        layouts = (entry.meta.get("data") for entry in self._entries.values() if entry)
+        for labels in {layout["labels"] for layout in layouts if isinstance(layout, dict) and "labels" in layout}:
+            self._entries[labels] = store.get(Ref(*labels.split("/")))
         unfinished = {name.partition("/")[2] for name, entry in self._entries.items() if entry is None}
         # A search that stopped a trial early may be extended, and then continues it.
         paused = {e.key_inputs["trial"] for e in self._entries.values() if e and e.ref.kind == "paused"}

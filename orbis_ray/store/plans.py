@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BaseModel, ValidationError, model_validator
 
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
-from orbis_ray.store.entries import Store
+from orbis_ray.store.entries import Ref, Store
+from orbis_ray.store.records import SCORED_KIND, TRIAL_KIND
 
 Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
 """May quote a file name that is not UTF-8, which JSON cannot hold as it is."""
@@ -134,6 +135,10 @@ class PlannedRow(BaseModel):
     """None while the key waits for an earlier stage, or if that stage failed."""
     attempt: str | None = None
     """Which training of that key the row shows, once there is one. `--rerun` gives the same key another."""
+    scoring: str | None = None
+    """Key of the `scored` entry that has its figures, if its trial was trained beside other test data or metrics."""
+    scored_on: str | None = None
+    """A digest of the test data that its figures must rest on. Until an entry has that, the row is not done."""
     error: Text | None = None
     pool: PoolSummary | None = None
     finder: str | None = None
@@ -142,6 +147,13 @@ class PlannedRow(BaseModel):
     """Whether the record was stored before this invocation."""
     searched: dict[str, Any] = {}
     """The winning values of the cell's search."""
+
+    @property
+    def predictions(self) -> Ref | None:
+        """The entry that the row's predictions and figures are read from."""
+        if self.scoring:
+            return Ref(SCORED_KIND, self.scoring)
+        return Ref(TRIAL_KIND, self.key) if self.key else None
 
 
 class SearchPoint(BaseModel, validate_assignment=True):

@@ -1,11 +1,17 @@
 """The stored form of a finished trial."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
+from orbis_ray.store.hashing import value_digest
+
 TRIAL_KIND = "trials"
 CHOSEN_KIND = "chosen"
+SCORED_KIND = "scored"
+TRAINING_SPLITS = ("train", "val")
+"""The splits that a trial's key holds. Any other is a test split."""
 SPLITS = ("val", "test", "oracle_test")
 CORE_METRICS = ("overall", "balanced", "unbiased", "aligned", "conflicting", "worst_group")
 
@@ -45,3 +51,9 @@ class Record(BaseModel):
     """The step of each file of weights that was kept."""
     fixed_select: bool = False
     """Whether the trial started from a checkpoint that its rule chose, so that another rule means another trial."""
+
+
+def scored_on(layout: Mapping[str, Any]) -> str:
+    """A digest of the test inputs and of all labels in a trial's layout, on which its stored figures rest."""
+    shards = {split: source["shards"] for split, source in layout["sources"].items() if split not in TRAINING_SPLITS}
+    return value_digest([shards, layout["labels"]])

@@ -140,4 +140,4 @@ class Sync:
 
 
 def _mark(row: PlannedRow) -> tuple[object, ...]:
-    return row.cell, row.seed, row.key, row.attempt, row.error
+    return row.cell, row.seed, row.key, row.attempt, row.scoring, row.error

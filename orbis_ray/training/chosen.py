@@ -7,6 +7,7 @@ from typing import Any
 
 from orbis_ray.errors import StageError
 from orbis_ray.evaluation.metric import METRICS, plugged_metric
+from orbis_ray.evaluation.metric_code import edited_metrics
 from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.models.weights import WEIGHTS_FILE
@@ -36,7 +37,8 @@ class ChosenStage(Stage):
         self.label, self.device = f"{trial.label}, by {select}", trial.device
 
     def inputs(self) -> dict[str, Any]:
-        return {"trial": self.trial.ref.key, "select": self.select, "finder": self.finder and self.finder.key}
+        inputs = {"trial": self.trial.ref.key, "select": self.select, "finder": self.finder and self.finder.key}
+        return {**inputs, "metrics": edited} if (edited := edited_metrics()) else inputs
 
     def code_roots(self) -> tuple[str, ...]:
         return (*super().code_roots(), *self.trial.code_roots(), *([self.metric.__module__] if self.metric else []))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +21,7 @@ from orbis_ray.models.hardware import all_seeded, to_device, torch_seeded
 from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.models.weights import load_weights
 from orbis_ray.store.entries import Store
+from orbis_ray.store.records import TRAINING_SPLITS
 from orbis_ray.streams import stream_rng, stream_seed
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.findings import Findings
@@ -75,7 +76,8 @@ class Context:
         self.task = visible_task(self.true_task, self.spec, self.findings)
         """The loss, the counts and each split's labels. Under a finder, the bias labels are the inferred ones."""
         self.inputs = {split: open_source(source, store, self.device) for split, source in stage.data.sources.items()}
-        """The stored inputs of each split."""
+        """The stored inputs of each split. Here and in `task`, a test split is there only within `showing_tests`."""
+        self._tests = self._hide_tests()
         self.shape = stage.data.sources["train"].shape
         """The kind of input, and its size."""
         self.size = self.shape.size
@@ -99,6 +101,24 @@ class Context:
         self._host_identity = stage.host_identity
         self._initial_weights = store[stage.init] if stage.init else None
         self._backbone_parameters: set[Tensor] = set()
+
+    @contextlib.contextmanager
+    def showing_tests(self) -> Iterator[None]:
+        """Within it, the test splits can be scored. They are in no training key, so nothing may learn from them."""
+        for by_split, tests in zip(self._by_split(), self._tests, strict=True):
+            by_split.update(tests)
+        try:
+            yield
+        finally:
+            self._hide_tests()
+
+    def _hide_tests(self) -> list[dict[str, Any]]:
+        """Take the test splits out of the inputs, the labels and the groups, and return those three parts."""
+        tests = [split for split in self.inputs if split not in TRAINING_SPLITS]
+        return [{split: by_split.pop(split) for split in tests} for by_split in self._by_split()]
+
+    def _by_split(self) -> list[dict[str, Any]]:
+        return [self.inputs, self.task.labels, self.task.truths]
 
     # Randomness
 

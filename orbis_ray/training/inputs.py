@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +15,9 @@ from orbis_ray.evaluation.metric import Metric
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.store.entries import Output, Ref, Store
+from orbis_ray.store.former_keys import FormerIdentities, trained_on, training_labels
 from orbis_ray.store.hashing import array_digest, value_digest
+from orbis_ray.store.records import TRAINING_SPLITS, scored_on
 from orbis_ray.training.memory import Memory
 from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.task import TASKS, Task, stored_labels
@@ -53,17 +56,31 @@ class TrialData:
         sources: Mapping[str, Source] | None = None,
     ) -> None:
         """Only images use `geometry`, and only texts the tokenizer of `backbone`. `sources` replace the inputs."""
-        labels = LabelsStage(manifest)
+        self.labels_stage = labels = LabelsStage(manifest)
         self.sources = sources or {
             name: source_for(split.inputs, geometry, backbone) for name, split in manifest.splits.items()
         }
         self.stages: list[Stage] = [labels, *(stage for source in self.sources.values() for stage in source.stages)]
         self.headline = manifest.headline
         self.task_kind = TASKS[manifest.task]
+        self.label_digests = labels.key_inputs
         self._labels = labels.ref
         self._counts = (len(manifest.classes), len(manifest.bias_values))
-        images = {name: source.identity for name, source in self.sources.items()}
-        self.identity = value_digest([images, labels.ref.key, self._counts, manifest.task])
+        inputs = {name: source.identity for name, source in self.sources.items() if name in TRAINING_SPLITS}
+        self.identity = value_digest([inputs, training_labels(self.label_digests), self._counts, manifest.task])
+        """Stands for the training and validation data in a trial's key."""
+
+    def keep_former_identity(self, table: FormerIdentities) -> None:
+        """Go on under the identity that this training data has in the keys of an older store's trials, if any."""
+        if former := table.get(trained_on(self.layout(), self.label_digests)):
+            inputs = {name: source.identity for name, source in self.sources.items()}
+            with_tests = value_digest([inputs, self._labels.key, self._counts, self.task_kind.name])
+            self.identity = with_tests if with_tests in former else former[0]
+
+    @cached_property
+    def scored_on(self) -> str:
+        """A digest of the test inputs and the labels, which a row's figures must rest on."""
+        return scored_on(self.layout())
 
     def layout(self) -> dict[str, Any]:
         """Where the store has this data, as JSON values. With it, a model is exported without the original files."""
@@ -82,7 +99,7 @@ class TrialData:
         return self.task_kind(*self._counts, stored_labels(store, self._labels))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "stages": []}
+        return {**vars(self), "stages": [], "labels_stage": None}
 
 
 @dataclass(frozen=True)

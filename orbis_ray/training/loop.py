@@ -32,12 +32,17 @@ class Run(Protocol):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
-class LoopStage(Stage):
+class ModelStage(Stage):
+    """A stage that trains a model or predicts with one, and so gets the CPUs and GPUs of a trial."""
+
+    is_large = False
+    """Whether the model is one that fills a GPU, or gains from several threads."""
+
+
+class LoopStage(ModelStage):
     """A stage that trains something."""
 
     checkpoint_seconds: float = 60.0
-    is_large = False
-    """Whether the model is one that fills a GPU, or gains from several threads."""
     pauses = False
     """Whether the run stops short of its schedule, leaving a checkpoint for a later stage to continue from."""
     recomputes = False

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from orbis_ray.evaluation.metric import plugged_metric
+from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.graph.code import edited_modules
-from orbis_ray.graph.stage import Stage
+from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.hashing import value_digest
 from orbis_ray.store.records import TRIAL_KIND
@@ -22,6 +24,7 @@ from orbis_ray.training.memory import Memory
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.spec import TrialSpec, is_built_in
 from orbis_ray.training.state.checkpoints import Checkpoints
+from orbis_ray.training.stored import StoredTrial
 
 NAME_IN_KEYS = "training.stage"
 
@@ -36,6 +39,7 @@ class TrainStage(LoopStage):
     kind = TRIAL_KIND
     is_rerun = True
     memory_advice = "Lower train.batch_size or data.size, or raise resources.gpus or resources.cpus."
+    advice_on_drift = "Its predictions must follow from the weights of its `network`. Train it again with --rerun."
     evaluations: int | None = None
     """If set, the trial pauses after this many evaluations."""
 
@@ -112,6 +116,33 @@ class TrainStage(LoopStage):
         from orbis_ray.training.trial import Trial
 
         return Trial(self, store, shared)
+
+    def kept_steps(self, stored: StoredTrial) -> list[int]:
+        """The steps at which the stored trial can still predict."""
+        return sorted(stored.stored.weights.values())
+
+    def predict(
+        self, store: Store, stored: StoredTrial, step: int, splits: Sequence[str], progress: Progress
+    ) -> dict[str, dict[str, Predictions]]:
+        """The predictions of the stored trial at one of its `kept_steps`, by split and then by inference rule."""
+        from safetensors.torch import load
+
+        from orbis_ray.training.trial import Trial
+
+        weights = load(stored.entry.read(stored.weights_file(step) or ""))
+        return Trial(self, store, Shared()).predict_with(weights, step, splits)
+
+    def seconds_to_predict(self, splits: Sequence[str]) -> float:
+        """The rough cost of `predict` on one core."""
+        inputs = sum(self.data.sources[split].count for split in splits)
+        return inputs * self.spec.backbone.seconds(self.data.sources["train"].shape)
+
+    def with_data(self, data: TrialData) -> TrainStage:
+        """This trial under its key, beside other test splits."""
+        other = copy.copy(self)
+        other.data, other.finder_stage = data, self.finder_stage
+        other.needs = [*data.stages, *self.needs]
+        return other
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "finder_stage": None}

@@ -6,22 +6,23 @@ for a plug-in's metric, for `val_inferred`, for a checkpoint's groups, and for v
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
 
 from orbis_ray.errors import StageError
 from orbis_ray.evaluation.groups import Truth
-from orbis_ray.evaluation.history import stored_predictions
+from orbis_ray.evaluation.history import inference_rules, stored_predictions
 from orbis_ray.evaluation.metric import METRICS, Answers
+from orbis_ray.evaluation.metric_code import metrics_digest
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.evaluation.rules import INFERRED, LAST, Point, best_point, chosen_fields, column, inferred_truth, merit
 from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
-from orbis_ray.store.records import SPLITS, TRIAL_KIND, GroupResult, Record
-from orbis_ray.training.evaluator import INFERRED_METRIC, Evaluator
+from orbis_ray.store.records import SCORED_KIND, SPLITS, TRIAL_KIND, GroupResult, Record, scored_on
+from orbis_ray.training.evaluator import INFERRED_METRIC, Evaluator, Histories, measured_curve
 from orbis_ray.training.findings import Findings
 from orbis_ray.training.task import TASKS, Task, stored_labels
 
@@ -55,17 +56,36 @@ class StoredLabels:
 class StoredTrial:
     """A finished or paused trial's entry, from which records are made under any rule and headline."""
 
-    def __init__(self, entry: Entry, labels: StoredLabels) -> None:
-        self.entry, self._labels = entry, labels
-        self.stored = Record.model_validate(entry.meta)
-        self.layout = entry.meta.get("data", {})
+    def __init__(self, entry: Entry, labels: StoredLabels, scoring: Entry | None = None) -> None:
+        """With a `scoring` of the trial, its figures and test splits are those of that entry."""
+        self.entry, self.scoring, self._labels = entry, scoring, labels
+        meta = (scoring or entry).meta
+        self.stored = Record.model_validate(meta)
+        self.layout = meta.get("data", {})
         self._curve = [dict(point) for point in self.stored.curve]
         self._measured: set[tuple[str, int]] = set()
+        self._is_outdated = meta.get("measured_by") != metrics_digest()
+        """Whether other code computed the curve's metrics, which are then computed again from the predictions."""
+        self._is_as_trained = scoring is None
+
+    @classmethod
+    def find(cls, ref: Ref, labels: StoredLabels) -> StoredTrial | None:
+        """The trial at a reference to itself or to a scoring of it. None unless all of it is stored."""
+        entry = labels.store.get(ref)
+        if entry is None or ref.kind != SCORED_KIND:
+            return cls(entry, labels) if entry else None
+        model = labels.store.get(Ref(*entry.meta["model"].split("/")))
+        return cls(model, labels, entry) if model else None
 
     @property
     def has_predictions(self) -> bool:
         """False for a trial that release 0.1.0 stored."""
         return any(name.startswith("predictions.") for name in self.entry.sizes)
+
+    @cached_property
+    def scored_on(self) -> str | None:
+        """A digest of the test data and labels that its figures rest on."""
+        return scored_on(self.layout) if self.layout else None
 
     @property
     def task(self) -> Task | None:
@@ -95,9 +115,10 @@ class StoredTrial:
     ) -> Record | None:
         """The record under that rule, with the oracle by `headline` and also the metrics in `shown`.
 
-        None if the rule's score was not stored and cannot be computed.
+        None if the rule's score cannot be had, or if it chooses a checkpoint that the test data was not scored on.
         """
         stored = self.stored
+        self._bring_up_to_date()
         curve = self.curve([select, f"val_{headline}", *([INFERRED] if finder else [])], finder)
         at = best_point(curve, select, lower_is_better)
         for name in shown:
@@ -105,10 +126,24 @@ class StoredTrial:
         if select != LAST and select not in curve[at]:
             return None
         is_as_stored = select == stored.select and headline == self.layout.get("headline", headline)
-        if is_as_stored and not finder and not self._measured:
+        if is_as_stored and self._is_as_trained and not finder and not self._measured:
             return stored
         curve = [point | measured for point, measured in zip(curve, self._curve, strict=True)]
-        return stored.model_copy(update=chosen_fields(curve, select, headline, lower_is_better) | {"curve": curve})
+        fields = chosen_fields(curve, select, headline, lower_is_better)
+        if self.scoring and self.scoring.meta["predicted"]:
+            if at not in self.scoring.meta["positions"]:
+                return None
+            # The best of the one or two checkpoints that were scored is no oracle.
+            whole = set(curve[0]).intersection(*curve)
+            whole = whole if column("test", headline) in whole else set()
+            metrics = fields["metrics"].items()
+            fields["metrics"] = {n: v for n, v in metrics if n in curve[at] or n.removeprefix("oracle_") in whole}
+        return stored.model_copy(update=fields | {"curve": curve})
+
+    def chosen_step(self, select: str, finder: str | None = None) -> int:
+        """The step of the checkpoint that a rule chooses."""
+        curve = self.curve([select], finder)
+        return int(curve[best_point(curve, select, self.task.lower_is_better if self.task else ())]["step"])
 
     def groups(self, step: int) -> list[GroupResult]:
         """The test groups at that step. Release 0.1.0 stored those of its chosen step, in place of predictions."""
@@ -125,7 +160,9 @@ class StoredTrial:
         if task is None or (truth := self._labels.inferred(task, finder)) is None:
             return self._curve
         metric = task.every_metric[INFERRED_METRIC]
-        scores = (metric.value(Answers(truth, each)) for each in self._predictions(task, "val", ""))
+        scores = (
+            metric.value(Answers(truth, each)) for each in stored_predictions(self.entry, "val", "", task.classes)
+        )
         curve = [dict(point) for point in self._curve]
         for point, score in zip(curve, scores, strict=False):
             point |= {} if score is None else {INFERRED: score}
@@ -154,19 +191,35 @@ class StoredTrial:
                     return noise.astype(np.float32), self._labels.identity(answers.truth)
         return None
 
-    def _predictions(self, task: Task, split: str, inference: str) -> list[Predictions]:
-        return stored_predictions(self.entry, split, inference, task.classes)
+    def histories(self, splits: Iterable[str], classes: int) -> Histories:
+        """The predictions that are stored for these splits."""
+        found: Histories = {}
+        for split in splits:
+            is_later = self.scoring is not None and split in self.scoring.meta["predicted"]
+            entry = self.scoring if self.scoring and is_later else self.entry
+            positions = entry.meta.get("positions", range(len(self._curve)))
+            for inference in inference_rules(entry, split):
+                by_position = dict(zip(positions, stored_predictions(entry, split, inference, classes), strict=True))
+                found.setdefault(split, {})[inference] = [by_position.get(at) for at in range(len(self._curve))]
+        return found
 
     def _history(self, inference: str) -> Callable[[int], dict[str, Answers]]:
         """The answers at any position, for which each file is read once."""
         task = self.task
         assert task
-        found = {split: each for split in task.labels if (each := self._predictions(task, split, inference))}
-        return lambda at: task.answers({split: each[at] for split, each in found.items()})
+        histories = self.histories(task.labels, task.classes)
+        by_split = {split: by_rule[inference] for split, by_rule in histories.items() if inference in by_rule}
+        return lambda at: task.answers({split: found for split, each in by_split.items() if (found := each[at])})
+
+    def _bring_up_to_date(self) -> None:
+        if self._is_outdated and self.has_predictions and (task := self.task):
+            self._curve = measured_curve(task, self._curve, self.histories(task.labels, task.classes))
+            self._is_outdated, self._is_as_trained, self._measured = False, False, set()
 
     def _measure(self, name: str, points: Sequence[int]) -> None:
         """Put a metric into the curve at these positions, unless training did."""
         is_stored = name not in METRICS and any(column(split, name) in self.stored.curve[-1] for split in SPLITS)
+        is_stored &= not self._is_outdated
         points = [at for at in points if (name, at) not in self._measured]
         if is_stored or not points or not self.has_predictions or not self.task or name not in self.task.every_metric:
             return
@@ -175,6 +228,7 @@ class StoredTrial:
             history = self._history(inference)
             for at in points:
                 for split, answers in history(at).items():
+                    self._curve[at].pop(column(split, name, inference), None)
                     values = task.measure(answers, [metric]).values()
                     self._curve[at] |= {column(split, name, inference): value for value in values}
         self._measured.update((name, at) for at in points)
@@ -196,11 +250,10 @@ def validation_score(
     return chosen[objective], merit(chosen, objective, lower), int(curve[-1]["step"])
 
 
-def outside_trial(store: Store, like: str, predictions: Mapping[str, Predictions]) -> Output:
-    """An entry for predictions that other code made, by split, on the data of the stored trial with the key `like`."""
-    trial = StoredTrial(store[Ref(TRIAL_KIND, like)], StoredLabels(store))
+def outside_trial(trial: StoredTrial, predictions: Mapping[str, Predictions]) -> Output:
+    """An entry for predictions that other code made, by split, on the data of a stored trial."""
     if trial.task is None:
-        raise StageError(f"the labels of the trial {like} are not in the store. Run its sweep again.")
+        raise StageError(f"the labels of the trial {trial.entry.ref.key} are not in the store. Run its sweep again.")
     evaluator = Evaluator(trial.task, LAST)
     evaluator.add(0, {}, {split: {"": each} for split, each in predictions.items()})
     return evaluator.output(data=trial.layout, steps=0, notes={}, seconds=0.0, environment={}, fixed_select=True)

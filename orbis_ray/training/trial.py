@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from orbis_ray.errors import StageError
+from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.models.hardware import environment
 from orbis_ray.store.entries import Output, Store
@@ -54,7 +55,7 @@ class Trial(Stateful):
         self.loss_counts: dict[str, int] = {}
         finder = stage.finder if spec.select == INFERRED else None
         flagged = Findings.load(store[finder], "val").conflicting if finder else None
-        self.evaluator = Evaluator(context.true_task, spec.select, flagged, stage.metric)
+        self.evaluator = Evaluator(context.true_task, spec.select, flagged, stage.metric, stage.data.scored_on)
         self.labels = context.data.labels if context.has_plugins else None
         """Held so that a plug-in's edits to them are checkpointed."""
         self._fixed = self._snapshot().fixed if context.has_plugins else {}
@@ -132,7 +133,7 @@ class Trial(Stateful):
                 self.method.finish()
             self._evaluate()
         parts = (self.method, *self.addons)
-        with self.evaluation_mode(), self.context.seeded("products"):
+        with self.evaluation_mode(), self.context.seeded("products"), self.context.showing_tests():
             products = {name: array for part in parts for name, array in part.products().items()}
             notes = {name: note for part in parts for name, note in part.notes().items()}
         stage = self._stage
@@ -149,12 +150,28 @@ class Trial(Stateful):
         output.files.update(products)
         return output
 
+    def predict_with(
+        self, weights: dict[str, torch.Tensor], step: int, splits: Sequence[str]
+    ) -> dict[str, dict[str, Predictions]]:
+        """The predictions of a stored checkpoint, by split and then by inference rule. It ends this training."""
+        self.method.network.load_state_dict(weights)
+        self.step = step
+        # The stored weights are already those that the add-ons wanted evaluated.
+        with self.evaluation_mode(), self.context.seeded("evaluation", step):
+            return self._predictions(splits)
+
     def _evaluate(self) -> None:
-        losses, labels = self._mean_losses(), self.context.task.labels
+        losses = self._mean_losses()
         with self.evaluating():
-            splits = (split for split in labels if split != "train")
-            scores = {split: self.method.infer(self._logits(split), labels[split].bias) for split in splits}
-            self.evaluator.evaluate(self.step, losses, scores, self.method.network)
+            self.evaluator.evaluate(self.step, losses, self._predictions(self.evaluator.splits), self.method.network)
+
+    def _predictions(self, splits: Sequence[str]) -> dict[str, dict[str, Predictions]]:
+        task, found = self.context.task, {}
+        with self.context.showing_tests():
+            for split in splits:
+                scores = self.method.infer(self._logits(split), task.labels[split].bias)
+                found[split] = {rule: Predictions.of_scores(each, task.multi_label) for rule, each in scores.items()}
+        return found
 
     def _mean_losses(self) -> dict[str, float]:
         means = {name: total.item() / self.loss_counts[name] for name, total in self.loss_sums.items()}

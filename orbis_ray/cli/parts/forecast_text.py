@@ -22,6 +22,7 @@ _STAGE_NAMES = {
     "screens": "duplicate checks",
     "indexes": "open files read",
     "chosen": "checkpoints",
+    "scored": "scoring",
     "paused": "trial starts",
 }
 

@@ -9,7 +9,7 @@ from orbis_ray.planning.planner import Planner
 from orbis_ray.planning.trials import PlannedTrial
 from orbis_ray.runner import Invocation, Options
 from orbis_ray.spec.cell_settings import as_written
-from orbis_ray.store.entries import Entry, Ref, Store
+from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.training.chosen import ChosenStage
 from orbis_ray.training.settings import TrainSettings
@@ -22,7 +22,7 @@ def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
     settings = as_written(choice.settings | {"select": select})
     sweep = {"name": choice.plan.name, "base": settings, "seeds": [choice.row.seed], "plugins": choice.plan.plugins}
 
-    async def train(planner: Planner) -> ChosenStage:
+    async def train(planner: Planner) -> Ref:
         setup = planner.cells[0].cell.setup
         if recipe := choice.cell.finder_train:
             setup = replace(setup, spec=replace(setup.spec, finder_train=TrainSettings.model_validate(recipe)))
@@ -36,14 +36,13 @@ def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
                 f"{stored.meta['select']}, or run the sweep again."
             )
         await planner.builder.build(stage := ChosenStage(trial, select, trial.finder_stage), setup.resources)
-        return stage
+        if scoring := planner.trials.scoring.of_model(trial, stage):
+            await planner.builder.build(scoring, setup.resources)
+        return (scoring or stage).ref
 
     with Invocation.open(sweep, (), Options(store.out, tracks=False, in_process=True)) as invocation:
-        stage = invocation.complete(lambda planner: planner.builder.tasks.start(train(planner)), raises=True).result()
-    return _checkpoint(store, store[stage.ref], choice)
-
-
-def _checkpoint(store: Store, entry: Entry, choice: Choice) -> Checkpoint:
-    trial, data = StoredTrial(entry, StoredLabels(store)), choice.data
+        ref = invocation.complete(lambda planner: planner.builder.tasks.start(train(planner)), raises=True).result()
+    trial, data = StoredTrial.find(ref, StoredLabels(store)), choice.data
+    assert trial
     record = trial.record(choice.cell.select, data.headline, data.lower_is_better, data.also_shown, choice.row.finder)
-    return Checkpoint(entry, record or trial.stored, WEIGHTS_FILE)
+    return Checkpoint(trial, record or trial.stored, WEIGHTS_FILE)

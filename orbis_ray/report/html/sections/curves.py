@@ -40,6 +40,8 @@ def _mean_curve(cell: CellResult, metric: str) -> tuple[list[float], list[float]
         for point in record.curve:
             if metric in point:
                 by_step.setdefault(point["step"], []).append(100 * point[metric])
-    steps, _ = spread(sorted(by_step), _MOST_POINTS, "steps")
+    # New test data is scored only at the checkpoints that were kept, which differ between seeds.
+    seeds = max(map(len, by_step.values()), default=0)
+    steps, _ = spread(sorted(step for step, values in by_step.items() if len(values) == seeds), _MOST_POINTS, "steps")
     estimates = [found for step in steps if (found := estimate(by_step[step]))]
     return steps, [each.mean for each in estimates], [each.sd or 0 for each in estimates]

@@ -17,6 +17,7 @@ from orbis_ray.results.summary import Contest, Summary
 from orbis_ray.shortcuts.cues import CueResult
 from orbis_ray.shortcuts.previews import Previews
 from orbis_ray.store.entries import DamagedEntry, Ref
+from orbis_ray.store.plans import PlannedRow
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.training import findings
 
@@ -42,6 +43,12 @@ class _Finder:
         store = self.results.store
         entries = {seed: store[Ref(TRIAL_KIND, key)] for seed, key in self.keys.items()}
         return {seed: findings.Findings.load(entry, split).conflicting for seed, entry in entries.items()}
+
+    def has_seen_test_of(self, row: PlannedRow) -> bool:
+        """Whether its flags on test are of the inputs that the row is scored on, which may have changed since."""
+        finder, trial = self.results.store[Ref(TRIAL_KIND, self.keys[row.seed])], self.results.trial(row)
+        seen = finder.meta["data"]["sources"].get("test", {})
+        return trial is not None and seen.get("shards") == trial.layout["sources"]["test"]["shards"]
 
     @cached_property
     def examined(self) -> tuple[int, Previews] | None:
@@ -167,7 +174,11 @@ def _cues(finder: _Finder) -> list[Block]:
 
 def _on_both_parts(finder: _Finder) -> Block:
     """Each line's accuracy on the test inputs that the finder flags, and on the others."""
-    results, flags, rows = finder.results, finder.flags("test"), []
+    results, rows = finder.results, []
+    judged = (row for line in finder.contest.lines for row in line.cell.finished_rows if row.seed in finder.keys)
+    if not all(map(finder.has_seen_test_of, judged)):
+        return "The test data is newer than this finder, which has not flagged it."
+    flags = finder.flags("test")
     circular = []
     for line in finder.contest.shortlist(MOST_ROWS):
         answers = {row.seed: results.answers(row) for row in line.cell.finished_rows if row.seed in flags}
