@@ -96,7 +96,12 @@ def predicted_trial(store, history, select="val_conflicting"):
 
     for point, (val, test) in enumerate(history, 1):
         evaluator.add(10 * point, {}, {"val": answers("val", val), "test": answers("test", test)})
-    layout = {"sources": dict.fromkeys(labels, ()), "labels": str(ref), "counts": [2, 2], "task": "single_label"}
+    layout = {
+        "sources": {split: {"shards": []} for split in labels},
+        "labels": str(ref),
+        "counts": [2, 2],
+        "task": "single_label",
+    }
     return evaluator.output(data=layout | {"headline": "conflicting"}, steps=20, notes={}, seconds=1, environment={})
 
 
