@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,11 @@ class Groups:
     def __len__(self) -> int:
         return len(self.sizes)
 
+    @cached_property
+    def pairs(self) -> set[tuple[int, int]]:
+        """The label and the value of each group."""
+        return set(zip(self.label.tolist(), self.value.tolist(), strict=True))
+
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Each group's sum of one value for each row of the split."""
         return np.bincount(self.number, values[self.rows], len(self))
@@ -43,7 +49,7 @@ class Truth:
         self.labels, self.classes, self.bias_values = labels, classes, bias_values
 
     def take(self, rows: np.ndarray) -> Truth:
-        """The same for only these rows."""
+        """The truth of only these rows."""
         return Truth(self.labels.take(rows), self.classes, self.bias_values)
 
     @cached_property
@@ -53,7 +59,7 @@ class Truth:
 
     @cached_property
     def by_bias(self) -> Groups:
-        """Class × identity where there are identities, else class × bias value, else class × side."""
+        """The groups of class × identity if there are identities, else of class × bias value, else `by_side`."""
         labels = self.labels
         if labels.identities is not None:
             rows, identity = np.nonzero(labels.identities)
@@ -61,8 +67,14 @@ class Truth:
         return self.by_side if labels.bias is None else self._within_classes(labels.bias)
 
     @cached_property
+    def by_value(self) -> Groups:
+        """One group for each identity, bias value or side of `by_bias`, whatever the class."""
+        groups = self.by_bias
+        return Groups(groups.rows, 0, groups.value[groups.number])
+
+    @cached_property
     def by_side(self) -> Groups:
-        """Class × side, whose value is 1 for aligned and 0 for conflicting."""
+        """The groups of class × side, whose value is 1 for aligned and 0 for conflicting."""
         return self._within_classes(self.labels.aligned)
 
     @cached_property
@@ -70,6 +82,26 @@ class Truth:
         """Integer [N] from 0: the independent draw, such as a source image or a patient, that each row belongs to."""
         unit = self.labels.unit
         return np.arange(len(self.labels)) if unit is None else np.unique(unit, return_inverse=True)[1]
+
+    @cached_property
+    def empty_groups(self) -> list[tuple[int, int]]:
+        """The class and value of each group that `by_bias` lacks, though both that class and that value occur.
+
+        A split of conflicting inputs alone was made that way, and has none.
+        """
+        groups, aligned = self.by_bias, self.labels.aligned
+        if aligned is not None and not aligned.any():
+            return []
+        possible = itertools.product(np.unique(groups.label).tolist(), np.unique(groups.value).tolist())
+        return [group for group in possible if group not in groups.pairs]
+
+    def missing_groups(self, train: Truth | None) -> list[tuple[int, int]]:
+        """The `empty_groups` that exist: those that training has, or all if its groups are not known."""
+        if train is None:
+            return []
+        if not len(train.by_bias) or (train.labels.bias is None) != (self.labels.bias is None):
+            return self.empty_groups
+        return [group for group in self.empty_groups if group in train.by_bias.pairs]
 
     def _within_classes(self, value: np.ndarray | None) -> Groups:
         if value is None:

@@ -55,8 +55,17 @@ class Answers:
         """[N, classes] in a single-label task. Beyond the ten likeliest, classes share what is left."""
         return np.exp(self.scores)
 
+    @cached_property
+    def missing_groups(self) -> list[tuple[int, int]]:
+        """The groups that a test split lacks, so that no figure about its worst group can be reported.
+
+        Validation only ranks checkpoints and settings, and does so on the groups that it has.
+        """
+        is_validation = self.val is not None and self.val.truth is self.truth
+        return [] if is_validation else self.truth.missing_groups(self.train)
+
     def take(self, rows: np.ndarray) -> Answers:
-        """The same for only these rows."""
+        """The answers for only these rows."""
         return replace(self, truth=self.truth.take(rows), predictions=self.predictions.take(rows))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, grouped
+from orbis_ray.results.missing_groups import missing_group_notes
 from orbis_ray.store.records import Record
 
 _SPLIT_NAMES = {"train": "training", "val": "validation"}
@@ -87,7 +88,19 @@ def doubt_notes(rows: Iterable[tuple[str, CellResult]]) -> list[str]:
 
 def provenance_notes(cells: Sequence[CellResult]) -> list[str]:
     """The notes that end every table of results."""
-    return [*_bias_label_notes(cells), *_left_out_notes(cells), *_mixture_notes(cells)]
+    return [*_group_notes(cells), *_bias_label_notes(cells), *_left_out_notes(cells), *_mixture_notes(cells)]
+
+
+def _group_notes(cells: Sequence[CellResult]) -> list[str]:
+    """The groups that a test split lacks. They are found from the stored labels, so that any plan has them."""
+    finished = {cell.planned.data: cell for cell in cells if cell.trials}
+    is_one_data_set = len({cell.planned.dataset for cell in cells}) == 1
+    notes = []
+    for cell in finished.values():
+        if task := next(iter(cell.trials.values())).task:
+            start = "" if is_one_data_set else f"{cell.planned.dataset}: "
+            notes += [start + note for note in missing_group_notes(task, cell.data)]
+    return _distinct(notes)
 
 
 def _bias_label_notes(cells: Sequence[CellResult]) -> list[str]:

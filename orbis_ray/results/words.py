@@ -10,7 +10,7 @@ from orbis_ray.store.plans import DataSummary
 
 NOTHING = "–"
 GIVEN = "given"
-"""Stands for the checkpoint rule of a row that is a file of predictions."""
+"""The word for the checkpoint rule of a row that is a file of predictions."""
 
 _SYMBOLS = {"rho": "ρ", "orbis.tau": "τ", "orbis.lambda": "λ", "orbis.kappa": "κ"}
 _METRICS = {
@@ -27,6 +27,8 @@ _METRICS = {
     "auroc": "AUROC",
     "macro_f1": "macro F1",
     "equalised_odds_gap": "equalised-odds gap",
+    "parity_gap": "demographic-parity gap",
+    "opportunity_gap": "equal-opportunity gap",
     "gap_all": "gap for all biases",
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")

@@ -33,6 +33,8 @@ def test_single_label_metrics():
         {
             "worst_class": 66 / 90,
             "equalised_odds_gap": 1 - 0.2,
+            "opportunity_gap": 1 - 0.2,
+            "parity_gap": 65 / 70 - 16 / 130,
             "overall": 0.805,
             "balanced": (95 / 110 + 66 / 90) / 2,
             "unbiased": 0.65,
