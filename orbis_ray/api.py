@@ -59,7 +59,11 @@ def run_sweep(
         arguments = [f"{flag}={value}" for flag, value in flags.items() if value]
         arguments += [f"--set={each}" for each in overrides]
         arguments += [f"--callback={_named(each, options.out)}" for each in callbacks]
-        summary = _run_command(source, arguments + ["--no-tracking"] * (not tracking) + ["--rerun"] * rerun)
+        if not tracking:
+            arguments.append("--no-tracking")
+        if rerun:
+            arguments.append("--rerun")
+        summary = _run_command(source, arguments)
         store = Store(str(options.out))
         results = load_results(store, load_plan(store, summary["name"], summary["invocation"]))
     return pd.DataFrame(results.rows(), columns=results.columns)

@@ -33,6 +33,7 @@ def sweep(
     address: Address = None,
     tracking_uri: TrackingUri = None,
     no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
+    in_process: Annotated[bool, typer.Option("--in-process", help="Run every stage here, without Ray.")] = False,
     rerun: Annotated[bool, typer.Option("--rerun", help="Train the chosen rows again, whatever is stored.")] = False,
     callbacks: Annotated[
         list[str] | None,
@@ -45,7 +46,9 @@ def sweep(
     if dry_run and prepare:
         raise InputError("--prepare downloads and --dry-run writes nothing, so give one of them")
     act = _forecast if dry_run else _prepare if prepare else _run
-    options = Options(out, address, tracking_uri, not no_tracking, rerun=rerun, callbacks=callbacks or ())
+    if in_process and (address or callbacks):
+        raise InputError("--in-process runs without Ray, so it takes neither --address nor --callback")
+    options = Options(out, address, tracking_uri, not no_tracking, in_process, rerun, callbacks or ())
     with _json_output() if as_json else contextlib.nullcontext() as output:
         with Invocation.open(file, overrides or (), options) as invocation:
             summary = {"name": invocation.sweep.name, **act(invocation)}
