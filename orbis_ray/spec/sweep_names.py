@@ -25,11 +25,8 @@ def stored_name(store: Store, file: SweepFile) -> str:
 
 def is_same_file(plan: Plan, location: str, store: Store) -> bool:
     """Whether `plan` was made from the file that is now at `location`, which is empty for a sweep without a file."""
-    if plan.file is None:  # format 1 has only what was typed, from a working directory that is not known
-        typed = os.path.normpath(plan.source).rpartition("../")[2]
-        return f"/{location}".endswith(f"/{typed}") if location else plan.source == "the sweep"
-    # The second holds after a project has been moved or copied together with its output folder.
-    return plan.file == location or bool(plan.file_from_out and plan.file_from_out == seen_from(store, location))
+    has_moved_with_store = bool(plan.file_from_out) and plan.file_from_out == seen_from(store, location)
+    return plan.is_from(location) or has_moved_with_store
 
 
 def seen_from(store: Store, location: str) -> str:

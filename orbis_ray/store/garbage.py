@@ -97,7 +97,7 @@ def _supersedes(newer: Plan, older: Plan) -> bool:
     if older.file == "":  # only its settings tell one mapping from another
         is_same = newer.file == "" and covers and (older.cells == newer.cells or older.overrides != newer.overrides)
     else:
-        is_same = newer.source == older.source if older.file is None else newer.file == older.file
+        is_same = older.is_from(newer.file)
     is_same_job = newer.overrides == older.overrides or (covers and not newer.overrides)
     return is_same and is_same_job and newer.finished and failed(newer) <= failed(older)
 

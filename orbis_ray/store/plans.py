@@ -1,8 +1,9 @@
 """The stored form of one invocation of a sweep. With the records that it names, it is all that a view needs."""
 
-from typing import Annotated, Any, Self
+import os
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
@@ -119,12 +120,6 @@ class PlannedCell(BaseModel):
     rules: dict[str, str] = {}
     """Further inference rules, each with what it needs from the test set (empty if nothing)."""
 
-    @model_validator(mode="after")
-    def _fill_in_for_format_1(self) -> Self:
-        if "fits_on_validation" not in self.model_fields_set:
-            self.fits_on_validation = self.method.partition("+")[0] == "dfr"
-        return self
-
 
 class PlannedRow(BaseModel):
     """One cell with one seed, and the key of the trial behind it."""
@@ -189,8 +184,8 @@ class Plan(BaseModel):
     """Unique, and sorts by starting time."""
     source: Text
     """The sweep file as it was typed."""
-    file: Text | None = None
-    """Its absolute location; empty for a sweep that came from no file, and None in a plan of format 1."""
+    file: Text = ""
+    """The sweep file's location; empty for a sweep without one. From release 0.1.0, only the end of its path."""
     file_from_out: Text = ""
     """Its path from the output folder, if both are local."""
     overrides: list[Text]
@@ -220,6 +215,10 @@ class Plan(BaseModel):
     finished: bool = False
     wall_seconds: float = 0.0
 
+    def is_from(self, location: str) -> bool:
+        """Whether the plan was made from the sweep file at `location`, which is empty for a sweep without a file."""
+        return self.file == location or (bool(self.file) and location.endswith(f"/{self.file}"))
+
     def row_names(self) -> list[str]:
         """For each row, a text that is equal for the same row of another invocation."""
         cells = [repr((cell.variant, cell.method, cell.dataset, cell.rho, cell.swept)) for cell in self.cells]
@@ -241,8 +240,23 @@ def invocations(store: Store, name: str) -> list[str]:
 
 
 def load_plan(store: Store, name: str, invocation: str) -> Plan:
+    """A stored plan of any release, in today's form."""
     location = f"{store.root}/plans/{name}/{invocation}.json"
     try:
-        return Plan.model_validate_json(files.read(location))
+        return _upgraded(Plan.model_validate_json(files.read(location)))
     except (FileNotFoundError, ValidationError):
         raise InputError(f"the stored plan {location} is missing or damaged") from None
+
+
+def _upgraded(plan: Plan) -> Plan:
+    """Fill in the fields that an earlier release did not store, where their defaults would be wrong.
+
+    What takes other entries to find is filled in by `results/upgrade.py`.
+    """
+    if "file" not in plan.model_fields_set and plan.source != "the sweep":
+        # There is only what was typed, from a working directory that is not known.
+        plan.file = os.path.normpath(plan.source).rpartition("../")[2]
+    for cell in plan.cells:
+        if "fits_on_validation" not in cell.model_fields_set:
+            cell.fits_on_validation = cell.method.partition("+")[0] == "dfr"
+    return plan
