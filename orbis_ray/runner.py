@@ -29,6 +29,8 @@ from orbis_ray.report.outputs import write_outputs
 from orbis_ray.results.rows import Results, load_results
 from orbis_ray.search.studies import write_studies
 from orbis_ray.spec.cells import Sweep
+from orbis_ray.spec.kept_plugins import keep_sources
+from orbis_ray.spec.plugins import plugin_location
 from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.spec.sweep_names import stored_name
 from orbis_ray.store.entries import DamagedEntry, Store
@@ -206,6 +208,7 @@ class Invocation:
             builder = Builder(self.store, self._options.rerun, tally=self.tally)
             self.planner = Planner(self.sweep, builder)
             self.store.create()
+            keep_sources(self.store, [plugin_location(given) for given in self.sweep.file.plugins])
             self._leases.enter_context(leased(self.store))
             started = start(self.planner)
             builder.tasks.settle()

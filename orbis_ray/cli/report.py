@@ -1,5 +1,6 @@
 """The `report` verb."""
 
+import errno
 import shlex
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,12 +56,23 @@ def report(
         from orbis_ray.results.predictions import write_predictions
 
         count = write_predictions(results, absolute(predictions))
-    folder = write_outputs(results, select)
+    try:
+        folder = write_outputs(results, select)
+        written = f"Report: {folder}/report.html (beside results.csv, and summary and table as .md and .tex)"
+    except OSError as error:
+        if not _is_read_only(error):
+            raise
+        written = f"{store.out} is read-only, so the report's files are left as they were."
     print_table(results)
     print(f"\n{results.plan.name}, invocation {results.plan.invocation}: {results.tally()}.")
-    print(f"Report: {folder}/report.html (beside results.csv, and summary and table as .md and .tex)")
+    print(written)
     if predictions:
         print(f"Predictions: {absolute(predictions)} ({count:,} rows)")
+
+
+def _is_read_only(error: OSError) -> bool:
+    """Whether a write failed since the store is someone else's, or an archive. A bucket says so only in words."""
+    return error.errno in (errno.EACCES, errno.EPERM, errno.EROFS) or "ACCESS_DENIED" in str(error)
 
 
 def _summary(store: "Store", sweep: str, identity: str) -> str:

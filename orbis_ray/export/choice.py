@@ -79,7 +79,7 @@ class Checkpoint:
 def under_rule(store: Store, choice: Choice, asked: str | None) -> tuple[Choice, Record, str]:
     """The row under the rule `asked`, or else that of its sweep's latest table; its record; and whose rule that is."""
     plan, cell = choice.plan, choice.cell
-    load_plan_plugins(plan)
+    load_plan_plugins(store, plan)
     select = cell_rules(plan, asked or shown_select(store, plan))[choice.row.cell]
     cells = list(plan.cells)
     cells[choice.row.cell] = cell.model_copy(update={"select": select})

@@ -12,6 +12,7 @@ from orbis_ray.evaluation.metric import METRICS, Answers
 from orbis_ray.evaluation.rules import INFERRED, LAST, merit
 from orbis_ray.evaluation.verdicts import Sample
 from orbis_ray.results import words
+from orbis_ray.spec.kept_plugins import located_plugins
 from orbis_ray.spec.layers import Given, Origin
 from orbis_ray.spec.plugins import load_plugins
 from orbis_ray.store import files
@@ -169,7 +170,7 @@ def load_results(store: Store, plan: Plan) -> Results:
     trials = {ref: trial for ref, trial in zip(refs, found, strict=True) if trial}
     stored = [(row, trial) for row in plan.rows if (trial := _trial_of(row, trials))]
     if plan.plugins and any(_needs_plugins(plan, row, trial) for row, trial in stored):
-        load_plan_plugins(plan)
+        load_plan_plugins(store, plan)
     examples = {plan.cells[row.cell].data: trial for row, trial in stored if trial.has_predictions}
     data = [_headed_by(each, plan.metric, examples.get(at)) for at, each in enumerate(plan.data)]
     plan = plan.model_copy(update={"data": data})
@@ -208,9 +209,10 @@ def _needs_plugins(plan: Plan, row: PlannedRow, trial: StoredTrial) -> bool:
     return bool({*shown, *(name.partition("_")[2] for name in asked)} - set(METRICS.names()))
 
 
-def load_plan_plugins(plan: Plan) -> None:
-    """Import the plug-ins that a stored plan names."""
-    load_plugins([Given("plugins", plugin, Origin(f"the plan of {plan.name}")) for plugin in plan.plugins])
+def load_plan_plugins(store: Store, plan: Plan) -> None:
+    """Import the plug-ins that a stored plan names, from wherever they are now."""
+    origin = Origin(f"the plan of {plan.name}")
+    load_plugins([Given("plugins", plugin, origin) for plugin in located_plugins(store, plan)])
 
 
 def _check(results: Results) -> None:

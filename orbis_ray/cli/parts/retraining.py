@@ -9,6 +9,7 @@ from orbis_ray.planning.planner import Planner
 from orbis_ray.planning.trials import PlannedTrial
 from orbis_ray.runner import Invocation, Options
 from orbis_ray.spec.cell_settings import as_written
+from orbis_ray.spec.kept_plugins import located_plugins
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.training.chosen import ChosenStage
@@ -20,7 +21,8 @@ def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
     """The checkpoint that the row's rule chooses in a new run. It is stored, so a second export trains nothing."""
     stored, select = store[Ref(TRIAL_KIND, choice.key)], choice.cell.select
     settings = as_written(choice.settings | {"select": select})
-    sweep = {"name": choice.plan.name, "base": settings, "seeds": [choice.row.seed], "plugins": choice.plan.plugins}
+    plugins = located_plugins(store, choice.plan)
+    sweep = {"name": choice.plan.name, "base": settings, "seeds": [choice.row.seed], "plugins": plugins}
 
     async def train(planner: Planner) -> Ref:
         setup = planner.cells[0].cell.setup
