@@ -86,6 +86,9 @@ def perform(
                 del left[stage.ref]
         except (Exception, SystemExit) as shared:
             yield from ((ref, failure(shared)) for ref in left)
+        finally:
+            for stage in group:
+                stage.end()
         if group[0].device == "cuda" and "torch" in sys.modules:
             gc.collect()
             torch.cuda.empty_cache()  # other workers may share this GPU

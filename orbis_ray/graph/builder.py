@@ -4,13 +4,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from orbis_ray.errors import StageError
+from orbis_ray.graph.lineage import drop_outdated_checkpoints, fingerprint, is_built_on
 from orbis_ray.graph.named_files import look_afresh
 from orbis_ray.graph.promises import Promise, Tasks
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.graph.stage import Stage
 from orbis_ray.graph.traces import make_keys_for
 from orbis_ray.store import files
-from orbis_ray.store.entries import Ref, Store
+from orbis_ray.store.entries import Entry, Ref, Store
 
 
 @dataclass(eq=False)
@@ -60,19 +61,20 @@ class Builder:
         look_afresh(store, save=writes)
         self.tasks = Tasks()
         self.stored: dict[Ref, Stage] = {}
-        """Found in the store."""
+        """The stages that were found in the store."""
         self.missing: dict[Ref, Work] = {}
-        """Not found, whether or not they have run since."""
+        """The stages that were not found, whether or not they have run since."""
         self.needed: set[Ref] = set()
         """What other stages wait for."""
         self.named: set[Ref] = set()
         """Every entry that the sweep rests on, even through a stored stage."""
         self.ready: list[Work] = []
-        """Those whose needs are stored, and that nobody has taken. One that is to be tried again is put back here."""
+        """The work whose needs are stored, and that nobody has taken. Work to be tried again is put back here."""
         self._attempts: dict[Ref, str] = {}
+        self._need_entries: dict[Ref, Entry | None] = {}
+        self._outdated_needs: dict[Ref, bool] = {}
         self._listed: dict[str, set[str]] = {}
-        if rerun:
-            self.listing("checkpoints")
+        self.listing("checkpoints")  # now, so that it holds none of this command's own
 
     def build(
         self, stage: Stage, resources: ResourceSettings, prepare: Callable[[], Awaitable[None]] | None = None
@@ -81,16 +83,37 @@ class Builder:
         return self.tasks.once(stage.ref, lambda: self._build(stage, resources, prepare))
 
     def is_stored(self, stage: Stage) -> bool:
-        """Whether the stage was in the store as this planning began."""
+        """Whether the stage was in the store as this planning began, and need not be made again."""
         ref = stage.ref
-        if ref not in self.stored and ref not in self.missing:
-            folder, _, name = str(ref).rpartition("/")
-            if name in self.listing(folder) and (entry := self.store.get(ref)):
-                if self._rerun and stage.is_rerun and ref not in self.tally.made:
-                    stage.replaces = entry.attempt
-                else:
-                    self.stored[ref], self._attempts[ref] = stage, entry.attempt
+        if ref not in self.stored and ref not in self.missing and (entry := self._found(ref)):
+            if self._is_outdated(stage, entry):
+                stage.replaces = entry.attempt
+            else:
+                self.stored[ref], self._attempts[ref] = stage, entry.attempt
         return ref in self.stored
+
+    def _found(self, ref: Ref) -> Entry | None:
+        folder, _, name = str(ref).rpartition("/")
+        return self.store.get(ref) if name in self.listing(folder) else None
+
+    def _need_entry(self, ref: Ref) -> Entry | None:
+        """The entry of a stage that others need, read once for all of them."""
+        if ref not in self._need_entries:
+            self._need_entries[ref] = self.store.get(ref) if ref in self.tally.made else self._found(ref)
+        return self._need_entries[ref]
+
+    def _is_outdated(self, stage: Stage, entry: Entry) -> bool:
+        """Whether a stored stage must be made again: `--rerun` asks for it, or a need has been remade or will be."""
+        if self._rerun and stage.is_rerun and stage.ref not in self.tally.made:
+            return True
+        for need in _whole_needs(stage):
+            if not (found := self._need_entry(need.ref)):
+                continue
+            if need.ref not in self._outdated_needs:
+                self._outdated_needs[need.ref] = self._is_outdated(need, found)
+            if self._outdated_needs[need.ref] or not is_built_on(entry, found):
+                return True
+        return False
 
     def listing(self, folder: str) -> set[str]:
         """A folder's names. One listing answers for thousands of stages, and saves a bucket a request for each."""
@@ -121,6 +144,8 @@ class Builder:
             work.share = 1
             self.tally.made.add(work.stage.ref)
             self.store.forget(work.stage.ref)
+            self._need_entries.pop(work.stage.ref, None)
+            self._outdated_needs.pop(work.stage.ref, None)
         self.tasks.resolve(work.outcome, error=error)
 
     def _start_afresh(self, trial: str) -> None:
@@ -148,5 +173,19 @@ class Builder:
         except StageError as error:
             self.finish(work, error)
         else:
+            self._note_needs(stage)
             self.ready.append(work)
         await work.outcome
+
+    def _note_needs(self, stage: Stage) -> None:
+        """Tell a stage that can run what it is built on, and drop any start that it made on other outputs."""
+        entries = list(filter(None, (self._need_entry(need.ref) for need in _whole_needs(stage))))
+        stage.built_on = {str(entry.ref): fingerprint(entry) for entry in entries}
+        run = stage.key_inputs.get("trial", stage.ref.key)
+        if self.writes and run in self.listing("checkpoints"):
+            drop_outdated_checkpoints(self.store, run, entries)
+
+
+def _whole_needs(stage: Stage) -> list[Stage]:
+    """A stage's needs without the shards of a pass, of which there may be thousands, and which `--rerun` leaves."""
+    return [need for need in stage.needs if not need.is_shard]

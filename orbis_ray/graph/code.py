@@ -191,9 +191,30 @@ def _digest_of_sources(roots: tuple[str, ...]) -> str:
     return value_digest([names, versions(roots), edited])
 
 
+def files_read_on_import(roots: tuple[str, ...]) -> dict[str, str]:
+    """The digest of each file that the user's modules read on import, by a name that holds wherever the project is."""
+    found, outside = {}, {}
+    for module, source in zip(own_modules(roots), sources_of(roots), strict=True):
+        root = import_root(module, Path(source))
+        for name, digest in reads.on_import.get(source, {}).items():
+            if not name.startswith("file:"):
+                continue
+            if (path := Path(name.removeprefix("file:"))).is_relative_to(root):
+                found[str(path.relative_to(root))] = digest
+            else:
+                outside[path] = digest
+    # Files that lie elsewhere are named by as few of their last folders as tell them all apart.
+    depth = 1
+    while len({path.parts[-depth:] for path in outside}) < len(outside):
+        depth += 1
+    return found | {str(Path("…", *path.parts[-depth:])): digest for path, digest in outside.items()}
+
+
 def code_digest(roots: tuple[str, ...]) -> str:
     """What stands in a key for the code of these modules."""
     read = sorted({digest for source in sources_of(roots) for digest in reads.on_import.get(source, {}).values()})
+    if len(named := files_read_on_import(roots)) > 1:  # or two files could swap their contents unnoticed
+        read.append(value_digest(named))
     return value_digest([_digest_of_sources(roots), read]) if read else _digest_of_sources(roots)
 
 

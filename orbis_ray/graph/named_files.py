@@ -1,7 +1,7 @@
 """The content of the files and folders that a setting, a command or `depends_on` names, for a key.
 
 Compiled code and other programs open files where no audit hook sees it, so these are hashed before the stage runs.
-A setting may also name a place to write to. What a stage has written is listed in `store/outputs/`, and is no input.
+A setting may also name a place to write to. What a stage has written there is no input.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from orbis_ray.errors import InputError
+from orbis_ray.graph.outputs import Outputs
 from orbis_ray.settings import Settings
 from orbis_ray.store import files
 from orbis_ray.store.digest_cache import DigestCache
@@ -33,7 +34,7 @@ class Contents:
         self._store = store
         self._cache = DigestCache(store, save) if store else None
         self._found: dict[tuple[str, bool], str | None] = {}
-        self._outputs: set[str] | None = None
+        self._outputs = Outputs(store) if store else None
 
     def digest(self, location: str, is_declared: bool = False) -> str | None:
         """None where there is no input. A declared input is one even if a stage has written it."""
@@ -75,16 +76,12 @@ class Contents:
 
     def _is_output(self, location: str, below: str | None = None) -> bool:
         """Whether a stage has written this path or, within the folder `below`, made a folder that holds it."""
-        if not self._store:
-            return False
-        if self._outputs is None:
-            self._outputs = set(files.children(f"{self._store.root}/outputs"))
         if not self._outputs:
             return False
         paths = [location]
         while below and len(files.parent(paths[-1])) > len(below):
             paths.append(files.parent(paths[-1]))
-        return any(_output_name(self._store, path) in self._outputs for path in paths)
+        return any(path in self._outputs for path in paths)
 
 
 _contents = Contents()
@@ -150,7 +147,9 @@ def described_with_files(kind: type, settings: Settings) -> dict[str, Any]:
     home = _folder_of(kind)
     described = {name: _with_contents(value, home) for name, value in values.items()}
     if declared := declared_files(kind):
-        described["depends_on()"] = digests_of_files(declared, what=f"{kind.__name__}.depends_on")
+        digests = digests_of_files(declared, what=f"{kind.__name__}.depends_on")
+        named = zip(map(os.path.basename, declared), digests, strict=True)
+        described["declared files"] = [{"file": name, "content": digest} for name, digest in named]
     return described
 
 
@@ -169,6 +168,11 @@ def declared_files(kind: type) -> list[str]:
     return locations
 
 
+def undeclared(named: Named) -> list[str]:
+    """The paths among `named` that may turn out to be outputs."""
+    return [name for name in named if not name.startswith(_DECLARED)]
+
+
 def changed_since(named: Named, store: Store) -> list[str]:
     """The inputs among `named` whose content is no longer what a key holds. A machine without them is not asked."""
     now, changed = Contents(store), []
@@ -177,14 +181,6 @@ def changed_since(named: Named, store: Store) -> list[str]:
         if digest and now.digest(location, is_declared=name != location) not in (None, digest):
             changed.append(location)
     return changed
-
-
-def note_outputs(named: Named, written: Iterable[str], store: Store) -> None:
-    """List as outputs those of the paths that a stage has `written` that are among `named`, or lie inside one."""
-    folders = tuple(f"{location}/" for location in named)
-    for path in written:
-        if f"{path}/".startswith(folders):
-            files.write(f"{store.root}/outputs/{_output_name(store, path)}", b"")
 
 
 def _with_contents(value: Any, home: str) -> Any:
@@ -200,12 +196,6 @@ def _with_contents(value: Any, home: str) -> Any:
 
 def _folder_of(kind: type) -> str:
     return os.path.dirname(os.path.abspath(getattr(sys.modules.get(kind.__module__), "__file__", None) or "here"))
-
-
-def _output_name(store: Store, path: str) -> str:
-    return value_digest(
-        path if files.is_remote(store.out) or files.is_remote(path) else os.path.relpath(path, store.out)
-    )
 
 
 def _is_clutter(name: str) -> bool:

@@ -12,17 +12,18 @@ from types import ModuleType
 from orbis_ray.errors import InputError
 from orbis_ray.graph import reads
 from orbis_ray.graph.code import add_import_root, import_root, own_modules, source_file, source_of, with_packages
+from orbis_ray.graph.plugin_globals import remember_imported
 from orbis_ray.store import files
 from orbis_ray.store.hashing import content_digest, value_digest
 
 _LARGEST_SENT = 16 << 20
-"""In bytes, for a data file beside a plug-in. A larger one must be on a disk that the workers share."""
+"""A data file beside a plug-in is sent up to this many bytes. A larger one must be on a disk that workers share."""
 _READ_WITHOUT_PYTHON = re.compile(rb"""["']([^"'\n]+\.(?:safetensors|parquet|arrow|feather|h5|hdf5|onnx))["']""")
 """Libraries open these files in compiled code, which no audit hook sees, so they are found by name in the source."""
 
 
 def import_plugin(module: str, variables: Mapping[str, str | None] | None = None) -> ModuleType:
-    """Import it, and record what it and the user's modules that it imports read meanwhile."""
+    """Import a plug-in, and record what it and the user's modules that it imports read meanwhile."""
     sources = {name: str(source_file(name)) for name in own_modules((module,))} if source_file(module) else {}
     unseen = [name for name, source in sources.items() if source not in reads.on_import]
     with reads.loading(sources.values(), variables or {}):
@@ -31,11 +32,13 @@ def import_plugin(module: str, variables: Mapping[str, str | None] | None = None
         try:
             for name in reversed([name for name in unseen if name in sys.modules and name != "__main__"]):
                 importlib.reload(sys.modules[name])  # it was imported before anything was watching
-            return importlib.import_module(module)
+            imported = importlib.import_module(module)
         except BaseException:
             for name in unseen:
                 del reads.on_import[sources[name]]
             raise
+    remember_imported(unseen, is_new=True)
+    return imported
 
 
 def _files_named_in(module: str) -> reads.Reads:
@@ -53,11 +56,11 @@ class PluginCode:
     folders: dict[str, dict[str, bytes]] = field(default_factory=dict, repr=False)
     """For each folder that the driver imports plug-ins from, their sources and small data files by relative path."""
     variables: dict[str, str | None] = field(default_factory=dict, repr=False)
-    """The environment variables that they read on import."""
+    """The environment variables that the plug-ins read on import."""
 
     @classmethod
     def of(cls, modules: Sequence[str]) -> "PluginCode":
-        """For modules that `import_plugin` has loaded."""
+        """The code of these modules, which `import_plugin` has loaded."""
         folders: dict[str, dict[str, bytes]] = {}
         variables: dict[str, str | None] = {}
         for name in with_packages(own_modules(tuple(modules))):

@@ -7,25 +7,43 @@ one and the digests as they are now. So undoing an edit finds the earlier result
 
 import contextlib
 import json
-import weakref
+import os
+import tempfile
 from collections.abc import Iterable
 from typing import Any
 
 from orbis_ray.graph import reads
 from orbis_ray.graph.code import sources_of
+from orbis_ray.graph.moves import moved
+from orbis_ray.graph.outputs import Outputs
 from orbis_ray.graph.reads import Reads
 from orbis_ray.store import files
 from orbis_ray.store.entries import Store
 from orbis_ray.store.hashing import value_digest
 
 _CHANGED = "changed while the stage ran"
+_HOME = "home:"
+"""In a trace, the plug-in's folder as the stage ran, from which a moved project's paths are found."""
 _traces_for_keys: "_StoredTraces | None" = None
-_recording: weakref.WeakSet["Trace"] = weakref.WeakSet()
 
 
 class _StoredTraces:
     def __init__(self, store: Store) -> None:
         self.store, self.keys = store, set(files.children(f"{store.root}/reads"))
+        self._outputs = Outputs(store)
+
+    def now(self, traced: Reads, home: str) -> Reads:
+        """What each read of a trace would find now, for the plug-in that now lies at `home`."""
+        found = {}
+        for name, digest in traced.items():
+            if digest == reads.MADE or name == _HOME:
+                continue
+            here = _moved_read(name, traced.get(_HOME, home), home)
+            found[name] = reads.current_digest(here, self._outputs)
+            # A plug-in that was copied may still spell out the old path.
+            if here != name and (there := reads.current_digest(name, self._outputs)) != "absent":
+                found[name] += "" if there == digest else there
+        return found
 
 
 def make_keys_for(store: Store) -> None:
@@ -34,32 +52,51 @@ def make_keys_for(store: Store) -> None:
     _traces_for_keys = _StoredTraces(store) if reads.watched else None
 
 
-def with_changed_reads(key_inputs: dict[str, Any]) -> dict[str, Any]:
-    """What is hashed for a stage's key: `key_inputs`, unless a read that was traced under that key has changed."""
+def with_changed_reads(key_inputs: dict[str, Any], roots: tuple[str, ...]) -> tuple[dict[str, Any], list[str]]:
+    """What is hashed for a stage's key: `key_inputs`, unless a read that was traced under that key has changed.
+
+    With it come the paths and variables that differ from the last trace on the way.
+    """
+    changed: list[str] = []
     while (stored := _traces_for_keys) and (key := value_digest(key_inputs)) in stored.keys:
-        traced = {name: digest for name, digest in _load(stored.store, key).items() if digest != reads.MADE}
-        if (now := {name: reads.current_digest(name) for name in traced}) == traced:
+        traced, home = _load(stored.store, key), _home(roots)
+        now = stored.now(traced, home)
+        if not (names := [name for name in now if now[name] != traced[name]]):
             break
+        changed = [_moved_read(name, traced.get(_HOME, home), home).partition(":")[2] for name in names]
         key_inputs = key_inputs | {"reads": value_digest([key, now])}
-    return key_inputs
+    return key_inputs, changed
 
 
 class Trace:
-    """Records the reads of one running stage, each as it happens, so that its checkpoints are covered too."""
+    """Records the reads and outputs of one running stage as it goes, so that its checkpoints are covered too."""
 
-    def __init__(self, store: Store, key: str, roots: tuple[str, ...]) -> None:
+    def __init__(self, store: Store, key: str, roots: tuple[str, ...], named: list[str]) -> None:
+        """`named` are the paths that the stage's settings name, whether or not anything lies there."""
         self._store, self._key, self._sources = store, key, set(sources_of(roots))
+        self._home, self._outputs = _home(roots), Outputs(store)
+        self._named = tuple(f"{path}/" for path in named)
+        self._unused = [path for path in named if _is_unused(path)]
         self._assumed = _earlier_reads(self._sources)
         """What it may take from memory. If it reads one of these again, that counts instead."""
-        self._seen = _load(store, key)
+        self._seen = self._stored()
         self._saved = dict(self._seen)
-        _recording.add(self)
-        reads.listeners[:] = [_tell_traces]
+        self._process = os.getpid()
+        reads.listen(self)
         self._save()
 
     def close(self) -> None:
-        _recording.discard(self)
-        reads.listeners[:] = [_tell_traces] if _recording else []
+        reads.stop_listening(self)
+        # A temporary file that has gone was scratch, though another thread or process made it, unseen.
+        for name, digest in self._all_reads().items():
+            kind, _, path = name.partition(":")
+            is_temporary = kind in ("file", "folder") and path.startswith(tempfile.gettempdir())
+            if is_temporary and digest != "absent" and not os.path.exists(path):
+                self._seen[name] = reads.MADE
+        self._save()
+        for path in self._unused:  # compiled code or another program has written it, unseen
+            if not _is_unused(path):
+                self._outputs.add(path)
 
     def add(self, readers: set[str], found: Reads) -> None:
         """Take in what these plug-in files have just read, if this stage uses one of them."""
@@ -67,17 +104,51 @@ class Trace:
             for name, digest in found.items():
                 both = {digest, self._seen.get(name, digest)}
                 self._seen[name] = reads.MADE if reads.MADE in both else _CHANGED if len(both) > 1 else digest
+            self._has_news = True
+            if os.getpid() != self._process:  # a fork ends without closing its trace
+                self.flush()
+
+    def flush(self) -> None:
+        """Store the reads so far. It is called between steps, and so before any checkpoint that rests on them."""
+        if self._has_news:
             self._save()
 
+    def wrote(self, path: str, is_listed: bool) -> None:
+        """Keep a path that a plug-in has made out of the digest of a listing or of a named folder."""
+        if is_listed or f"{path}/".startswith(self._named):
+            self._outputs.add(path)
+
+    def outputs(self) -> Outputs:
+        return Outputs(self._store)  # as it is now, since other workers add to it
+
+    def _all_reads(self) -> Reads:
+        """This process's reads, and those that its forks, such as a `DataLoader`'s workers, have stored."""
+        return self._assumed | self._stored() | self._seen
+
+    def _stored(self) -> Reads:
+        stored = _load(self._store, self._key)
+        before = stored.pop(_HOME, self._home)
+        return {_moved_read(name, before, self._home): digest for name, digest in stored.items()}
+
     def _save(self) -> None:
-        if (traced := self._assumed | self._seen) != self._saved:
-            files.write(f"{self._store.root}/reads/{self._key}", json.dumps(traced).encode())
+        self._has_news = False
+        if (traced := self._all_reads()) != self._saved:
+            files.write(f"{self._store.root}/reads/{self._key}", json.dumps(traced | {_HOME: self._home}).encode())
             self._saved = traced
 
 
-def _tell_traces(readers: set[str], found: Reads) -> None:
-    for trace in list(_recording):
-        trace.add(readers, found)
+def _home(roots: tuple[str, ...]) -> str:
+    return os.path.dirname(next(iter(sources_of(roots)), ""))
+
+
+def _moved_read(name: str, before: str, after: str) -> str:
+    kind, _, what = name.partition(":")
+    return name if kind == "env" or before == after else f"{kind}:{moved(what, before, after)}"
+
+
+def _is_unused(path: str) -> bool:
+    """Whether nothing, or only an empty folder, lies at this path."""
+    return not os.listdir(path) if os.path.isdir(path) else not os.path.exists(path)
 
 
 def _earlier_reads(sources: Iterable[str]) -> Reads:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from orbis_ray.errors import InputError
+from orbis_ray.graph.code import files_read_on_import
 from orbis_ray.graph.stage import Stage
 from orbis_ray.planning.counts import Counts, count
 from orbis_ray.planning.downloads import missing_downloads
@@ -110,13 +111,28 @@ class _Earlier:
             self._by_kind[kind].append(Ref(kind, key))
 
     def reason(self, stage: Stage) -> str:
+        """Why a stage is to run, in a few words."""
+        if stage.replaces:
+            return "--rerun asks for it, or a stage that it builds on is made again"
+        if stage.changed_reads:
+            more = len(stage.changed_reads) - 1
+            return f"its plug-in reads {stage.changed_reads[0]}, which changed" + (
+                f" (and {more} more)" if more else ""
+            )
         kind, key = stage.ref
         if kind == "trials":
             refs = [Ref(kind, self._predecessors[key])] if key in self._predecessors else []
         else:
             refs = self._by_kind[kind][:_MOST_COMPARED]
         changes = [_changes(entry.key_inputs, stage.key_inputs) for entry in map(self._entry, refs) if entry]
-        return "; ".join(min(changes, key=len)[:3]) if changes else "not stored yet"
+        if not changes:
+            return "not stored yet"
+        reason = "; ".join(min(changes, key=len)[:3])
+        if read := list(files_read_on_import(stage.code_roots())):
+            reason = reason.replace(
+                _DIGESTED["code"], f"its code changed, or what it reads on import ({', '.join(read[:3])})"
+            )
+        return reason
 
 
 def _changes(old: Any, new: Any, name: str = "") -> list[str]:
@@ -124,8 +140,12 @@ def _changes(old: Any, new: Any, name: str = "") -> list[str]:
         return []
     if name in _DIGESTED and not (name == "train" and isinstance(new, dict)):
         return [_DIGESTED[name]]
+    if isinstance(new, dict) and new.keys() == {"file", "content"}:
+        return [f"{new['file']} changed"]
+    if isinstance(new, list) and isinstance(old, list) and len(old) == len(new) and name.endswith("declared files"):
+        return [change for before, after in zip(old, new, strict=True) for change in _changes(before, after)]
     if isinstance(old, dict) and isinstance(new, dict) and old.get("class") == new.get("class"):
-        prefix = f"{new['class'].lower()}." if "class" in new else f"{name}." * bool(name)
+        prefix = f"{new['class'].lower()}." if "class" in new else f"{name}." if name else ""
         return [change for key in old | new for change in _changes(old.get(key), new.get(key), prefix + key)]
     if name == "addons" and len(old) == len(new):
         return [change for before, after in zip(old, new, strict=True) for change in _changes(before, after, "add-on")]

@@ -11,6 +11,7 @@ from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.training.shared import Shared
 from orbis_ray.training.state.checkpoints import Checkpoints, decode
+from orbis_ray.training.state.global_state import restore_globals, with_globals
 
 
 class Run(Protocol):
@@ -84,7 +85,7 @@ def _in_lockstep(saved: dict[S, bytes], store: Store, progress: Progress) -> Ite
         with shared.joining():
             run = stage.start(store, shared)
             if content := saved.pop(stage):
-                run.load_state_dict(decode(content))
+                run.load_state_dict(restore_globals(decode(content), stage.plugin_globals))
         runs[stage] = run
 
     def advance(stage: S) -> None:
@@ -96,7 +97,8 @@ def _in_lockstep(saved: dict[S, bytes], store: Store, progress: Progress) -> Ite
 
     def save(stage: S) -> None:
         with contextlib.suppress(OSError):  # the run is sound without it, and the next checkpoint may be written
-            stage.checkpoints(store).save(runs[stage].step, runs[stage].state_dict())
+            state = with_globals(runs[stage].state_dict(), stage.plugin_globals)
+            stage.checkpoints(store).save(runs[stage].step, state)
 
     def finish(stage: S) -> Output:
         if stage.pauses:
@@ -112,7 +114,8 @@ def _in_lockstep(saved: dict[S, bytes], store: Store, progress: Progress) -> Ite
         """An error ends only the run that raised it."""
         for stage in stages:
             try:
-                result: Output | Exception | None = action(stage)
+                with stage.turn():
+                    result: Output | Exception | None = action(stage)
             except (Exception, SystemExit) as error:
                 runs.pop(stage, None)
                 result = error if isinstance(error, Exception) else StageError(f"it called sys.exit({error.code!r})")

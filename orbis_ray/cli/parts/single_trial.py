@@ -53,6 +53,7 @@ def run_single_trial(invocation: Invocation, cell: int, seed: int, show: Callabl
     stage.checkpoint_seconds = math.inf
     torch.set_num_threads(trial_request(setup, RaySession(None).nodes()).cpus)
     [(_, output)] = stage.run_together([stage], invocation.store, lambda _, done: show(Status(f"training: {done:.0%}")))
+    stage.end()
     if isinstance(output, Exception):
         raise output
     return Record.model_validate(output.meta)
