@@ -17,7 +17,7 @@ class _Contents(BaseModel):
     select: str | None = None
 
 
-class Folder:
+class ReportFolder:
     """Where a report's files go. People keep their own files there too, so it deletes only what it wrote."""
 
     def __init__(self, store: Store, location: str) -> None:
@@ -53,5 +53,5 @@ class Folder:
 
 def shown_select(store: Store, plan: Plan) -> str | None:
     """The `--select` of the sweep's latest table, if that shows this invocation and was given one."""
-    shown = Folder(store, f"{store.out}/{plan.name}").earlier
+    shown = ReportFolder(store, f"{store.out}/{plan.name}").earlier
     return shown.select if shown.invocation == plan.invocation else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from orbis_ray.report.blocks import Block, Folded, Section, Table
-from orbis_ray.report.folder import Folder
+from orbis_ray.report.folder import ReportFolder
 from orbis_ray.report.html.page import write_page
 from orbis_ray.report.html.sections.curves import learning_curves
 from orbis_ray.report.html.sections.failures import failures
@@ -38,7 +38,7 @@ def write_outputs(results: Results, select: str | None = None) -> str:
     `select` is the rule that was asked for in place of the sweep's own, which export then takes too.
     """
     store, plan = results.store, results.plan
-    folder = Folder(store, f"{store.out}/{plan.name}")
+    folder = ReportFolder(store, f"{store.out}/{plan.name}")
     folder.write("results.csv", csv_bytes(results.columns, (row.values() for row in results.rows())))
     summary = summarise(results)
     tuned, tables = summary_tables(summary), list(map(results_table, summary.comparisons))
@@ -60,7 +60,7 @@ def _overview(summary: Summary, tuned: list[Table], tables: list[Table]) -> list
     return [*findings(summary), *cells, Folded("The summary, as summary.tex has it", lines)]
 
 
-def _sections(summary: Summary, folder: Folder) -> list[Section]:
+def _sections(summary: Summary, folder: ReportFolder) -> list[Section]:
     """The sections that follow the results. The lists of what was left out go into `folder`."""
     results, compared = summary.results, summary.comparisons
     store, plan = results.store, results.plan

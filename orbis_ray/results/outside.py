@@ -7,17 +7,18 @@ from pathlib import PurePath
 
 import numpy as np
 
-from orbis_ray.data.tables.sheet import Sheet, plain_value
+from orbis_ray.data.tables.sheet import Sheet
 from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
 from orbis_ray.errors import InputError, suggestion
+from orbis_ray.evaluation.prediction_files import prediction_columns, read_classes, read_number, read_predictions
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.results import words
 from orbis_ray.results.cells import grouped
+from orbis_ray.results.comparability import number_test_sets
 from orbis_ray.results.pairing import paired
 from orbis_ray.results.predictions import split_ids
 from orbis_ray.results.rows import Results
 from orbis_ray.results.spreadsheet import guarded
-from orbis_ray.settings import percentage_as_fraction
 from orbis_ray.store.entries import Ref, array_bytes
 from orbis_ray.store.hashing import content_digest, value_digest
 from orbis_ray.store.plans import Plan, PlannedCell, PlannedRow
@@ -29,7 +30,10 @@ _RUN_COLUMNS = ("key", "seed", "dataset", "rho")
 
 def with_outside_rows(results: Results, plan: Plan, location: str) -> Plan:
     """The plan of `results` with the file's runs added under the file's name. Each distinct `key` is one run."""
-    sheet = read_sheet(location, Wanted(["id", "predicted"], ["split", "label", "confidence", *_RUN_COLUMNS]))
+    classes = list(dict.fromkeys(name for data in plan.data for name in data.classes))
+    sheet = read_sheet(
+        location, Wanted(["id"], ["path", "split", "label", *_RUN_COLUMNS, *prediction_columns(classes)])
+    )
     file, plan, name = _File(sheet, results), plan.model_copy(deep=True), PurePath(location).stem
     if any(name in (cell.variant, cell.method) for cell in plan.cells):
         name = PurePath(location).name
@@ -38,7 +42,7 @@ def with_outside_rows(results: Results, plan: Plan, location: str) -> Plan:
         data, has_variants = plan.data[place], any(cell.variant for cell in plan.cells)
         plan.cells.append(
             PlannedCell(
-                variant=name * has_variants,
+                variant=name if has_variants else "",
                 method=name,
                 dataset=data.dataset,
                 rho=data.rho,
@@ -46,7 +50,6 @@ def with_outside_rows(results: Results, plan: Plan, location: str) -> Plan:
                 settings={"select": words.GIVEN},
                 data=place,
                 select="last",
-                baseline=None,
                 bias_labels=["not stated"],
             )
         )
@@ -61,10 +64,9 @@ class _File:
 
     def __init__(self, sheet: Sheet, results: Results) -> None:
         self._sheet, self._results = sheet, results
-        self._cells = {name: sheet.filled(name) for name in ("id", "predicted")}
-        self._cells |= {
-            name: sheet.cells(name) for name in ("split", "label", "confidence", *_RUN_COLUMNS) if name in sheet
-        }
+        self._is_from_predict = "path" in sheet and "split" not in sheet
+        self._cells = {"id": sheet.filled("path" if "path" in sheet and "id" not in sheet else "id")}
+        self._cells |= {name: sheet.cells(name) for name in ("split", "label", *_RUN_COLUMNS) if name in sheet}
         names = zip(*(self._cells.get(name, itertools.repeat("", len(sheet))) for name in _RUN_COLUMNS), strict=True)
         self.runs = list(grouped(range(len(sheet)), list(names).__getitem__).values())
         self._own = {row.key: row for row in results.plan.rows if (t := results.trial(row)) and t.has_predictions}
@@ -76,29 +78,40 @@ class _File:
             return own
         if not self._own:
             raise InputError(f"{plan.name} has no trial with stored predictions that {self._sheet.source} could join")
-        by_data = grouped(self._own.values(), lambda row: words.data_name(plan.data[plan.cells[row.cell].data]))
+        test_sets = number_test_sets(plan.data)
+        places = {plan.cells[row.cell].data: row for row in reversed(self._own.values())}
+        by_data = grouped(sorted(places), lambda place: (words.data_name(plan.data[place]), test_sets[place]))
         dataset, rho = self._cell("dataset", rows[0]), self._number("rho", rows[0])
         found = [
-            same[0]
-            for same in by_data.values()
-            if dataset in ("", (cell := plan.cells[same[0].cell]).dataset)
-            and (rho is None or np.isclose(rho, cell.rho or 0))
+            place
+            for place, *_ in by_data.values()
+            if dataset in ("", plan.data[place].dataset) and (rho is None or np.isclose(rho, plan.data[place].rho or 0))
         ]
-        if len(found) != 1:
-            choices = words.listed(list(by_data), last="or")
-            raise self._sheet.error(rows[0], f"the columns dataset and rho must say which data this is for: {choices}")
-        return found[0]
+        if len(found) == 1:
+            return places[found[0]]
+        if len(names := {words.data_name(plan.data[place]) for place in found}) == 1:
+            problem = f"{plan.name} has several test sets of {names.pop()}, and nothing says which one this is for"
+            raise self._sheet.error(rows[0], f"{problem}. Join the file to a sweep with one of them.")
+        choices = words.listed(list(dict.fromkeys(name for name, _ in by_data)), last="or")
+        raise self._sheet.error(rows[0], f"the columns dataset and rho must say which data this is for: {choices}")
 
     def seeds(self, runs: Sequence[list[int]]) -> list[int]:
-        """What pairs the runs with other rows: their `seed` if the sweep has each, or else its seeds in turn."""
+        """The seed that each run stands for: its own if the sweep has them all, or else the sweep's seeds in turn."""
         given = [self._number("seed", rows[0]) for rows in runs]
+        for place, seed in enumerate(given):
+            if seed is not None and seed in given[:place]:
+                raise self._sheet.error(
+                    runs[place][0],
+                    f"two runs have the seed {seed:.0f}, so they are not repeats of one model. "
+                    "Give each model a file of its own.",
+                )
         used = list(dict.fromkeys(row.seed for row in self._results.plan.rows))
-        if len(set(given) & set(used)) == len(given):
+        if all(seed in used for seed in given):
             return [int(seed or 0) for seed in given]
         return [*used, *range(max(used) + 1, max(used) + 1 + len(runs))][: len(runs)]
 
     def stored(self, like: PlannedRow, rows: list[int]) -> str:
-        """Score one run and keep it as a trial. Returns its key."""
+        """Score one run and keep it as a trial. Returns the trial's key."""
         by_split = grouped(rows, lambda row: self._cell("split", row) or "test")
         if "test" not in by_split:
             raise self._sheet.error(rows[0], "this run has no rows whose split is test")
@@ -118,54 +131,39 @@ class _File:
             raise self._sheet.error(rows[0], f"{data.dataset} has no split '{split}'. {suggestion(split, data.counts)}")
         rows = self._in_order(rows, split_ids(results, place, split, answers.labels), split)
         if "label" in self._cells:
-            for row, given, true in zip(
-                rows, self._classes("label", rows, data.classes), answers.labels.label, strict=True
-            ):
-                if given != true:
-                    raise self._sheet.error(row, f"the sweep's label for this input is {data.classes[true]}")
-        confidence = [self._number("confidence", row) for row in rows]
-        for row, value in zip(rows, confidence, strict=True):
-            if value is not None and not 0 <= value <= 1:
-                raise self._sheet.error(row, "confidence must be a probability, from 0 to 1")
-        known = None if None in confidence else np.array(confidence)
-        return Predictions.of_classes(self._classes("predicted", rows, data.classes), known, len(data.classes))
+            given = read_classes(self._sheet, "label", rows, data.classes)
+            if len(wrong := np.flatnonzero(given != answers.labels.label)):
+                true = data.classes[answers.labels.label[wrong[0]]]
+                raise self._sheet.error(rows[wrong[0]], f"the sweep's label for this input is {true}")
+        return read_predictions(self._sheet, rows, data.classes)
 
     def _in_order(self, rows: list[int], ids: list[str], split: str) -> list[int]:
         """The file's row for each of the split's inputs. An id may have any folders in front."""
         spellings = {spelling: name for name in ids for spelling in (guarded(name), name)}
 
-        def meant(row: int) -> str:
-            parts = self._cells["id"][row].replace("\\", "/").split("/")
-            for ending in (self._cells["id"][row], *("/".join(parts[start:]) for start in range(len(parts)))):
-                if ending in spellings:
-                    return spellings[ending]
-            raise self._sheet.error(row, f"no {split} input has the id {self._cells['id'][row]}. One is {ids[0]}.")
+        def meant(row: int) -> str | None:
+            written = self._cells["id"][row]
+            parts = written.replace("\\", "/").split("/")
+            endings = (written, *("/".join(parts[start:]) for start in range(len(parts))))
+            return next((spellings[ending] for ending in endings if ending in spellings), None)
 
-        found, wanted = dict(zip(_numbered(map(meant, rows)), rows, strict=True)), _numbered(ids)
+        known = {row: name for row in rows if (name := meant(row)) is not None}
+        # `predict` knows nothing of splits, so what it wrote for a whole folder or table has other inputs too.
+        if len(known) < len(rows) and not (known and self._is_from_predict):
+            row = next(row for row in rows if row not in known)
+            raise self._sheet.error(row, f"no {split} input has the id {self._cells['id'][row]}. One is {ids[0]}.")
+        found, wanted = dict(zip(_numbered(known.values()), known, strict=True)), _numbered(ids)
         if missing := [name for name, turn in wanted if (name, turn) not in found]:
             raise self._sheet.error(rows[0], f"this run has no prediction for the {split} input {missing[0]}")
         if repeated := [found[each] for each in found.keys() - set(wanted)]:
             raise self._sheet.error(min(repeated), "this input occurs twice. Give each run a key of its own.")
         return [found[each] for each in wanted]
 
-    def _classes(self, column: str, rows: list[int], classes: list[str]) -> np.ndarray:
-        places = {spelling: place for place, name in enumerate(classes) for spelling in (guarded(name), name)}
-        for text, same in grouped(rows, self._cells[column].__getitem__).items():
-            if places.setdefault(text, places.get(plain_value(text), -1)) < 0:
-                raise self._sheet.error(
-                    same[0], f"{column} is '{text}', which names no class. {suggestion(text, classes)}"
-                )
-        return np.array([places[self._cells[column][row]] for row in rows])
-
     def _cell(self, column: str, row: int) -> str:
         return self._cells[column][row] if column in self._cells else ""
 
     def _number(self, column: str, row: int) -> float | None:
-        text = self._cell(column, row)
-        try:
-            return float(percentage_as_fraction(text.replace(",", "."))) if text else None
-        except ValueError:
-            raise self._sheet.error(row, f"{column} is '{text[:80]}', and a number is needed") from None
+        return read_number(self._sheet, column, row, self._cell(column, row))
 
 
 def _numbered(ids: Iterable[str]) -> list[tuple[str, int]]:

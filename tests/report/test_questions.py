@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.packed.texts import Texts
@@ -143,6 +144,8 @@ def test_predictions_are_written_and_come_back_as_a_row(store, tmp_path, suffix)
         (lambda rows: rows.assign(predicted="cow"), "predicted is 'cow', which names no class"),
         (lambda rows: rows.assign(label="dog"), "line 2: the sweep's label for this input is cat"),
         (lambda rows: rows.assign(confidence=85), "confidence must be a probability"),
+        (lambda rows: rows.assign(confidence=0.3), "the likeliest of 2 classes has at least 0.5"),
+        (lambda rows: pd.concat([rows.assign(key=key, seed=0) for key in "ab"]), "line 402: two runs have the seed 0"),
         (lambda rows: rows.assign(id="x"), "no test input has the id x"),
         (lambda rows: rows.drop(columns="rho"), "which data this is for: pets at ρ = 1% or pets at ρ = 5%"),
     ],
@@ -152,6 +155,26 @@ def test_a_bad_file_of_predictions_is_refused_with_its_cause(store, tmp_path, ch
     rows = pd.DataFrame({"id": [f"=test{n}" for n in range(400)], "predicted": "cat", "rho": "5%"})
     change(rows).to_csv(tmp_path / "theirs.csv", index=False)
     with pytest.raises(InputError, match=message):
+        asked(store, "a", tmp_path / "theirs.csv")
+
+
+def test_what_predict_wrote_for_a_whole_folder_is_a_row(store, tmp_path):
+    sweep(store, "a", ["vanilla"], seeds=1, metric="auroc")
+    is_dog, noise = np.arange(400) % 2, np.random.default_rng(0).normal(size=400)
+    dog = 1 / (1 + np.exp(1 - 2 * is_dog - noise))
+    paths = [f"pets/=test{n}" for n in range(400)]
+    rows = pd.DataFrame(
+        {"path": paths, "prediction": np.where(dog > 0.5, "dog", "cat"), "p.cat": 1 - dog, "p.dog": dog}
+    )
+    pd.concat([rows, pd.DataFrame({"path": ["pets/=train0"], "error": "unreadable"})]).to_csv(tmp_path / "p.csv")
+    assert asked(store, "a", tmp_path / "p.csv")[1][1] == pytest.approx(100 * roc_auc_score(is_dog, dog), abs=0.06)
+
+
+def test_a_file_is_not_scored_on_a_test_set_that_it_may_not_be_for(store, tmp_path):
+    data = [data_summary(test_digests=[name]) for name in ("one hospital", "another")]
+    sweep(store, "a", ["vanilla"], rhos=[0.01, 0.01], seeds=1, data=data)
+    pd.DataFrame({"id": [f"=test{n}" for n in range(400)], "predicted": "cat"}).to_csv(tmp_path / "theirs.csv")
+    with pytest.raises(InputError, match="several test sets of pets"):
         asked(store, "a", tmp_path / "theirs.csv")
 
 

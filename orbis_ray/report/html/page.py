@@ -7,14 +7,14 @@ import jinja2
 
 from orbis_ray.report.blocks import Figure, Gallery, Section, unfolded
 from orbis_ray.report.charts import COLOURS, Chart
-from orbis_ray.report.folder import Folder
+from orbis_ray.report.folder import ReportFolder
 from orbis_ray.report.html.pictures import Pictures
 from orbis_ray.store.entries import DamagedEntry
 
 _LONGEST_STEM = 80
 
 
-def write_page(folder: Folder, name: str, title: str, facts: Sequence[str], sections: Sequence[Section]) -> None:
+def write_page(folder: ReportFolder, name: str, title: str, facts: Sequence[str], sections: Sequence[Section]) -> None:
     """Write the page as the file `name`, with `facts` under its title, and its plots and contact sheets beside it."""
     pictures = Pictures(folder)
     sections = [section for section in sections if section.blocks]

@@ -10,7 +10,7 @@ from typing import Any
 
 from orbis_ray.report.blocks import Gallery
 from orbis_ray.report.charts import Chart
-from orbis_ray.report.folder import Folder
+from orbis_ray.report.folder import ReportFolder
 from orbis_ray.store import files
 from orbis_ray.store.hashing import content_digest, value_digest
 
@@ -18,7 +18,7 @@ from orbis_ray.store.hashing import content_digest, value_digest
 class Pictures:
     """The drawings of one page. One file for each folder holds what its latest page used, so nothing piles up."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: ReportFolder) -> None:
         self._location = f"{folder.notes}.json"
         self._stored: dict[str, Any] = {}
         self._used: dict[str, Any] = {}

@@ -17,7 +17,7 @@ _MOST_GALLERIES = 4
 _PER_STRIP = 12
 
 
-class Selection(NamedTuple):
+class NamedPool(NamedTuple):
     """One pool of open images, with the words that name it."""
 
     label: str
@@ -25,7 +25,7 @@ class Selection(NamedTuple):
     pool: PoolSummary
 
 
-def selections(comparisons: Sequence[Comparison]) -> list[Selection]:
+def selections(comparisons: Sequence[Comparison]) -> list[NamedPool]:
     """Each distinct pool once, as the first seed drew it, under the labels that its cells have in common."""
     found = []
     pools = {cell: row.pool for each in comparisons for cell in each.cells for row in reversed(cell.rows) if row.pool}
@@ -35,18 +35,18 @@ def selections(comparisons: Sequence[Comparison]) -> list[Selection]:
             differing = [axis for axis in comparison.axes if len({comparison.text(cell, axis) for cell in cells}) > 1]
             names = words.listed(list(dict.fromkeys(comparison.describe(c, comparison.axes) for c in cells)), 3)
             label = ", ".join([names, *comparison.settings(cells[0], differing)])
-            found.append(Selection(dataset_prefix(comparison, comparisons) + label, cells[0].data, pools[cells[0]]))
+            found.append(NamedPool(dataset_prefix(comparison, comparisons) + label, cells[0].data, pools[cells[0]]))
     return found
 
 
-def open_set(store: Store, chosen: Sequence[Selection]) -> list[Block]:
+def open_set(store: Store, chosen: Sequence[NamedPool]) -> list[Block]:
     """The section on these pools."""
     if not chosen:
         return []
     return [_counts(chosen), *_galleries(store, chosen), *_by_class(chosen), *_scores(store, chosen)]
 
 
-def _counts(chosen: Sequence[Selection]) -> Table:
+def _counts(chosen: Sequence[NamedPool]) -> Table:
     rows = []
     for label, _, pool in chosen:
         threshold = words.NOTHING if pool.threshold is None else f"{pool.threshold:.3f}"
@@ -60,7 +60,7 @@ def _counts(chosen: Sequence[Selection]) -> Table:
     return Table("Open images used", ["pool"], headers, [Band("", rows)], [note]).shortened("results.csv")
 
 
-def _by_class(chosen: Sequence[Selection]) -> list[Block]:
+def _by_class(chosen: Sequence[NamedPool]) -> list[Block]:
     blocks: list[Block] = []
     for classes, same in grouped((s for s in chosen if s.pool.per_class), lambda s: tuple(s.data.classes)).items():
         totals = [sum(counts) for counts in zip(*(selection.pool.per_class for selection in same), strict=True)]
@@ -78,7 +78,7 @@ def _by_class(chosen: Sequence[Selection]) -> list[Block]:
     return blocks
 
 
-def _scores(store: Store, chosen: Sequence[Selection]) -> list[Block]:
+def _scores(store: Store, chosen: Sequence[NamedPool]) -> list[Block]:
     by_scores = grouped((s for s in chosen if s.pool.scores), lambda s: s.pool.scores or "")
     keys, notes = spread(list(by_scores), MOST_CHARTS, "score distributions")
     charts, rows, taus = [], [], []
@@ -110,7 +110,7 @@ def _scores(store: Store, chosen: Sequence[Selection]) -> list[Block]:
     ]
 
 
-def _galleries(store: Store, chosen: Sequence[Selection]) -> list[Block]:
+def _galleries(store: Store, chosen: Sequence[NamedPool]) -> list[Block]:
     """A few pools as pictures. Selections by score come first, since a random pool says nothing about the encoder."""
     by_key = grouped((s for s in chosen if s.pool.gallery), lambda s: s.pool.gallery or "")
     scored = [key for key in by_key if by_key[key][0].pool.threshold is not None]
@@ -121,7 +121,7 @@ def _galleries(store: Store, chosen: Sequence[Selection]) -> list[Block]:
     return [*found[:1], *(Folded(gallery.title, [gallery]) for gallery in found[1:]), *notes]
 
 
-def _gallery(selection: Selection, entry: Entry) -> Gallery:
+def _gallery(selection: NamedPool, entry: Entry) -> Gallery:
     meta, title = entry.meta, f"Selected for {selection.label}"
     if not meta["open_scores"]:
         images = [Thumbnail("open", place, "") for place in range(len(meta["open_labels"]))]
