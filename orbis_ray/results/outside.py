@@ -69,17 +69,16 @@ class _File:
         self._cells |= {name: sheet.cells(name) for name in ("split", "label", *_RUN_COLUMNS) if name in sheet}
         names = zip(*(self._cells.get(name, itertools.repeat("", len(sheet))) for name in _RUN_COLUMNS), strict=True)
         self.runs = list(grouped(range(len(sheet)), list(names).__getitem__).values())
-        self._own = {row.key: row for row in results.plan.rows if (t := results.trial(row)) and t.has_predictions}
+        self._finished = [row for row in results.plan.rows if (trial := results.trial(row)) and trial.has_predictions]
 
     def row_like(self, rows: list[int]) -> PlannedRow:
         """A finished row of the sweep on the data that this run is for."""
         plan = self._results.plan
-        if own := self._own.get(self._cell("key", rows[0])):
-            return own
-        if not self._own:
+        if not self._finished:
             raise InputError(f"{plan.name} has no trial with stored predictions that {self._sheet.source} could join")
         test_sets = number_test_sets(plan.data)
-        places = {plan.cells[row.cell].data: row for row in reversed(self._own.values())}
+        of_that_trial = [row for row in self._finished if row.key == self._cell("key", rows[0])]
+        places = {plan.cells[row.cell].data: row for row in reversed(of_that_trial or self._finished)}
         by_data = grouped(sorted(places), lambda place: (words.data_name(plan.data[place]), test_sets[place]))
         dataset, rho = self._cell("dataset", rows[0]), self._number("rho", rows[0])
         found = [

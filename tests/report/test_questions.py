@@ -171,7 +171,7 @@ def test_what_predict_wrote_for_a_whole_folder_is_a_row(store, tmp_path):
 
 
 def test_a_file_is_not_scored_on_a_test_set_that_it_may_not_be_for(store, tmp_path):
-    data = [data_summary(test_digests=[name]) for name in ("one hospital", "another")]
+    data = [data_summary(test_digests=[name], digests={"test": name}) for name in ("one hospital", "another")]
     sweep(store, "a", ["vanilla"], rhos=[0.01, 0.01], seeds=1, data=data)
     pd.DataFrame({"id": [f"=test{n}" for n in range(400)], "predicted": "cat"}).to_csv(tmp_path / "theirs.csv")
     with pytest.raises(InputError, match="several test sets of pets"):
