@@ -106,7 +106,7 @@ class _Base:
             settings["seeds"] = [settings.pop("seed")]
         options = Options(self.out, tracks=False, in_process=True)
         with Invocation.open(self.source, as_overrides(settings), options) as invocation:
-            if len(invocation.sweep.cells) > 1 or invocation.sweep.cells[0].space:
+            if len(invocation.sweep.cells) > 1 or invocation.sweep.cells[0].undecided:
                 raise InputError("a trainable trains one cell. Move the grid, variants or search into `param_space`.")
             yield invocation
 

@@ -11,6 +11,7 @@ Row = TypeVar("Row", bound=Hashable)
 
 _SHARES = {3: 0.2, 5: 0.25, 8: 0.2, 12: 0.15, 20: 0.12, 30: 0.04, 50: 0.02, 100: 0.01, 200: 0.01}
 FIRST_LOOK, LAST_LOOK = min(_SHARES), max(_SHARES)
+DEFAULT_CAP = 20
 _BETWEEN_LOOKS = 0.5
 """A cap or a failed seed can leave a contrast between two looks. It then gets this much of the next look's share,
 which the overlap of neighbouring looks pays for: `benchmarks/verdicts.py` measures a look after every seed."""

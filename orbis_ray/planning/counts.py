@@ -30,9 +30,9 @@ class Counts:
 
 
 def count(planner: Planner) -> Counts:
-    points = [trial for search in planner.searches for trial in search.trials]
+    points = [trial for tuning in planner.tunings for trial in tuning.trials]
     trials = [trial for trial in points if not trial.error]
-    trials += [t for rows in planner.cells for t in rows.trials if not rows.search or rows.searched or t.error]
+    trials += [t for rows in planner.cells for t in rows.trials if rows.is_decided or t.error]
     states: dict[object, int] = {}
     for trial in trials:
         state = _FAILED if trial.error else _LEFT if not trial.ended else _TRAINED if trial.trained else _REUSED

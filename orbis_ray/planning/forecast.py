@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from orbis_ray.errors import InputError
 from orbis_ray.graph.code import files_read_on_import
@@ -12,6 +12,7 @@ from orbis_ray.planning.counts import Counts, count
 from orbis_ray.planning.downloads import missing_downloads
 from orbis_ray.planning.memory import largest_memory
 from orbis_ray.planning.planner import Planner
+from orbis_ray.planning.rows import PlannedRows
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.plans import Plan, invocations, load_plan
 from orbis_ray.training.memory import Memory
@@ -48,6 +49,13 @@ class StageForecast:
     reasons: Counter[str] = field(default_factory=Counter)
 
 
+class FurtherWork(NamedTuple):
+    """What the later looks of `seeds: auto` add if every row goes to the cap."""
+
+    trials: int
+    steps: int
+
+
 @dataclass(frozen=True)
 class Forecast:
     """What `--dry-run` shows."""
@@ -61,6 +69,8 @@ class Forecast:
     """What needs most memory, by name, and how much."""
     downloads: list[str]
     """The names of the published weights that are not in the store."""
+    further: FurtherWork | None
+    """None if the number of seeds is fixed, or all looks are taken. The other figures are then the whole work."""
 
 
 def forecast(planner: Planner) -> Forecast:
@@ -78,10 +88,9 @@ def forecast(planner: Planner) -> Forecast:
         stages[ref.kind].reasons["continues from a checkpoint" if resumes else earlier.reason(work.stage)] += 1
     pending: dict[Any, int] = {}
     for rows in planner.cells:
-        setup = rows.cell.setup
-        steps = setup.spec.looped.train.total_steps(len(planner.datasets[setup.data].train))
-        if rows.search and rows.trials_unasked:
-            unplanned = rows.trials_unasked + sum(not trial.stage for trial in rows.search.trials)
+        steps = _steps(planner, rows)
+        if rows.trials_unasked:
+            unplanned = rows.trials_unasked + sum(not t.stage for t in (rows.tuning.trials if rows.tuning else ()))
             pending |= {(rows, number): steps for number in range(unplanned)}
         else:
             pending |= {planner.trials.identity(t): steps for t in rows.trials if not t.stage and not t.error}
@@ -90,7 +99,21 @@ def forecast(planner: Planner) -> Forecast:
     stages["trials"] = stages.pop("trials")
     labels = [rows.cell.label for rows in planner.cells]
     downloads = [stage.label for stage in missing_downloads(planner.sweep, builder.store)] if counts.left else []
-    return Forecast(plan, labels, counts, dict(stages), largest_memory(planner), list(dict.fromkeys(downloads)))
+    return Forecast(
+        plan, labels, counts, dict(stages), largest_memory(planner), list(dict.fromkeys(downloads)), _further(planner)
+    )
+
+
+def _steps(planner: Planner, rows: PlannedRows) -> int:
+    setup = rows.trials[0].setup
+    return setup.spec.looped.train.total_steps(len(planner.datasets[setup.data].train))
+
+
+def _further(planner: Planner) -> FurtherWork | None:
+    if not planner.waves or planner.waves.has_ended:
+        return None
+    seeds = planner.waves.most_further()
+    return FurtherWork(sum(count for _, count in seeds), sum(count * _steps(planner, rows) for rows, count in seeds))
 
 
 class _Earlier:

@@ -1,45 +1,34 @@
-"""A sweep's rows and searches as coroutines, and how far they have got as a `Plan`."""
+"""A sweep's rows, tunings and waves of seeds as coroutines, and how far they have got as a `Plan`."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.errors import InputError, StageError, describe, suggestion
 from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.graph.builder import Builder
+from orbis_ray.graph.promises import Promise, all_of
+from orbis_ray.graph.stage import Stage
+from orbis_ray.planning.ablations import planned_ablation, refuse_idle_components, refuse_other_test_sets
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.previews import PlannedPreviews
+from orbis_ray.planning.rows import PlannedRows
 from orbis_ray.planning.searches import Search
+from orbis_ray.planning.seed_waves import SeedWaves
 from orbis_ray.planning.trials import PlannedTrial, Trials
+from orbis_ray.planning.tuned_grids import TunedGrid
+from orbis_ray.planning.tuning import Tuning
 from orbis_ray.results.pairing import paired
+from orbis_ray.results.rows import Results, load_results
 from orbis_ray.results.selecting import auto_rules, bias_labels_used
 from orbis_ray.spec.baselines import baseline_name
-from orbis_ray.spec.cells import Cell, Sweep
+from orbis_ray.spec.cell import Cell
+from orbis_ray.spec.cells import Sweep
 from orbis_ray.spec.plugins import plugin_location
 from orbis_ray.spec.setup import Setup
 from orbis_ray.spec.sweep_names import seen_from
-from orbis_ray.spec.tuned import tuned_axes
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.plans import Plan, PlannedCell, PlannedRow
-
-
-@dataclass(eq=False)
-class PlannedRows:
-    """One cell's trials, one per seed."""
-
-    cell: Cell
-    select: str
-    trials: list[PlannedTrial]
-    search: Search | None
-    searched: dict[str, Any] = field(default_factory=dict)
-    """The winning values of its search."""
-
-    @property
-    def trials_unasked(self) -> int:
-        """How many trials wait for the search to say what they are: its coming points, and then the rows."""
-        is_searching = self.search and not self.searched and not self.trials[0].error
-        return self.search.trials_unasked + len(self.trials) if self.search and is_searching else 0
 
 
 class Planner:
@@ -57,7 +46,6 @@ class Planner:
         self.trials = Trials(self.builder, self.datasets, self.pools)
         self._previews = PlannedPreviews(self.builder, self.datasets)
         self.baseline = baseline_name(sweep)
-        self._tuned = tuned_axes(sweep)
         choices = dict.fromkeys(cell.setup.data for cell in sweep.cells)
         self._places = {choice: place for place, choice in enumerate(choices)}
         auto = auto_rules(
@@ -65,29 +53,59 @@ class Planner:
             [(self._places[cell.setup.data], bool(cell.setup.spec.finder)) for cell in sweep.cells],
         )
         self.cells = [self._checked(cell, rule) for cell, rule in zip(sweep.cells, auto, strict=True)]
-        self.searches = [rows.search for rows in self.cells if rows.search]
+        self._rows_of = {rows.cell: rows for rows in self.cells}
+        refuse_other_test_sets(sweep, self.datasets)
+        self.waves = SeedWaves(self.cells, sweep.seed_cap, self._results, self._train) if sweep.seed_cap else None
+
+    @property
+    def tunings(self) -> list[Tuning]:
+        """The search or tuned grid of each cell that has one."""
+        return [rows.tuning for rows in self.cells if rows.tuning]
+
+    @property
+    def searches(self) -> list[Search]:
+        """Every search, also those of the cells of tuned grids."""
+        found: list[Search] = []
+        for tuning in self.tunings:
+            if isinstance(tuning, TunedGrid):
+                found += tuning.searches.values()
+            elif isinstance(tuning, Search):
+                found.append(tuning)
+        return found
 
     def start(self) -> Self:
-        """Start the coroutine of every row and search."""
+        """Start the coroutine of every row and tuning."""
+        tasks = self.builder.tasks
+        if self.sweep.ablation_tables:
+            tasks.start(refuse_idle_components(self.sweep, self.cells, self.trials, tasks))
+        started: list[Promise] = []
         for rows in self.cells:
-            if rows.search:
-                self.builder.tasks.start(self._search_then_run(rows))
+            if rows.is_decided:
+                started += [self._train(rows, trial) for trial in rows.trials]
             else:
-                self._start_trials(rows)
+                started.append(tasks.start(self._tune_then_train(rows)))
+        if self.waves:
+            tasks.start(self.waves.run(started))
         return self
 
     async def winning_setup(self, rows: PlannedRows) -> Setup:
-        """What the cell's rows train with: its own settings, or those that win its search."""
-        if not rows.search:
-            return rows.cell.setup
-        values = await rows.search.run()
-        setup = self.sweep.searched(rows.cell, values)
-        rows.searched = {key: setup.values[key] for key in values}
+        """What the cell's rows train with: its own settings, or those that its tuning or the full method's chooses."""
+        cell = rows.cell
+        if not (tuning := self._tuning_of(rows)):
+            return cell.setup
+        given = await self.builder.tasks.once(tuning, tuning.run)
+        if cell.tuned_as:
+            assert self.sweep.ablation and cell.components is not None
+            given = self.sweep.ablation.with_only(cell.components, given)
+        setup = self.sweep.resolved(given)
+        rows.searched = {key: setup.values[key] for key in cell.undecided if key in setup.values}
         return setup
 
     def seconds_left(self) -> float:
         """The rough cost, on one core, of all that has yet to run."""
-        unasked = sum(rows.trials_unasked * self.trials.seconds(rows.cell.setup) for rows in self.cells if rows.search)
+        unasked = sum(
+            rows.trials_unasked * self.trials.seconds(rows.cell.setup) for rows in self.cells if not rows.is_decided
+        )
         unplanned = sum(self.trials.seconds(trial.setup) for trial in self.trials.unfinished if not trial.stage)
         return unasked + unplanned + sum(work.seconds_left for work in self.builder.missing.values())
 
@@ -103,14 +121,17 @@ class Planner:
             overrides=list(sweep.file.overrides),
             axes=sweep.axes,
             variant_settings=sweep.variant_settings,
-            tuned=self._tuned,
+            tuned=sweep.tuned,
             metric=sweep.file.metric,
             objective=sweep.search.objective if sweep.search else None,
             baseline=self.baseline,
+            margin=sweep.margin,
+            seed_cap=sweep.seed_cap,
+            ablation=planned_ablation(sweep),
             data=[self.datasets[choice].summary() for choice in self._places],
             cells=[self._planned_cell(rows) for rows in self.cells],
             rows=[self._planned_row(at, rows, trial) for at, rows in enumerate(self.cells) for trial in rows.trials],
-            searches=[rows.search.summary(at, finished) for at, rows in enumerate(self.cells) if rows.search],
+            searches=[rows.tuning.summary(at, finished) for at, rows in enumerate(self.cells) if rows.tuning],
             entries=sorted(map(str, self.builder.named)),
             previews=self._previews.keys(list(self._places)),
             plugins=[plugin_location(given) for given in sweep.file.plugins],
@@ -124,7 +145,7 @@ class Planner:
         data.check_needs(setup)
         self.pools.open_sets.check(setup)
         select = auto if setup.spec.select == "auto" else setup.spec.select
-        objective = cell.search.objective if cell.search and (cell.space or self._tuned) else None
+        objective = cell.search.objective if cell.search and (cell.undecided or self.sweep.tuned) else None
         for key, rule in (("select", select), ("search.objective", objective or LAST)):
             if rule == INFERRED and not setup.spec.finder:
                 raise InputError(
@@ -134,7 +155,7 @@ class Planner:
             if rule != LAST and not (rule == INFERRED and "val" in data.task.labels):
                 data.check_validation_metric(key, rule)
         if setup.spec.finder and (objective or select) == INFERRED:
-            for key in (*cell.space, *self._tuned):
+            for key in (*cell.undecided, *self.sweep.tuned):
                 if key.partition(".")[0] in ("finder", setup.spec.finder.kind.name):
                     raise InputError(
                         f"{key} changes the groups that {INFERRED} is measured on, so that cannot choose it. "
@@ -144,24 +165,35 @@ class Planner:
             reason = f"this {setup.data.dataset} cannot give that. {suggestion(metric, data.metrics['test'])}"
             raise self.sweep.file.single["metric"].refused(reason)
         trials = [PlannedTrial(setup, select, seed, cell) for seed in self.sweep.seeds]
-        search = Search(cell, select, data, self.sweep, self.builder, self.trials) if cell.space else None
-        return PlannedRows(cell, select, trials, search)
+        tuning = None
+        if cell.candidates or cell.space:
+            kind = TunedGrid if cell.candidates else Search
+            tuning = kind(cell, select, data, self.sweep, self.builder, self.trials)
+        return PlannedRows(cell, select, trials, tuning, is_decided=not (tuning or cell.tuned_as))
 
-    def _start_trials(self, rows: PlannedRows) -> None:
-        for trial in rows.trials:
-            training = self.builder.tasks.start(self.trials.run(trial))
-            self.builder.tasks.start(self._previews.after(training, trial, trial is rows.trials[0]))
+    def _tuning_of(self, rows: PlannedRows) -> Tuning | None:
+        """The tuning that decides the cell's settings. For a row of an ablation it may be the full method's."""
+        return self._rows_of[rows.cell.tuned_as].tuning if rows.cell.tuned_as else rows.tuning
 
-    async def _search_then_run(self, rows: PlannedRows) -> None:
+    def _train(self, rows: PlannedRows, trial: PlannedTrial) -> Promise[Stage | None]:
+        training = self.builder.tasks.start(self.trials.run(trial))
+        self.builder.tasks.start(self._previews.after(training, trial, trial is rows.trials[0]))
+        return training
+
+    async def _tune_then_train(self, rows: PlannedRows) -> None:
         try:
             setup = await self.winning_setup(rows)
         except StageError as error:
             for trial in rows.trials:
                 trial.error, trial.ended = describe(error), True
             return
+        rows.is_decided = True
         for trial in rows.trials:
             trial.setup = setup
-        self._start_trials(rows)
+        await all_of(self._train(rows, trial) for trial in rows.trials)
+
+    def _results(self) -> Results:
+        return load_results(self.builder.store, self.plan("a look"))
 
     def _planned_cell(self, rows: PlannedRows) -> PlannedCell:
         setup = rows.trials[0].setup
@@ -169,8 +201,10 @@ class Planner:
         # With a finder, the method gets inferred labels, and only the finder can be shown true ones.
         splits = {split for part in ([finder] if finder else setup.spec.parts) for split in part.kind.needs_bias_labels}
         objective = (rows.cell.search and rows.cell.search.objective) or rows.select
-        objective = rows.search.objective if rows.search else objective
-        tuned_by = objective if rows.search or self._tuned else None
+        objective = rows.tuning.objective if rows.tuning else objective
+        tuned_by = objective if self.sweep.tuned else None
+        if tuning := self._tuning_of(rows):
+            tuned_by = tuning.objective
         variant = self.sweep.file.variants.get(rows.cell.variant)
         fits = setup.spec.method.kind.fits_on_validation
         return PlannedCell(
@@ -181,8 +215,8 @@ class Planner:
             swept=self.sweep.swept(rows.cell),
             axes=list(rows.cell.axes),
             variant_size=len(variant.settings) if variant else 0,
-            switched_off=[] if rows.search and not rows.searched else setup.switched_off,
-            searched=list(rows.cell.space),
+            switched_off=setup.switched_off if rows.is_decided else [],
+            searched=list(rows.cell.undecided),
             settings=setup.used | {"select": rows.select},
             data=self._places[setup.data],
             select=rows.select,

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+from orbis_ray.evaluation.looks import FIRST_LOOK
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.results.comparability import number_test_sets
 from orbis_ray.results.rows import Results
@@ -130,6 +131,15 @@ def cell_results(results: Results) -> list[CellResult]:
         else:
             cell.pending += 1
     return cells
+
+
+def before_any_look(cell: CellResult, plan: Plan) -> CellResult:
+    """The cell with only the seeds that it had before a test score was seen. Every choice must rest on these."""
+    if plan.seed_cap is None:
+        return cell
+    rows = [row for row in cell.rows if row.seed < FIRST_LOOK] or cell.rows
+    records = {row.seed: cell.records[row.seed] for row in rows if row.seed in cell.records}
+    return replace(cell, rows=rows, records=records)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

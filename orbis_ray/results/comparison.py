@@ -137,7 +137,7 @@ def comparisons(results: Results) -> list[Comparison]:
         if cell.baseline
         for rule in cell.inference_rules
     }
-    for (cell, rule), difference in zip(pairs, judge(list(pairs.values())), strict=True):
+    for (cell, rule), difference in zip(pairs, judge(list(pairs.values()), results.criteria), strict=True):
         if difference:
             cell.differences[rule] = difference
     return compared

@@ -35,6 +35,8 @@ def joined(store: Store, plans: Sequence[Plan]) -> Plan:
         tuned=[axis for axis in axes if all(axis in plan.tuned for plan in plans if axis in plan.axes)],
         baseline=next((plan.baseline for plan in plans if plan.baseline), None),
         metric=next((plan.metric for plan in plans if plan.metric), None),
+        margin=plans[0].margin,
+        seed_cap=max((plan.seed_cap for plan in plans if plan.seed_cap), default=None),
         plugins=union("plugins"),
         data=[],
         cells=[],
@@ -78,6 +80,9 @@ def _add(whole: Plan, plan: Plan) -> None:
         search.cell = places[search.cell]
         if search.cell >= first_new:
             whole.searches.append(search)
+    if plan.ablation and not whole.ablation:  # one table has one set of components
+        tables = [[places[cell] for cell in table] for table in plan.ablation.tables]
+        whole.ablation = plan.ablation.model_copy(update={"tables": tables})
 
 
 def _rename_other_data(whole: Plan, plan: Plan) -> None:

@@ -13,7 +13,8 @@ from orbis_ray.store.plans import Plan, invocations, load_plan
 
 def with_other_pieces(store: Store, latest: Plan) -> Plan:
     """The latest plan of a sweep, with the further seeds that its other invocations trained in the same way."""
-    pieces = _other_pieces(store, latest)
+    # Under `seeds: auto` the waves decide each row's seeds, and another sweep's looks were not at a fixed number.
+    pieces = [] if latest.seed_cap else [plan for plan in _other_pieces(store, latest) if not plan.seed_cap]
     if not pieces:
         return latest
     whole, *pieces = upgraded(store, [latest.model_copy(deep=True), *pieces])

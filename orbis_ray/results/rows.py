@@ -10,7 +10,7 @@ import numpy as np
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.metric import METRICS, Answers
 from orbis_ray.evaluation.rules import INFERRED, LAST, merit
-from orbis_ray.evaluation.verdicts import Sample
+from orbis_ray.evaluation.verdicts import Criteria, Sample
 from orbis_ray.results import words
 from orbis_ray.spec.kept_plugins import located_plugins
 from orbis_ray.spec.layers import Given, Origin
@@ -37,6 +37,11 @@ class Results:
         self.store, self.plan, self._trials = store, plan, trials
         self._records: dict[tuple[Any, ...], Record | None] = {}
         self._noise: dict[tuple[Any, ...], tuple[np.ndarray, str] | None] = {}
+
+    @property
+    def criteria(self) -> Criteria:
+        """What the verdicts of this sweep must meet."""
+        return Criteria(self.plan.margin, has_looks=self.plan.seed_cap is not None)
 
     def trial(self, row: PlannedRow) -> StoredTrial | None:
         """The row's stored trial. None if the row failed in this invocation, even if a later one trained it."""

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from orbis_ray.evaluation.verdicts import Difference, Sample, judge
+from orbis_ray.evaluation.verdicts import Difference, Sample, judge, judge_contrasts, less, mean_of
 from orbis_ray.results import words
-from orbis_ray.results.cells import CellResult, grouped
+from orbis_ray.results.ablation import AblationResults, ablation_results
+from orbis_ray.results.cells import CellResult, before_any_look, grouped
 from orbis_ray.results.comparison import Comparison, comparisons
 from orbis_ray.results.pairing import baselines
 from orbis_ray.results.ranking import ranked
@@ -34,6 +35,10 @@ class SummaryLine:
     baseline: SummaryLine | None = None
     difference: Difference | None = None
     """The line's difference from the baseline, in the headline metric on test."""
+    mean_over_rho: Difference | None = None
+    """The mean of that difference over the line's data set at every ρ, if it has several."""
+    from_best: tuple[SummaryLine, Difference] | None = None
+    """The best line of its column on test, and its difference from that."""
     is_best: bool = False
     """Whether the line is the best of its column on test, or cannot be told from it."""
     is_untested: bool = False
@@ -112,11 +117,28 @@ class Summary:
     lines: list[SummaryLine]
     """The lines in the order of the sweep file."""
     contests: list[Contest]
+    ablation: AblationResults | None
 
     @property
     def is_tuned(self) -> bool:
-        """Whether some line has several cells to choose from, so that the summary differs from the table of cells."""
-        return any(len(line.candidates) > 1 for line in self.lines)
+        """Whether validation chose some line from a grid, so that the summary says more than the table of cells."""
+        tuned = set(self.results.plan.tuned)
+        return any(len(line.candidates) > 1 or tuned & set(line.cell.planned.searched) for line in self.lines)
+
+    @property
+    def open_contrasts(self) -> list[list[CellResult]]:
+        """The cells of each contrast that more seeds could settle.
+
+        Those are the ablation's and the differences from the baseline. A sweep with neither asks which line is best.
+        """
+        judged = [(claim.cells, claim.difference) for claim in self.ablation.claims] if self.ablation else []
+        judged += [([line.cell, line.baseline.cell], line.difference) for line in self.lines if line.baseline]
+        for same in _across_rho(self.lines):
+            cells = [each.cell for line in same for each in (line, line.baseline) if each]
+            judged.append((cells, same[0].mean_over_rho))
+        if not judged:
+            judged = [([line.cell, line.from_best[0].cell], line.from_best[1]) for line in self.lines if line.from_best]
+        return [cells for cells, difference in judged if difference and difference.is_open]
 
 
 @lru_cache(maxsize=1)  # the folder, the terminal and MLflow each ask
@@ -129,7 +151,7 @@ def summarise(results: Results) -> Summary:
     columns = grouped(lines, lambda line: (line.cell.test_set, line.cell.planned.rho))
     contests = [_contest(results, same) for same in columns.values()]
     _mark_best(results, contests)
-    return Summary(results, compared, lines, contests)
+    return Summary(results, compared, lines, contests, ablation_results(results))
 
 
 def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:
@@ -176,9 +198,31 @@ def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
             line.baseline = by_label.get((line.comparison, line.comparison.describe(paired)))
         if not line.baseline and line.cell in unswept:  # the two have grids of their own
             line.baseline = own[unswept[line.cell]]
-    pairs = {line: (line.sample(results), line.baseline.sample(results)) for line in lines if line.baseline}
-    for line, difference in zip(pairs, judge(list(pairs.values())), strict=True):
-        line.difference = difference
+    _judge_differences(results, lines)
+
+
+def _judge_differences(results: Results, lines: list[SummaryLine]) -> None:
+    """Judge each line's difference from its baseline, and the means of those over ρ, as one family."""
+    contrasts = {line: less(line.sample(results), line.baseline.sample(results)) for line in lines if line.baseline}
+    series = _across_rho(lines)
+    means = [mean_of([contrasts[line] for line in same]) for same in series]
+    found = iter(judge_contrasts([*contrasts.values(), *means], results.criteria))
+    for line in contrasts:
+        line.difference = next(found)
+    for same, mean in zip(series, found, strict=True):
+        for line in same:
+            line.mean_over_rho = mean
+    # Where the table of cells makes these very comparisons, it must not show other intervals for them.
+    if all(len(line.candidates) == len(line.cell.inference_rules) == 1 for line in lines):
+        for line in lines:
+            if line.difference and line.cell.baseline:
+                line.cell.differences[""] = line.difference
+
+
+def _across_rho(lines: list[SummaryLine]) -> list[list[SummaryLine]]:
+    """The lines that differ in ρ alone, where they have a baseline at each of their data set's several values."""
+    series = grouped((line for line in lines if line.baseline), lambda line: (line.comparison, line.name))
+    return [same for (comparison, _), same in series.items() if 1 < len(same) == len(comparison.by_rho)]
 
 
 def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
@@ -194,11 +238,11 @@ def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
         return Contest(lines, why_no_leader=_NO_SCORE)
     shared = (line.criterion or "" for line in scored)
     if criterion := next((each for each in shared if all(line.cell.values(each) for line in scored)), None):
-        by_cell = {line.cell: line for line in scored}
-        ranking = [by_cell[cell] for cell in ranked(results, list(by_cell), criterion)]
-        if ranking[0].cell.is_at_chance:
+        by_cell = {before_any_look(line.cell, results.plan): line for line in scored}
+        ranking = ranked(results, list(by_cell), criterion)
+        if ranking[0].is_at_chance:
             return Contest(lines, why_no_leader="no row that validation can rank does better than chance there")
-        return Contest(lines, ranking)
+        return Contest(lines, [by_cell[cell] for cell in ranking])
     return Contest(lines, why_no_leader="the rows have no validation score in common")
 
 
@@ -226,7 +270,8 @@ def _mark_best(results: Results, contests: list[Contest]) -> None:
             sample = best.sample(results)
             pairs |= {line: (line.sample(results), sample) for line in means if line is not best}
             bests |= dict.fromkeys(means, best)
-    for line, gap in zip(pairs, judge(list(pairs.values()), leader=True), strict=True):
+    for line, gap in zip(pairs, judge(list(pairs.values()), results.criteria, leader=True), strict=True):
+        line.from_best = (bests[line], gap) if gap else None
         line.is_untested = not (gap and gap.interval)
         if gap and gap.interval:
             line.is_best, bests[line].is_best = line.comparison.gain(gap.sign) >= 0, True

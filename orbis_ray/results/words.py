@@ -9,6 +9,7 @@ from orbis_ray.results.statistics import Estimate
 from orbis_ray.store.plans import DataSummary
 
 NOTHING = "–"
+MEAN_OVER_RHO = "mean over ρ"
 GIVEN = "given"
 """The word for the checkpoint rule of a row that is a file of predictions."""
 

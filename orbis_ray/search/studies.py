@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orbis_ray.search.sampling import distributions
-from orbis_ray.spec.cells import Cell
+from orbis_ray.spec.cell import Cell
 from orbis_ray.store import files
 from orbis_ray.store.plans import SearchPoint
 

@@ -6,8 +6,10 @@ from functools import cache
 from typing import Any
 
 from orbis_ray.data.dataset import DATASETS
+from orbis_ray.evaluation.looks import FIRST_LOOK, LAST_LOOK
 from orbis_ray.methods import METHODS
 from orbis_ray.models.backbone import BACKBONES
+from orbis_ray.spec.ablation import AblationSettings
 from orbis_ray.spec.layers import REPLACES_DEFAULT
 from orbis_ray.spec.search import KINDS, SearchSettings, shipped_spaces
 from orbis_ray.spec.sections import all_settings
@@ -80,6 +82,14 @@ def json_schema() -> dict[str, Any]:
     search["properties"]["space"] |= _one_or_more(
         {"anyOf": [{**_TEXT, "examples": ["auto", *shipped_spaces()]}, space]}
     )
+    ablate = AblationSettings.model_json_schema()
+    removal = {"anyOf": [_TEXT, _mapping(settings)]}
+    ablate["properties"]["without"]["anyOf"] = [
+        *_one_or_more(_TEXT)["anyOf"],
+        {"type": "object", "additionalProperties": removal},
+    ]
+    cap = _mapping({"up_to": {"type": "integer", "minimum": FIRST_LOOK, "maximum": LAST_LOOK}})
+    seeds = [*_one_or_more({"type": "integer", "minimum": 0})["anyOf"], {"const": "auto"}, cap]
     grid = {"$ref": "#/$defs/grid"}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -99,7 +109,9 @@ def json_schema() -> dict[str, Any]:
             },
             "grid": {**grid, "description": "A product of axes, or a list of such products."},
             "exclude": _one_or_more(_mapping(axes | {"variant": _one_or_more(_TEXT)})),
-            "seeds": {**_one_or_more({"type": "integer", "minimum": 0}), "description": "A count, or a list."},
+            "ablate": {"anyOf": [*_one_or_more(_TEXT)["anyOf"], ablate, {"type": "null"}]},
+            "seeds": {"anyOf": seeds, "description": "A count, a list, auto, or auto with a cap: {up_to: 12}."},
+            "margin": {"type": ["string", "number"], "description": "A difference within this of 0 is `same`."},
             "baseline": {"type": ["string", "null"], "description": "The variant or method to take differences from."},
             "metric": {"type": ["string", "null"], "description": "The headline of the tables."},
             "tuned": {**_one_or_more(_TEXT), "description": "The grid axes that are hyperparameters."},

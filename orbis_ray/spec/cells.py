@@ -1,13 +1,15 @@
 """A sweep file's variants and grids, multiplied out into cells."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.graph.plugin_code import PluginCode
 from orbis_ray.spec import limits
+from orbis_ray.spec.ablation_cells import AblationCells
+from orbis_ray.spec.cell import Cell
 from orbis_ray.spec.layers import Given, Layer, as_layer, as_list, stacked, with_rivals
 from orbis_ray.spec.names import dataset_name, looked_up, method_name
 from orbis_ray.spec.plugins import load_plugins
@@ -15,39 +17,12 @@ from orbis_ray.spec.resolve import ChooseHardware, Resolver
 from orbis_ray.spec.search import Range, SearchSettings, Space, combinations
 from orbis_ray.spec.setup import Setup
 from orbis_ray.spec.sweep_file import SweepFile, Variant
+from orbis_ray.spec.tuned import by_condition, tuned_axes, tuned_first
 from orbis_ray.spec.variants import with_named_method
 
-_RANKING = {"search.objective"}
+_RANKING = {"search.objective", "search.seeds", "search.seed"}
 """What a sweep may give without a space, to rank the cells of its tuned axes."""
 OWN_COLUMNS = ("method", "dataset", "rho")
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One combination of settings, which becomes a row for each seed."""
-
-    variant: str
-    given: Layer
-    axes: tuple[str, ...]
-    """The settings that this cell has from a grid."""
-    setup: Setup
-    space: dict[str, Range] = field(default_factory=dict)
-    """The searched settings that act on this cell and that neither its variant nor a grid fixes."""
-    searched: Layer = field(default_factory=dict)
-    """Those ranges as they were written."""
-    search: SearchSettings | None = None
-
-    @property
-    def label(self) -> str:
-        """What tells it from the other cells, for messages."""
-        values = self.setup.values
-        shown = (
-            f"rho={values[key] * 100:g}%" if key == "rho" and values[key] else f"{key}={values[key]}"
-            for key in self.axes
-        )
-        is_fixed = "method" in self.given and self.given["method"].is_override
-        method = self.setup.method if is_fixed or not (self.variant or "method" in self.axes) else ""
-        return ", ".join(filter(None, (self.variant, method, *shown)))
 
 
 class Sweep:
@@ -55,11 +30,13 @@ class Sweep:
 
     def __init__(self, file: SweepFile, hardware: ChooseHardware) -> None:
         self.file = file
-        self.name, self.seeds = file.name, file.seeds
+        self.name, self.seeds, self.seed_cap, self.margin = file.name, file.seeds, file.seed_cap, file.margin
         self.plugins: PluginCode = load_plugins(file.plugins)
         self.search = file.search.checked()
         variants = {name: with_named_method(file, name) for name in file.chosen_variants}
-        variants = variants or {"": Variant()}
+        self.ablation = file.chosen_ablation
+        if not variants or (self.ablation and not self.ablation.of):
+            variants = {"": Variant()} | variants
         self._check_size(variants)
         written = [(name, *cell) for name, variant in variants.items() for cell in self._written(name, variant)]
         self._resolver = Resolver(hardware, list(dict.fromkeys(dataset_name(given) for _, given, _ in written)))
@@ -67,22 +44,64 @@ class Sweep:
         self.axes = list(dict.fromkeys(key for _, _, axes in written for key in axes if key not in OWN_COLUMNS))
         varied = dict.fromkeys(key for variant in variants.values() for key in variant.settings)
         self.variant_settings = [key for key in varied if key not in (*OWN_COLUMNS, *self.axes)]
+        self.tuned: list[str] = []
         cells = self._distinct(filter(None, itertools.starmap(self._cell, written)))
-        self.cells = self._with_searches(cells, variants)
-        _refuse_idle_variants(variants, self.cells)
-        if not self.cells:
+        cells = self._with_searches(cells, variants)
+        _refuse_idle_variants(variants, cells)
+        if not cells:
             raise InputError(f"{file.source}: exclude drops every cell")
+        self.tuned = tuned_axes(file, self.axes, cells)
+        self.ablation_tables = self._ablation_tables(cells, variants)
+        """For each condition, a cell for each of the ablation's combinations."""
+        self.cells = self._as_planned(cells)
+        ablated = [cell for table in self.ablation_tables for cell in table]
+        self.variant_settings += self._removal_settings(ablated)
 
     def swept(self, cell: Cell) -> dict[str, Any]:
-        """The cell's value of each setting that a grid or a variant sets, apart from those that its search decides."""
-        values, undecided = cell.setup.values, with_rivals(cell.space)
-        keys = (*self.axes, *self.variant_settings)
-        return {key: values[key] for key in keys if key in values and key not in undecided}
+        """The cell's value of each setting that a grid or a variant sets, apart from those that tuning decides."""
+        values, undecided = cell.setup.values, with_rivals(cell.undecided)
+        keys = (key for key in (*self.axes, *self.variant_settings) if key in values and key not in undecided)
+        if self.seed_cap or cell.components is not None:  # it stands for all values of a tuned axis that it ignores
+            keys = (key for key in keys if key in cell.setup.used or key not in self.tuned)
+        return {key: values[key] for key in keys}
 
-    def searched(self, cell: Cell, values: dict[str, Any]) -> Setup:
-        """The cell at one point of its search."""
-        point = {key: replace(cell.searched[key], written=value) for key, value in values.items()}
-        return self._resolver.resolve(stacked(cell.given, point), self.file.base)
+    def resolved(self, given: Layer) -> Setup:
+        """What a cell of this sweep trains with under these settings."""
+        return self._resolver.resolve(given, self.file.base)
+
+    def _ablation_tables(self, cells: list[Cell], variants: dict[str, Variant]) -> list[list[Cell]]:
+        ablation = self.ablation
+        if not ablation or not (full_cells := [cell for cell in cells if cell.variant == ablation.of]):
+            return []
+        for name in map(ablation.variant, ablation.combinations):
+            if name in variants and name != ablation.of:
+                raise variants[name].origin.error(f"the ablation has a row named '{name}'. Rename this variant.")
+        variant = variants[ablation.of]
+        spaces = self.file.search.under(variant.search).spaces
+
+        def with_space(cell: Cell, fixed: Collection[str]) -> Cell:
+            return self._with_space(cell, [*variant.settings, *fixed], spaces, cell.search)
+
+        return AblationCells(ablation, self.tuned, self.resolved, with_space).tables(full_cells)
+
+    def _as_planned(self, cells: list[Cell]) -> list[Cell]:
+        """The cells with the ablation's for the full method's. Under `seeds: auto`, a tuned grid is one cell."""
+        ablated = [cell for combination in zip(*self.ablation_tables, strict=True) for cell in combination]
+        planned = []
+        for variant, same in itertools.groupby(cells, lambda cell: cell.variant):
+            if self.ablation and variant == self.ablation.of:
+                planned += ablated
+            elif self.seed_cap:
+                planned += [tuned_first(group, self.tuned) for group in by_condition(list(same), self.tuned)]
+            else:
+                planned += same
+        return planned
+
+    def _removal_settings(self, ablated: list[Cell]) -> list[str]:
+        """The further settings in which the rows of the ablation differ from the full method."""
+        known = {*OWN_COLUMNS, *self.axes, *self.variant_settings}
+        keys = (key for cell in ablated for key, given in cell.given.items() if given is not self.file.base.get(key))
+        return [key for key in dict.fromkeys(keys) if key not in known]
 
     def _distinct(self, cells: Iterable[Cell]) -> list[Cell]:
         """Grids may overlap, or spell one value in two ways."""
@@ -96,10 +115,12 @@ class Sweep:
         file = self.file
         searches = {name: file.search.under(variant.search) for name, variant in variants.items()}
         settings = {name: search.checked() for name, search in searches.items()}
-        if self.search and not any(s.spaces for s in searches.values()) and file.search.settings.keys() != _RANKING:
+        if self.search and not any(s.spaces for s in searches.values()) and file.search.settings.keys() - _RANKING:
             raise InputError(f"{file.source}: search.space: a search needs at least one setting with a range")
         cells = [
-            self._with_space(cell, variants[cell.variant], searches[cell.variant].spaces, settings[cell.variant])
+            self._with_space(
+                cell, variants[cell.variant].settings, searches[cell.variant].spaces, settings[cell.variant]
+            )
             for cell in cells
         ]
         if not file.overrides and not any(cell.searched for cell in cells):
@@ -108,8 +129,11 @@ class Sweep:
         return cells
 
     def _check_size(self, variants: dict[str, Variant]) -> None:
-        cells = self.file.grid.size * sum(variant.grid.size for variant in variants.values())
-        for count, limit, what in ((cells, limits.CELLS, "cells"), (cells * len(self.seeds), limits.ROWS, "rows")):
+        sizes = {name: variant.grid.size for name, variant in variants.items()}
+        if self.ablation:
+            sizes[self.ablation.of] *= len(self.ablation.combinations)
+        cells, seeds = self.file.grid.size * sum(sizes.values()), self.seed_cap or len(self.seeds)
+        for count, limit, what in ((cells, limits.CELLS, "cells"), (cells * seeds, limits.ROWS, "rows")):
             if count > limit:
                 raise InputError(
                     f"{self.file.source}: it makes {min(count, 10**18):,} {what}, and the limit is {limit:,}"
@@ -137,7 +161,7 @@ class Sweep:
             }
             if self._is_excluded(written | {"variant": variant}):
                 return None
-        setup = self._resolver.resolve(given, self.file.base)
+        setup = self.resolved(given)
         if self._exclusions and self._is_excluded(setup.values | {"variant": variant}):
             return None
         return Cell(variant, given, axes, setup)
@@ -166,29 +190,29 @@ class Sweep:
             return looked_up(given, method_name) if given.key == "method" else dataset_name({"dataset": given})
         return self._resolver.checker.alone(given, dataset)
 
-    def _with_space(self, cell: Cell, variant: Variant, spaces: Sequence[Space], search: SearchSettings | None) -> Cell:
+    def _with_space(
+        self, cell: Cell, given: Collection[str], spaces: Sequence[Space], search: SearchSettings | None
+    ) -> Cell:
+        """The cell with the ranges that act on it. Its axes and the `given` settings are not searched."""
         if not search:
             return cell
         written: Layer = {}
         for ranges, owner in spaces:
             if owner in (None, *cell.setup.method.split("+")):
                 written = stacked(written, ranges)
-        fixed = with_rivals([*cell.axes, *variant.settings])
+        fixed = with_rivals([*cell.axes, *given])
         if (method := cell.setup.spec.method.kind).fits_on_validation:  # so validation cannot rank its own settings
             fixed |= {key for key in written if key.startswith(f"{method.name}.")}
         cell = replace(cell, searched=written, search=search)
-        space = {key: Range.of(given) for key, given in written.items() if key not in fixed}
-        # Trying each end and each choice finds bad ranges now, and shows which settings ever act.
-        middle = {key: span.values[-1] for key, span in space.items()}
-        trials = (self.searched(cell, middle | {key: value}) for key, span in space.items() for value in span.values)
-        acting = {key for setup in trials for key in setup.used}
+        space = {key: Range.of(each) for key, each in written.items() if key not in fixed}
+        acting = {key for layer in replace(cell, space=space).probes() for key in self.resolved(layer).used}
         space = {key: span for key, span in space.items() if key in acting}
         for key, span in space.items() if search.sampler == "grid" else ():
             if span.listed is None:
                 raise written[key].refused("search.sampler: grid tries every value, so it needs a choice or int range")
             if combinations(space) > limits.SEARCH_TRIALS:
                 raise written[key].refused(f"the grid has over {limits.SEARCH_TRIALS:,} points, which is the limit")
-        return replace(cell, space=space)
+        return replace(cell, space=space, undecided=tuple(space))
 
 
 def _refuse_idle_variants(variants: dict[str, Variant], cells: list[Cell]) -> None:

@@ -1,5 +1,6 @@
 """What the settings `method` and `dataset` name."""
 
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -62,3 +63,8 @@ def looked_up(given: Given, find: Callable[[str], T]) -> T:
 
 def dataset_name(given: Layer) -> str:
     return looked_up(given["dataset"], lambda name: DATASETS[name.lower()].name) if "dataset" in given else "digits"
+
+
+def is_one_line(name: str) -> bool:
+    """Whether a name that a user chose is free of line breaks and other control characters."""
+    return not re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name)

@@ -8,7 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orbis_ray.errors import InputError, suggestion, without_secrets
+from orbis_ray.evaluation.looks import DEFAULT_CAP, FIRST_LOOK, LAST_LOOK
+from orbis_ray.evaluation.verdicts import DEFAULT_MARGIN
+from orbis_ray.settings import percentage_as_fraction
 from orbis_ray.spec import limits
+from orbis_ray.spec.ablation import Ablation, written_ablation
 from orbis_ray.spec.grids import Grid
 from orbis_ray.spec.layers import (
     OVERRIDE,
@@ -24,12 +28,13 @@ from orbis_ray.spec.layers import (
     with_rivals,
     without,
 )
+from orbis_ray.spec.names import is_one_line
 from orbis_ray.spec.search import WrittenSearch
 from orbis_ray.spec.yaml_file import parse_value, parse_yaml, read_yaml
 from orbis_ray.store import files
 
-_SINGLE = ("name", "seeds", "baseline", "metric", "tuned")
-_SETTABLE = (*_SINGLE, "search", "plugins")
+_SINGLE = ("name", "seeds", "baseline", "metric", "tuned", "margin")
+_SETTABLE = (*_SINGLE, "search", "ablate", "plugins")
 TOP_LEVEL = (*_SETTABLE, "extends", "base", "variants", "grid", "exclude")
 _TAKEN_NAMES = re.compile(r"store|mlflow.*\.db.*|mlflow-artifacts|artifacts", re.IGNORECASE)
 
@@ -67,19 +72,21 @@ class SweepFile:
     """The file's absolute path or URI; empty for a mapping or standard input."""
     overrides: tuple[str, ...] = ()
     single: Layer = field(default_factory=dict)
-    """`name`, `seeds`, `baseline`, `metric`, `tuned`, and the `variants` that `--set` chooses."""
+    """`name`, `seeds`, `baseline`, `metric`, `tuned`, `margin`, and the `variants` that `--set` chooses."""
     plugins: tuple[Given, ...] = ()
     base: Layer = field(default_factory=dict)
     variants: dict[str, Variant] = field(default_factory=dict)
     grid: Grid = field(default_factory=Grid)
     exclude: tuple[Layer, ...] = ()
     search: WrittenSearch = field(default_factory=WrittenSearch)
+    ablate: Layer = field(default_factory=dict)
+    """The `ablate.*` settings."""
 
     @property
     def name(self) -> str:
         given = self.single.get("name") or self.single["stem"]
         name = str(given.value)
-        is_plain = re.fullmatch(r"[^./\\][^/\\]*", name) and _is_one_line(name) and len(name.encode()) <= 200
+        is_plain = re.fullmatch(r"[^./\\][^/\\]*", name) and is_one_line(name) and len(name.encode()) <= 200
         if not isinstance(given.value, str | int | float) or not is_plain or _TAKEN_NAMES.fullmatch(name):
             raise given.refused(
                 "a name becomes a folder in --out, so it is one line of at most 200 bytes, has no slash, starts with "
@@ -108,14 +115,57 @@ class SweepFile:
         return [name for name in self.variants if name in wanted]
 
     @property
+    def chosen_ablation(self) -> Ablation | None:
+        """The file's ablation, unless `--set variants=...` leaves out its full method."""
+        if (ablation := Ablation.read(self.ablate)) is None:
+            return None
+        if ablation.of and ablation.of not in self.variants:
+            raise self.ablate["ablate.of"].refused(
+                f"there is no such variant. {suggestion(ablation.of, self.variants)}"
+            )
+        return None if "variants" in self.single and ablation.of not in self.chosen_variants else ablation
+
+    @property
+    def margin(self) -> float:
+        """How far from 0 a difference may lie and be `same`, as a fraction."""
+        if not (given := self.single.get("margin")) or given.value is None:
+            return DEFAULT_MARGIN
+        try:
+            margin = percentage_as_fraction(given.value)
+        except ValueError as error:
+            raise given.refused(str(error)) from None
+        is_percentage = isinstance(given.value, str)
+        if type(margin) not in (int, float) or not 0 <= margin < (1 if is_percentage else 0.5):
+            raise given.refused("accepted: a percentage such as 1% for one point, or a fraction below 0.5 such as 0.01")
+        return float(margin)
+
+    @property
+    def seed_cap(self) -> int | None:
+        """The most seeds that `seeds: auto` gives a row. None if the number of seeds is fixed."""
+        given = self.single.get("seeds")
+        if given and isinstance(given.value, str) and given.value.lower() == "auto":
+            return DEFAULT_CAP
+        if not given or not isinstance(given.value, dict):
+            return None
+        cap = str(given.value.get("up_to"))
+        if len(given.value) != 1 or not re.fullmatch("[0-9]{1,3}", cap) or not FIRST_LOOK <= int(cap) <= LAST_LOOK:
+            raise given.refused(f"accepted: a cap from {FIRST_LOOK} to {LAST_LOOK}, such as {{up_to: 12}}")
+        return int(cap)
+
+    @property
     def seeds(self) -> list[int]:
+        """The seeds of every row. Under `seeds: auto`, those of the first look."""
+        if self.seed_cap:
+            return list(range(FIRST_LOOK))
         if not (given := self.single.get("seeds")):
             return [0]
         seeds = int(given.value) if re.fullmatch(r"[0-9]{1,18}", str(given.value)) else given.value
         if type(seeds) is int:
             seeds = list(range(min(seeds, limits.SEEDS + 1)))
         if not (isinstance(seeds, list) and seeds and all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds)):
-            raise given.refused("accepted: a count of at least 1, or a list of whole numbers such as [0, 1, 2]")
+            raise given.refused(
+                "accepted: a count of at least 1, a list of whole numbers such as [0, 1, 2], auto, or {up_to: 12}"
+            )
         if len(seeds) > limits.SEEDS:
             raise given.refused(f"the limit is {limits.SEEDS:,} seeds. For one particular seed, write a list: [42]")
         if len(set(seeds)) < len(seeds):
@@ -139,6 +189,8 @@ def load_sweep_file(source: str | dict[str, Any], overrides: Sequence[str] = ())
         if not equals or not (key := key.strip()):
             raise OVERRIDE.error(f"{shown(override)} is not of the form KEY=VALUE")
         setting = {key: parse_value(text, f"--set {key}")}
+        if key == "seeds.up_to":
+            key, setting = "seeds", {"seeds": {"up_to": setting[key]}}
         if key == "variants":
             sweep = replace(sweep, single=sweep.single | {key: Given(key, setting[key], OVERRIDE)})
         else:
@@ -174,7 +226,7 @@ def _extended(sweep: SweepFile, document: Any, origin: Origin, read: list[str]) 
 def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> SweepFile:
     """`document` wins: what its base fixes is no longer an axis, a variant's setting or searched."""
     for key in document:
-        if key not in TOP_LEVEL and not str(key).startswith("search."):
+        if key not in TOP_LEVEL and not str(key).startswith(("search.", "ablate.")):
             hint = suggestion(str(key), TOP_LEVEL)
             raise origin.at(document, key).error(
                 f"unknown key {shown(key)}. {hint} Settings are indented under base, and variants under variants."
@@ -210,19 +262,16 @@ def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> Sweep
         grid=grid,
         exclude=tuple(filter(None, exclude)) if "exclude" in document else lower.exclude,
         search=lower.search.without(fixed).under(search),
+        ablate=written_ablation(lower.ablate, document, origin),
     )
 
 
 def _variant(name: str, written: Any, origin: Origin) -> Variant:
     settings = as_mapping(written, f"the variant {shown(name)}", origin)
-    if not name.strip() or not _is_one_line(name):
+    if not name.strip() or not is_one_line(name):
         raise origin.error(f"a variant's name must be one line of text, not {shown(name)}")
     layer = as_layer(
         given for given in dotted(settings, origin) if given.key.partition(".")[0] not in ("grid", "search")
     )
     grid = Grid.read(settings.get("grid"), origin.at(settings, "grid"))
     return Variant(layer, grid, WrittenSearch.read(settings, origin), origin)
-
-
-def _is_one_line(name: str) -> bool:
-    return not re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name)

@@ -1,7 +1,7 @@
 """The stored form of one invocation of a sweep. With the records that it names, it is all that a view needs."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
@@ -12,6 +12,9 @@ from orbis_ray.store.records import SCORED_KIND, TRIAL_KIND
 
 Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
 """May quote a file name that is not UTF-8, which JSON cannot hold as it is."""
+Design = Literal["factorial", "leave_one_out", "cumulative"]
+FULL, NONE = "full", "none"
+"""The variants of an ablation's rows that have all its components, and none of them."""
 
 
 class DataSummary(BaseModel):
@@ -97,7 +100,7 @@ class PlannedCell(BaseModel):
     switched_off: list[str] = []
     """The add-ons in its name that its settings switch off, as a weight of 0 does."""
     searched: list[str] = []
-    """The settings that its search decides. Their values are in its rows."""
+    """The settings that a search or a tuned grid decides before its rows train. Their values are in its rows."""
     settings: dict[str, Any]
     """Every setting that the cell uses, under its dotted name."""
     data: int
@@ -164,7 +167,7 @@ class SearchPoint(BaseModel, validate_assignment=True):
 
 
 class SearchSummary(BaseModel):
-    """The search of one cell: the points that it tried, and the one that won."""
+    """The search or tuned grid of one cell: the points that it tried, and the one that won."""
 
     cell: int
     objective: str
@@ -174,6 +177,18 @@ class SearchSummary(BaseModel):
     winner: int | None = None
     """A point's number."""
     importances: dict[str, float] = {}
+
+
+class PlannedAblation(BaseModel):
+    """Which of a plan's cells make up its ablation."""
+
+    components: list[str]
+    design: Design
+    retune: bool
+    combinations: list[list[str]]
+    """The components that each row has."""
+    tables: list[list[int]]
+    """For each condition of the grid, the position of each combination's cell."""
 
 
 class Plan(BaseModel):
@@ -200,6 +215,11 @@ class Plan(BaseModel):
     objective: str | None = None
     """`search.objective`, if the sweep gives one."""
     baseline: str | None
+    margin: float = 0.01
+    """A difference whose interval lies within this of 0 is `same`."""
+    seed_cap: int | None = None
+    """The most seeds that `seeds: auto` gives a row; None if the number of seeds is fixed."""
+    ablation: PlannedAblation | None = None
     data: list[DataSummary]
     cells: list[PlannedCell]
     rows: list[PlannedRow]

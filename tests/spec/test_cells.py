@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from orbis_ray.errors import InputError
 from orbis_ray.spec.baselines import baseline_name
 from orbis_ray.spec.resolve import Resolver
-from orbis_ray.spec.tuned import tuned_axes
 from tests.sweeps import sweep_of
 
 
@@ -257,8 +256,8 @@ def test_lists_without_spaces_or_of_names_are_read():
 
 def test_numeric_settings_of_the_recipe_and_of_methods_are_tuned_unless_the_file_says_otherwise():
     grid = "{train.lr: [0.1], train.optimizer: [sgd], orbis.top_k: [5%], lff.q: [0.5], data.size: [12], rho: [1%]}"
-    assert tuned_axes(sweep_of(f"grid: {grid}")) == ["train.lr", "orbis.top_k", "lff.q"]
-    assert tuned_axes(sweep_of(f"grid: {grid}\ntuned: train.optimizer")) == ["train.optimizer"]
-    assert tuned_axes(sweep_of(f"grid: {grid}\ntuned: []")) == []
+    assert sweep_of(f"grid: {grid}").tuned == ["train.lr", "orbis.top_k", "lff.q"]
+    assert sweep_of(f"grid: {grid}\ntuned: train.optimizer").tuned == ["train.optimizer"]
+    assert sweep_of(f"grid: {grid}\ntuned: []").tuned == []
     with pytest.raises(InputError, match="rho is no grid axis that can be tuned"):
-        tuned_axes(sweep_of(f"grid: {grid}\ntuned: [rho]"))
+        sweep_of(f"grid: {grid}\ntuned: [rho]")

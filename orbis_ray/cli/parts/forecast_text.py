@@ -48,6 +48,13 @@ def forecast_lines(forecast: Forecast) -> Iterator[str]:
     if forecast.downloads:
         yield from ("", "Downloads", f"  Not stored yet: {', '.join(forecast.downloads)}.")
         yield "  `--prepare` fetches them now, for a run without a network."
+    if further := forecast.further:
+        yield from ("", "Seeds")
+        yield f"  The least work is the above: {counts.left:,} trials to run, if the next look settles every contrast."
+        yield (
+            f"  The most is {counts.left + further.trials:,} trials and {trials.steps + further.steps:,} steps, "
+            f"if every row goes to the cap of {plan.seed_cap} seeds."
+        )
     if forecast.memory and (memory := forecast.memory[1]).plain >= _LEAST_SHOWN_MEMORY:
         yield from ("", "Memory", f"  About {memory.plain / 2**30:.1f} GiB at most, for {forecast.memory[0]}.")
         yield f"  If that is not free, it recomputes activations and needs about {memory.least / 2**30:.1f} GiB."

@@ -12,7 +12,7 @@ from orbis_ray.planning.pools import Selection
 from orbis_ray.report.selection import write_selection_page
 from orbis_ray.results.spreadsheet import csv_bytes
 from orbis_ray.runner import Invocation
-from orbis_ray.spec.cells import Cell
+from orbis_ray.spec.cell import Cell
 from orbis_ray.store import files
 from orbis_ray.store.plans import DataSummary, PoolSummary
 

@@ -46,7 +46,7 @@ def run_single_trial(invocation: Invocation, cell: int, seed: int, show: Callabl
         return stage
 
     setup = invocation.sweep.cells[cell].setup
-    if invocation.sweep.cells[cell].space:  # a search goes on without a point that fails
+    if invocation.sweep.cells[cell].undecided:  # a search goes on without a point that fails
         setup = invocation.complete(search, show_activity).result()
     stage = invocation.complete(lambda p: p.builder.tasks.start(prepare(p)), show_activity, raises=True).result()
     stage.begin(invocation.store)  # it runs even if its record is stored

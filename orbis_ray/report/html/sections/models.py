@@ -5,6 +5,7 @@ import shlex
 from orbis_ray.report.blocks import MOST_ROWS, Block, Command
 from orbis_ray.report.html.sections.verdicts import leader_sentence
 from orbis_ray.results import words
+from orbis_ray.results.cells import before_any_look
 from orbis_ray.results.summary import Summary
 
 
@@ -14,7 +15,8 @@ def models(summary: Summary) -> list[Block]:
     blocks: list[Block] = []
     for contest in summary.contests[:MOST_ROWS]:
         if line := contest.leader:
-            row = max(line.cell.finished_rows, key=lambda row: results.score(row) or 0)
+            rows = before_any_look(line.cell, results.plan).finished_rows or line.cell.finished_rows
+            row = max(rows, key=lambda row: results.score(row) or 0)
             settings = "".join(f", {words.setting_name(k)} = {words.rounded(k, v)}" for k, v in line.chosen.items())
             blocks.append(f"The best on validation on {contest.title} is “{line.name}”{settings}, seed {row.seed}:")
             blocks.append(Command(f"orbis-ray export {(row.key or '')[:12]} --select {line.cell.rule} --out {out}"))

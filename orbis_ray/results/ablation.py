@@ -1,0 +1,152 @@
+"""An ablation's results: each row's difference and each component's effects, judged as one family."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from orbis_ray.evaluation.verdicts import Contrast, Difference, Sample, judge_contrasts, mean_of
+from orbis_ray.results import words
+from orbis_ray.results.cells import CellResult, cell_results, grouped
+from orbis_ray.results.effects import Effect, Present, Weights, effects
+from orbis_ray.results.rows import Results
+from orbis_ray.store.plans import PlannedAblation
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """One point of the grid, or the mean over those that differ in ρ alone."""
+
+    settings: dict[str, Any]
+    """The full method, the data set, ρ and the other axes that are not tuned. A mean over ρ has None for `rho`."""
+    points: list[dict[Present, CellResult]]
+    """For each point of the grid, the cell of each combination."""
+
+    @property
+    def is_mean(self) -> bool:
+        """Whether it is a mean over ρ."""
+        return len(self.points) > 1
+
+    @property
+    def example(self) -> CellResult:
+        """One of its cells, for what they all have in common."""
+        return next(iter(self.points[0].values()))
+
+    @property
+    def lower_is_better(self) -> bool:
+        """Whether less of its metric is better."""
+        return self.example.data.headline in self.example.data.lower_is_better
+
+    @property
+    def apart_from_rho(self) -> str:
+        """A key that is equal for conditions that differ in ρ alone, and for their mean."""
+        return repr(self.settings | {"rho": None})
+
+
+@dataclass(eq=False)
+class Claim:
+    """One contrast of the ablation's rows under one condition."""
+
+    condition: Condition
+    weights: Weights
+    difference: Difference | None = None
+
+    @property
+    def cells(self) -> list[CellResult]:
+        """The cells that it is a contrast of."""
+        return [point[present] for point in self.condition.points for present in self.weights]
+
+
+@dataclass(frozen=True)
+class AblationLine:
+    """One combination at one point of the grid."""
+
+    present: Present
+    condition: Condition
+    claim: Claim | None
+    """Its difference from `full` or, in a cumulative design, from the line before. None for the line that has none."""
+
+    @property
+    def cell(self) -> CellResult:
+        """The cell that trained it."""
+        return self.condition.points[0][self.present]
+
+
+@dataclass(frozen=True)
+class AblationResults:
+    """All that the ablation's tables show."""
+
+    planned: PlannedAblation
+    conditions: list[Condition]
+    """Each mean over ρ follows the conditions that it is the mean of."""
+    lines: list[AblationLine]
+    effects: list[tuple[Effect, Claim]]
+
+    @property
+    def claims(self) -> list[Claim]:
+        """The family of contrasts."""
+        return [*(line.claim for line in self.lines if line.claim), *(claim for _, claim in self.effects)]
+
+    @property
+    def varied(self) -> list[str]:
+        """The settings in which the conditions differ."""
+        names = dict.fromkeys(name for condition in self.conditions for name in condition.settings)
+        return [name for name in names if len({repr(each.settings.get(name)) for each in self.conditions}) > 1]
+
+    def title(self, condition: Condition, with_rho: bool = True) -> str:
+        """The words that tell a condition from the others, as in "cmnist, ρ = 1%". Empty if it is the only one."""
+        parts = []
+        for name in self.varied:
+            value = condition.settings.get(name)
+            if name == "rho" and with_rho and condition.is_mean:
+                parts.append(words.MEAN_OVER_RHO)
+            elif value is not None and (with_rho or name != "rho"):
+                parts.append(words.one_line(value) if name in ("method", "dataset") else words.setting(name, value))
+        return ", ".join(parts)
+
+
+def ablation_results(results: Results) -> AblationResults | None:
+    """The results of the plan's ablation, if it has one."""
+    if (planned := results.plan.ablation) is None:
+        return None
+    conditions = _conditions(results, planned)
+    lines = [line for condition in conditions if not condition.is_mean for line in _lines(planned, condition)]
+    each_effect = effects(planned.components, planned.design)
+    claimed = [(effect, Claim(condition, effect.weights)) for condition in conditions for effect in each_effect]
+    found = AblationResults(planned, conditions, lines, claimed)
+
+    @cache
+    def sample(cell: CellResult) -> Sample:
+        return results.sample(cell.rows, cell.headline)
+
+    def contrast(claim: Claim) -> Contrast:
+        weights = claim.weights.items()
+        return mean_of([[(w, sample(point[present])) for present, w in weights] for point in claim.condition.points])
+
+    claims = found.claims
+    for claim, difference in zip(claims, judge_contrasts(list(map(contrast, claims)), results.criteria), strict=True):
+        claim.difference = difference
+    return found
+
+
+def _conditions(results: Results, planned: PlannedAblation) -> list[Condition]:
+    cells, points = cell_results(results), []
+    for positions in planned.tables:
+        point = {frozenset(present): cells[at] for present, at in zip(planned.combinations, positions, strict=True)}
+        full = point[frozenset(planned.components)]
+        names = ["method", "dataset", "rho", *(axis for axis in results.plan.axes if axis in full.planned.axes)]
+        points.append(Condition({name: full.setting(name) for name in names}, [point]))
+    conditions = []
+    for same in grouped(points, lambda condition: condition.apart_from_rho).values():
+        conditions += sorted(same, key=lambda condition: condition.settings["rho"] or 0)
+        if len(same) > 1:
+            conditions.append(Condition(same[0].settings | {"rho": None}, [each.points[0] for each in same]))
+    return conditions
+
+
+def _lines(planned: PlannedAblation, condition: Condition) -> list[AblationLine]:
+    combinations, lines = list(map(frozenset, planned.combinations)), []
+    for place, present in enumerate(combinations):
+        other = combinations[max(0, place - 1)] if planned.design == "cumulative" else frozenset(planned.components)
+        claim = Claim(condition, {present: 1.0, other: -1.0}) if other != present else None
+        lines.append(AblationLine(present, condition, claim))
+    return lines

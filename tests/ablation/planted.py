@@ -1,0 +1,44 @@
+"""A plug-in with known effects, for the table that `tests/ablation/conftest.py` writes.
+
+In half of the rows the column `cue` gives the class away, and in the others the product of `left` and `right` does.
+Wherever the method reads neither, an almost untrained network guesses.
+"""
+
+import torch
+
+from orbis_ray.plugin import Method, Settings
+
+
+class PlantedSettings(Settings):
+    cue: bool = True
+    left: bool = True
+    right: bool = True
+    idle: bool = True
+    """Shakes the guesses a little, which helps nothing."""
+    trust: float = 10.0
+    """The weight of the evidence against the guess."""
+
+
+class Network(torch.nn.Module):
+    def __init__(self, guesser, settings):
+        super().__init__()
+        self.backbone, self.head, self.settings = guesser.backbone, guesser.head, settings
+
+    def forward(self, inputs):
+        settings = self.settings
+        cue, left, right, _ = inputs.round().sign().unbind(1)
+        evidence = settings.cue * cue + settings.left * settings.right * left * right
+        guess = self.head(self.backbone(inputs * torch.tensor([0, 0, 0, 1.0 + 0.02 * settings.idle])))
+        return torch.tanh(guess) + settings.trust * torch.stack([-evidence, evidence], 1)
+
+
+class Planted(Method):
+    name = "planted"
+    Settings = PlantedSettings
+    input_kinds = ("vector",)
+
+    def build_network(self):
+        return Network(super().build_network(), self.settings)
+
+    def forward(self, inputs):
+        return inputs, self.network(inputs)
