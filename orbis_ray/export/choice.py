@@ -12,8 +12,14 @@ from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.report.folder import shown_select
 from orbis_ray.results import words
+from orbis_ray.results.cells import cell_results, grouped
+from orbis_ray.results.pieces import with_other_pieces
+from orbis_ray.results.pooling import cell_identity
+from orbis_ray.results.questions import with_rule
 from orbis_ray.results.rows import load_plan_plugins, load_results
 from orbis_ray.results.selecting import cell_rules
+from orbis_ray.results.summary import chosen_cells
+from orbis_ray.results.upgrade import upgraded
 from orbis_ray.settings import percentage_as_fraction
 from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.spec.sweep_names import stored_name
@@ -40,22 +46,22 @@ class Choice:
 
     @property
     def key(self) -> str:
-        """Its trial's key."""
+        """The key of the row's trial."""
         return self.row.key or ""
 
     @property
     def data(self) -> DataSummary:
-        """Its data set."""
+        """The row's data set."""
         return self.plan.data[self.cell.data]
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Every setting that it was trained with, by dotted name."""
+        """Every setting that the row was trained with, by dotted name."""
         return self.cell.settings | self.row.searched
 
     @cached_property
     def labels(self) -> dict[str, Any]:
-        """What tells this row from the others in `results.csv`."""
+        """The values that tell this row from the others in `results.csv`."""
         cell = self.cell
         labels = {"variant": cell.variant or None, "method": cell.method, "dataset": cell.dataset, "rho": cell.rho}
         swept = cell.swept | self.row.searched
@@ -63,7 +69,7 @@ class Choice:
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        """All that a filter may name."""
+        """The row's value of everything that a filter may name."""
         return self.cell.swept | self.settings | self.labels
 
 
@@ -109,7 +115,7 @@ def choose(store: Store, target: str, filters: Sequence[str], select: str | None
     """The one finished row of `target`, a sweep's name or the start of a trial's key, that passes the filters.
 
     The latest invocation with a match decides. Rows that share a trial are one choice if they come to the same
-    checkpoint, as they do under one asked `select`.
+    checkpoint, as they do under one asked `select`. Tuned settings that no filter names are chosen as in the summary.
     """
     store.check_format()
     wanted = [_parsed(text) for text in filters]
@@ -124,6 +130,7 @@ def choose(store: Store, target: str, filters: Sequence[str], select: str | None
         plan = matches[0].plan
         rules = cell_rules(plan, select or shown_select(store, plan))
         matches = [choice for choice in matches if choice.row.finder or rules[choice.row.cell] != INFERRED] or matches
+        matches = _at_chosen_settings(store, matches, select or shown_select(store, plan))
         if len({_checkpoint_of(choice, rules[choice.row.cell]) for choice in matches}) > 1:
             raise InputError(f"{len(matches)} rows of '{target}' match. Choose one with {_options(matches)}.")
         return matches[0]
@@ -136,6 +143,21 @@ def choose(store: Store, target: str, filters: Sequence[str], select: str | None
         f"no finished trial of '{target}' has {' and '.join(filters)}. "
         f"Its latest has {_options(latest, [name for name, _ in wanted])}."
     )
+
+
+def _at_chosen_settings(store: Store, matches: list[Choice], select: str | None) -> list[Choice]:
+    """The matches that are left once validation has chosen among the cells that differ in tuned settings only."""
+    plan, matched = matches[0].plan, {choice.row.cell for choice in matches}
+    if not plan.tuned or len(matched) == 1:
+        return matches
+    # Every seed of a cell counts towards the choice, whichever seed is asked for.
+    plan = plan.model_copy(update={"rows": [row for row in plan.rows if row.cell in matched]})
+    results = load_results(store, with_rule(plan, select) if select else plan)
+    conditions = [axis for axis in plan.axes if axis not in plan.tuned]
+    cells = [cell for cell in cell_results(results) if cell.position in matched]
+    lines = grouped(cells, lambda cell: cell_identity(cell.planned, conditions))
+    chosen = {cell.position for line in lines.values() for cell in chosen_cells(results, line)}
+    return [choice for choice in matches if choice.row.cell in chosen] or matches
 
 
 def _checkpoint_of(choice: Choice, rule: str) -> tuple[str, str, str | None]:
@@ -156,8 +178,12 @@ def _by_invocation(store: Store, target: str) -> Iterator[list[Choice]]:
     elif len(keys) > 1:
         raise InputError(f"{len(keys)} trial keys start with {target}. Give more of the key.")
     stored = [(invocation, name) for name in names for invocation in invocations(store, name)]
+    latest = max((invocation for invocation, _ in stored), default="")
     for invocation, name in sorted(stored, reverse=True):
         plan = load_plan(store, name, invocation)
+        if name == target and invocation == latest:  # as `report` shows it
+            plan = with_other_pieces(store, plan)
+        (plan,) = upgraded(store, [plan])
         yield [Choice(plan, row) for row in plan.rows if row.key in keys and row.error is None]
 
 

@@ -128,6 +128,7 @@ def cell_results(results: Results) -> list[CellResult]:
             cell.records[row.seed], cell.trials[row.seed] = record, trial
         elif results.status(row) == "failed":
             cell.failed += 1
+            cell.diverged += results.divergence(row) is not None
         else:
             cell.pending += 1
     return cells

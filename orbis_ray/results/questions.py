@@ -38,7 +38,7 @@ def ask(
     if not invocation:
         plans = [with_other_pieces(store, plan) for plan in plans]
     plans = upgraded(store, plans)
-    plan = joined(store, [_under_rule(plan, select) for plan in plans] if select else plans)
+    plan = joined(store, [with_rule(plan, select) for plan in plans] if select else plans)
     if metric:
         plan = plan.model_copy(update={"metric": metric.removeprefix("test_")})
     for file in outside:
@@ -53,11 +53,13 @@ def ask(
     return results
 
 
-def _under_rule(plan: Plan, select: str) -> Plan:
+def with_rule(plan: Plan, select: str) -> Plan:
+    """The plan with the checkpoint rule `select` in place of its own."""
     plan = plan.model_copy(deep=True)
     for cell, rule in zip(plan.cells, cell_rules(plan, select), strict=True):
         cell.select = cell.settings["select"] = rule
-        cell.swept |= {"select": rule} if "select" in cell.swept else {}
+        if "select" in cell.swept:
+            cell.swept["select"] = rule
         cell.objective = plan.objective or (None if rule == LAST else rule)
     return plan
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from orbis_ray.errors import InputError, suggestion
+from orbis_ray.evaluation.divergence import DIVERGED, divergence
 from orbis_ray.evaluation.metric import METRICS, Answers
 from orbis_ray.evaluation.rules import INFERRED, LAST, merit
 from orbis_ray.evaluation.verdicts import Criteria, Sample
@@ -35,6 +36,7 @@ class Results:
 
     def __init__(self, store: Store, plan: Plan, trials: dict[Ref, StoredTrial]) -> None:
         self.store, self.plan, self._trials = store, plan, trials
+        self._divergence = cache(lambda trial: divergence(trial.stored.curve))
         self._records: dict[tuple[Any, ...], Record | None] = {}
         self._noise: dict[tuple[Any, ...], tuple[np.ndarray, str] | None] = {}
 
@@ -44,8 +46,15 @@ class Results:
         return Criteria(self.plan.margin, has_looks=self.plan.seed_cap is not None)
 
     def trial(self, row: PlannedRow) -> StoredTrial | None:
-        """The row's stored trial. None if the row failed in this invocation, even if a later one trained it."""
-        return _trial_of(row, self._trials)
+        """The row's stored trial. None if it diverged, or failed in this invocation even if a later one trained it."""
+        return None if self.divergence(row) else _trial_of(row, self._trials)
+
+    def divergence(self, row: PlannedRow) -> str | None:
+        """How the row's training diverged, if it did. Earlier releases stored such a trial as finished."""
+        if row.error is not None:
+            return row.error if DIVERGED in row.error else None
+        trial = _trial_of(row, self._trials)
+        return self._divergence(trial) if trial else None
 
     def record(self, row: PlannedRow, select: str | None = None) -> Record | None:
         """The row's figures under its cell's rule, or under `select`. None if it has none.
@@ -89,7 +98,9 @@ class Results:
     def sample(self, rows: Iterable[PlannedRow], column: str) -> Sample:
         """One cell's values of a column by seed, with their test noise, for `evaluation.verdicts.judge`."""
         values, noise, sources, test_set = {}, {}, {}, ""
+        is_paired = True
         for row in rows:
+            is_paired &= self.plan.cells[row.cell].settings.get("select") != words.GIVEN
             trial, record = self.trial(row), self.record(row)
             if trial and record and column in record.metrics:
                 values[row.seed] = record.metrics[column]
@@ -98,17 +109,20 @@ class Results:
                     self._noise[view] = trial.noise(record, column)
                 if found := self._noise[view]:
                     noise[row.seed], test_set = found
-        return Sample(values, noise, test_set, sources=sources)
+        return Sample(values, noise, test_set, sources=sources, is_paired=is_paired)
 
     def status(self, row: PlannedRow) -> Status:
         """Whether the row has figures, will have none, or may yet get them."""
         if self.record(row):
             return "done"
-        return "failed" if row.error is not None or self.plan.finished else "pending"
+        has_ended = row.error is not None or self.plan.finished or self.divergence(row)
+        return "failed" if has_ended else "pending"
 
     def error(self, row: PlannedRow) -> str | None:
         """Why the row failed. Paths start from the output folder, so that the text is the same wherever that lies."""
-        return (row.error or _LOST).replace(f"{self.store.out}/", "") if self.status(row) == "failed" else None
+        if self.status(row) != "failed":
+            return None
+        return (row.error or self.divergence(row) or _LOST).replace(f"{self.store.out}/", "")
 
     def tally(self) -> str:
         """The number of rows with each status, as in "46 done, 2 failed"."""
@@ -124,7 +138,7 @@ class Results:
 
     @cached_property
     def metric_columns(self) -> list[str]:
-        """The metrics of every sweep, then those that tasks add, then those of further inference rules."""
+        """The columns of metrics: those of every sweep, then those that tasks add, then further inference rules'."""
         core = [f"{split}_{metric}" for split in SPLITS for metric in CORE_METRICS]
         records = filter(None, map(self.record, self.plan.rows))
         further = {name for record in records for name in record.metrics} - set(core)
@@ -228,7 +242,7 @@ def _check(results: Results) -> None:
     for row, cell, trial in stored:
         names = [name for name in trial.stored.curve[-1] if "." not in name]
         if results.record(row):
-            if plan.metric and cell.data not in headed:
+            if plan.metric and cell.data not in headed and not _lacks_only_a_group(trial, plan.metric):
                 accepted = [name.removeprefix("test_") for name in names if name.startswith("test_")]
                 raise _refused("metric", plan.metric, accepted, cell, trial)
         elif trial.scoring and trial.scoring.meta["predicted"] and cell.select in (LAST, *names):
@@ -241,6 +255,14 @@ def _check(results: Results) -> None:
             raise _refused("select", cell.select, accepted, cell, trial)
         elif cell.finder is None:  # with one, its labels are just not stored yet
             raise InputError(f"select: {INFERRED} needs a finder, as in {cell.method}+xrm, and this row has none")
+
+
+def _lacks_only_a_group(trial: StoredTrial, metric: str) -> bool:
+    """Whether the metric suits the data, and is empty for a group that test lacks. The table names that group."""
+    task = trial.task
+    if task is None or task.multi_label or not task.truths["test"].empty_groups:
+        return False
+    return metric in task.available_metrics("test")
 
 
 def _metrics(record: Record | None) -> dict[str, float]:

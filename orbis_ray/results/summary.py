@@ -159,11 +159,17 @@ def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:
     for cells in grouped(comparison.cells, lambda cell: comparison.describe(cell, comparison.tuned)).values():
         candidates = _true_to_their_name(cells)
         criterion = _criterion(results, candidates)
-        shown = ranked(results, candidates, criterion)[:1] if criterion else candidates
-        for cell in shown:
+        for cell in chosen_cells(results, candidates):
             tuned = {axis: cell.setting(axis) for axis in comparison.tuned if comparison.uses(cell, axis)}
             lines.append(SummaryLine(comparison, cell, tuned | cell.rows[0].searched, candidates, criterion))
     return lines
+
+
+def chosen_cells(results: Results, cells: list[CellResult]) -> list[CellResult]:
+    """Of cells that differ in tuned settings only, the best on validation, or all if validation cannot rank them."""
+    candidates = _true_to_their_name(cells)
+    criterion = _criterion(results, candidates)
+    return ranked(results, candidates, criterion)[:1] if criterion else candidates
 
 
 def _true_to_their_name(cells: list[CellResult]) -> list[CellResult]:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from orbis_ray.errors import StageError
+from orbis_ray.evaluation.divergence import divergence
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.models.hardware import environment
@@ -179,7 +180,10 @@ class Trial(Stateful):
         for name, mean in means.items():
             if not math.isfinite(mean):
                 raise StageError(f"the {name} loss became NaN or infinite by step {self.step}. Try a lower train.lr.")
-        return {f"loss.{name}": mean for name, mean in means.items()}
+        losses = {f"loss.{name}": mean for name, mean in means.items()}
+        if cause := divergence([{"step": self.step, **losses}]):
+            raise StageError(cause)
+        return losses
 
     def _logits(self, split: str) -> torch.Tensor:
         logits = self.context.predict(self.method.network, self.context.inputs[split])

@@ -3,7 +3,7 @@ import pytest
 from orbis_ray.errors import InputError
 from orbis_ray.export.choice import choose
 from orbis_ray.store.entries import Store
-from tests.plans import stored_plan
+from tests.plans import make_record, stored_plan
 
 
 @pytest.fixture(scope="module")
@@ -48,3 +48,21 @@ def test_rows_that_share_a_trial_are_one_choice_and_failed_rows_are_none(store):
 def test_a_choice_that_is_not_one_row_says_what_is_there(store, target, filters, message):
     with pytest.raises(InputError, match=message):
         choose(store, target, filters)
+
+
+def test_tuned_settings_that_no_filter_names_are_those_that_the_summary_chooses(tmp_path):
+    def outcome(cell, seed):  # seed 0 by itself would choose the other rate
+        best = cell.swept["train.lr"] == (0.1 if seed else 0.01)
+        return make_record(0.3 + 0.2 * best + 0.1 * cell.swept.get("orbis.tau", 0), select="val_conflicting")
+
+    store, grid = Store(str(tmp_path)), {"train.lr": [0.01, 0.1], "orbis.tau": [0.5, 0.8]}
+    stored_plan(store, rhos=[0.01], grid=grid, tuned=list(grid), select="val_conflicting", outcome=outcome)
+
+    def settings(*filters):
+        return [choose(store, "sweep", [*filters, "seed=0"]).labels[axis] for axis in grid]
+
+    assert settings("variant=relevant open") == [0.1, 0.8]
+    assert settings("variant=relevant open", "train.lr=0.01") == [0.01, 0.8]
+    assert settings("variant=vanilla")[0] == 0.1
+    with pytest.raises(InputError, match=r"Choose one with seed=0 \| 1 \| 2.$"):
+        choose(store, "sweep", ["variant=relevant open"])

@@ -181,3 +181,14 @@ def test_a_file_is_not_scored_on_a_test_set_that_it_may_not_be_for(store, tmp_pa
 def test_a_sample_for_previews_keeps_rare_groups_whole():
     groups = np.repeat([0, 1, 2], [500, 5, 95])
     assert np.bincount(groups[evenly_by_group(groups, 65)]).tolist() == [30, 5, 30]
+
+
+def test_one_outside_model_is_set_against_the_mean_of_the_seeds(store, tmp_path):
+    sweep(store, "a", ["vanilla"], seeds=3)  # at 30, 31 and 32
+    rows = pd.DataFrame({"id": [f"=test{n}" for n in range(400)], "predicted": ["cat", "dog"] * 200})
+    rows.to_csv(tmp_path / "theirs.csv")
+    assert asked(store, "a", tmp_path / "theirs.csv") == [("vanilla", 31, None), ("theirs", 100, 69)]
+    theirs = csv_rows(f"{store.out}/a+theirs/summary.csv")[1]
+    # A further seed has a variance of 1 + 1/3 square points around the mean, and the test set adds to that.
+    assert float(theirs["diff_high"]) - 0.69 > 1.96 * np.sqrt(4 / 3 * 0.01**2 + 0.31 * 0.69 / 200)
+    assert theirs["verdict"] == "better"

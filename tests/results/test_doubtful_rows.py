@@ -1,14 +1,15 @@
-"""Rows that are not what they seem: at chance, or with an add-on that is switched off."""
+"""Rows that are not what they seem: at chance, diverged, or with an add-on that is switched off."""
 
 import pytest
 
+from orbis_ray.report.html.sections.sensitivity import against_settings
 from orbis_ray.report.tables.summary import leading_markdown
 from orbis_ray.results.rows import load_results
 from orbis_ray.results.summary import summarise
 from orbis_ray.spec.setup import switched_off
 from orbis_ray.store.entries import Store
 from tests.plans import make_record, stored_plan
-from tests.sweeps import forecast
+from tests.sweeps import brief, forecast, run
 
 
 @pytest.fixture
@@ -60,3 +61,24 @@ def test_a_row_at_chance_says_so_and_never_leads(store, balanced, leader):
     assert (contest.leader and contest.leader.name) == leader
     named = "“vanilla”" if leader else "“vanilla” and “relevant open”"
     assert f"At chance in class-balanced validation accuracy: {named}." in leading_markdown(results)
+
+
+def test_a_stored_trial_with_a_huge_loss_has_diverged_and_is_in_no_chart(store):
+    def outcome(cell, seed):
+        record = make_record(0.1 if cell.swept["train.lr"] > 1 else 0.5 + cell.swept["train.lr"])
+        record.curve[1]["loss.classification"] = 1e27 if cell.swept["train.lr"] > 1 else 1e4
+        return record
+
+    plan = stored_plan(store, {"vanilla": "vanilla"}, [0.01], 2, {"train.lr": [0.01, 0.1, 1e6]}, outcome)
+    results = load_results(store, plan)
+    assert [row["status"] for row in results.rows()] == ["done"] * 4 + ["failed"] * 2
+    assert results.rows()[-1]["error"].startswith("training diverged: the classification loss reached 1e+27 by step 50")
+    assert "| diverged |" in " ".join(leading_markdown(results).split())
+    table, figure = against_settings(summarise(results).comparisons[0], 6)
+    assert [value.text for value in table.bands[0].rows[0].values] == ["9.0", "0.1", "0.01"]
+    assert [label for _, label in figure.charts[0].ticks] == ["0.01", "0.1"]
+
+
+def test_a_trial_stops_once_it_has_diverged(tmp_path):
+    outcome = run(brief({"train.lr": 1e6}, seeds=1), tmp_path)
+    assert outcome.counts.failed == 1 and "training diverged" in outcome.results.rows()[0]["error"]
