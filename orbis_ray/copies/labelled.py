@@ -11,6 +11,8 @@ from orbis_ray.copies.index import HeldOut
 from orbis_ray.data.images.collection import WHY_UNREACHABLE
 from orbis_ray.data.images.decode import what_it_is
 from orbis_ray.data.manifest import Manifest
+from orbis_ray.data.packed.vectors import Vectors
+from orbis_ray.data.splits import components
 from orbis_ray.embedding.scan import labelled_fingerprints
 from orbis_ray.embedding.segments import find, fingerprints_of
 from orbis_ray.errors import InputError
@@ -33,7 +35,7 @@ class CopiesStage(Stage):
 
     kind = "screens"
     segments: Sequence[Ref] = ()
-    """Those that hold the fingerprints of both."""
+    """The segments that hold the fingerprints of both sets of images."""
 
     def __init__(self, digests: np.ndarray, held_out: np.ndarray) -> None:
         self.digests, self.held_out = digests, held_out
@@ -102,16 +104,12 @@ class Screening:
         assert manifest.unsplit
         if not self.near_copies or not LeftOut(manifest, self, keep_copies=False).copies:
             return None
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         digests, rows = np.unique(manifest.unsplit.digests, return_inverse=True)
         place = {digest: at for at, digest in enumerate(digests.tolist())}
         pairs = [(place[a], place[b]) for a, b, _ in self.copies() if a in place and b in place]
         if not pairs:
             return None
-        links = coo_array((np.ones(len(pairs)), np.transpose(pairs)), shape=(len(digests), len(digests)))
-        return connected_components(links, directed=False)[1][rows]
+        return components(len(digests), *np.transpose(pairs))[rows]
 
 
 class Place(NamedTuple):
@@ -125,7 +123,9 @@ def held_out_from(manifest: Manifest, split: str) -> list[str]:
     """The splits that this one must hold no copy of, test first."""
     if split in manifest.test_splits:
         return []
-    return manifest.test_splits + ["val"] * (split == "train" and "val" in manifest.splits)
+    if split == "train" and "val" in manifest.splits:
+        return [*manifest.test_splits, "val"]
+    return manifest.test_splits
 
 
 class LeftOut:
@@ -138,12 +138,12 @@ class LeftOut:
             for digest, places in self._places(list(findings.unreadable)).items()
             for place in places
         }
-        """With the reason."""
-        # Rows of a table are equal by nature: two people may well have the same age, job and schooling.
-        is_compared = not keep_copies and manifest.splits["train"].inputs.kind != "vector"
+        """The unreadable inputs, each with the reason."""
+        train = manifest.splits["train"].inputs
+        is_compared = not keep_copies and not (isinstance(train, Vectors) and train.copies is None)
         copies = self._near_copies(findings) | self._exact_copies() if is_compared else {}
         self.copies = {copy: original for copy, original in sorted(copies.items()) if copy not in self.unreadable}
-        """With the original."""
+        """The copies, each with its original."""
 
     def __bool__(self) -> bool:
         return bool(self.copies or self.unreadable)
@@ -153,18 +153,18 @@ class LeftOut:
         return self._manifest.splits[place.split].inputs.name(place.row)
 
     def refuse_unreadable(self) -> None:
-        """Name them all at once, so that one round of mending is enough."""
+        """Name all the unreadable images at once, so that one round of mending is enough."""
         if not self.unreadable:
             return
         lines = sorted(f"\n  {self.name(place)}: {reason}" for place, reason in self.unreadable.items())
-        more = f"\n  and {len(lines) - _MOST_NAMED:,} more" * (len(lines) > _MOST_NAMED)
+        more = f"\n  and {len(lines) - _MOST_NAMED:,} more" if len(lines) > _MOST_NAMED else ""
         raise InputError(
             f"cannot read {len(lines):,} of the labelled images:{''.join(lines[:_MOST_NAMED])}{more}\n"
             "Replace or remove them, or set data.unreadable: skip to leave them out and have them listed."
         )
 
     def remainder(self) -> Manifest:
-        """The data set without them. It is refused if that would empty a split, or a class in one."""
+        """The data set without these inputs. It is refused if that would empty a split, or a class in one."""
         splits = dict(self._manifest.splits)
         for name in sorted({place.split for place in (*self.copies, *self.unreadable)}):
             kept = np.ones(len(splits[name]), bool)
@@ -186,7 +186,7 @@ class LeftOut:
         if not (copies := [place for place in places if place in self.copies]):
             raise InputError(f"{them}{which} are unreadable, such as {self.name(places[0])}.")
         raise InputError(
-            f"{them}{which} are {'unreadable or ' * (len(copies) < len(places))}copies of "
+            f"{them}{which} are {'unreadable or ' if len(copies) < len(places) else ''}copies of "
             f"{'test' if name == 'val' else 'validation or test'} {split.inputs.kind}s, such as {self.name(copies[0])} "
             f"of {self.name(self.copies[copies[0]])}. Copies are left out, so none would remain. Give each split "
             f"{split.inputs.kind}s of its own, or set data.keep_copies: true if these are meant to look the same."

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from orbis_ray.data.manifest import UNKNOWN, Labels, Manifest, Split
-from orbis_ray.data.tables.sheet import plain_value
+from orbis_ray.data.tables.cells import plain_value
 from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError, suggestion
 

@@ -30,6 +30,11 @@ class Inputs:
         return self.digests
 
     @property
+    def place_digests(self) -> np.ndarray:
+        """[N] of DIGEST_DTYPE, from which a drawn split takes each input's place."""
+        return self.digests
+
+    @property
     def example_digests(self) -> np.ndarray:
         """[N] of DIGEST_DTYPE, equal for one example however it is seen, as through other columns of its table."""
         return self.digests

@@ -109,7 +109,7 @@ class Manifest:
     unsplit: Inputs | None = None
     """The rows from which validation or test was drawn here, if the data came without them."""
     encoding: dict[str, Any] | None = None
-    """How to read a new table for prediction: its `text_columns`, or what `data.features.encode_table` takes."""
+    """How to read a new table for prediction: see `tables.features.Encoding`."""
 
     @property
     def noun(self) -> str:

@@ -2,22 +2,27 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from orbis_ray.errors import InputError
 
 
-def ordered(names: Iterable[str], what: str) -> list[str]:
-    """The distinct names, alphabetically and with 2 before 10. `what` starts the message about two spellings of one."""
+def ordered(names: Iterable[str], what: str, kept_apart: Collection[str] = ()) -> list[str]:
+    """The distinct names, alphabetically and with 2 before 10.
+
+    Two spellings of one name are refused, with a message that `what` starts, unless one is among `kept_apart`.
+    """
+    distinct = sorted(set(names))
     spellings: dict[str, str] = {}
-    for name in sorted(set(names)):
+    for name in distinct:
         loosely = unicodedata.normalize("NFKC", name).casefold().replace("_", " ").strip("*'\" ").rstrip(".,;:")
-        if (other := spellings.setdefault(loosely, name)) != name:
+        if name not in kept_apart and (other := spellings.setdefault(loosely, name)) != name:
             problem = "differ only in case or punctuation"
-            raise InputError(f"{what} {other!r} and {name!r} {problem}. Spell them alike, or rename one.")
-    return sorted(spellings.values(), key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name.casefold()))
+            advice = "Spell them alike, or rename one. For a table's classes, data.labels does either."
+            raise InputError(f"{what} {other!r} and {name!r} {problem}. {advice}")
+    return sorted(distinct, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name.casefold()))
 
 
 def positions(names: Sequence[str], known: Sequence[str]) -> np.ndarray:

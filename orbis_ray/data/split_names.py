@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from orbis_ray.data.manifest import SPLIT_NAMES
-from orbis_ray.data.tables.sheet import plain_value
+from orbis_ray.data.tables.cells import plain_value
 from orbis_ray.data.text import some_of
 
 SPLIT_SPELLINGS = {

@@ -51,9 +51,10 @@ def with_drawn_splits(
     splits = splits | {name: split for name, split in drawn.items() if len(split)}
     in_order = {name: splits[name] for name in dict.fromkeys(("train", "val", "test", *splits)) if name in splits}
     sizes = " and ".join(f"{len(drawn[name]):,} {name} ({share:.0%})" for name, share in shares.items() if share)
+    strata = "class and bias" if manifest.bias_values else "class"
+    together = "copies" if whole.labels.unit is None else "copies and units"
     note = (
-        f"Split here: {sizes} of {len(whole):,} rows, stratified by class{' and bias' * bool(manifest.bias_values)}, "
-        f"with copies{' and units' * (whole.labels.unit is not None)} kept together. "
+        f"Split here: {sizes} of {len(whole):,} rows, stratified by {strata}, with {together} kept together. "
         "data.test_fraction and data.val_fraction set the shares."
     )
     return replace(manifest, splits=in_order, notes=[*manifest.notes, note], unsplit=whole.inputs)
@@ -66,12 +67,9 @@ def _drawn(whole: Split, test: float, val: float, copies: np.ndarray | None) -> 
     places and validation the next, so a row keeps its split when others are added. Only where chance gives a stratum
     too many or too few is its boundary moved, and then just the rows next to the boundary change sides.
     """
-    words = np.ascontiguousarray(whole.inputs.copy_digests).view("<u8").reshape(-1, DIGEST_DTYPE.itemsize // 8)
-    content = words[:, 0]
-    if whole.inputs.kind == "vector":  # equal vectors are different people with the same answers, and no copies
-        content = content + place_in_group(content).astype(np.uint64)
-    unit = whole.labels.unit
-    block = _blocks([tie for tie in (content, unit, copies) if tie is not None])
+    unit, content = whole.labels.unit, _first_words(whole.inputs.place_digests)
+    ties = [tie for tie in (_first_words(whole.inputs.copy_digests), unit, copies) if tie is not None]
+    block = _blocks(ties)
     place = np.ones(block.max() + 1)
     np.minimum.at(place, block, _spread(content if unit is None else unit.astype(np.uint64)))
     stratum = _strata(whole, block, 1 / (test or val))
@@ -89,16 +87,27 @@ def _drawn(whole: Split, test: float, val: float, copies: np.ndarray | None) -> 
     return ((rank >= tested[stratum]).astype(int) + (rank >= held_out[stratum]))[block]
 
 
+def _first_words(digests: np.ndarray) -> np.ndarray:
+    """The first eight bytes of each digest, as uint64."""
+    return np.ascontiguousarray(digests).view("<u8").reshape(-1, DIGEST_DTYPE.itemsize // 8)[:, 0]
+
+
 def _blocks(ties: list[np.ndarray]) -> np.ndarray:
     """For each row, the number of its block. Rows that are equal in any of `ties` share one."""
     numbered = [np.unique(tie, return_index=True, return_inverse=True)[1:] for tie in ties]
     if len(ties) == 1:
         return numbered[0][1]
+    count = len(ties[0])
+    firsts = np.concatenate([first[number] for first, number in numbered])
+    return components(count, np.tile(np.arange(count), len(ties)), firsts)
+
+
+def components(count: int, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """A number for each of `count` rows, equal for those that a chain of links from `starts` to `ends` joins."""
     from scipy.sparse import coo_array, csgraph
 
-    count = len(ties[0])
-    ends = (np.tile(np.arange(count), len(ties)), np.concatenate([first[number] for first, number in numbered]))
-    return csgraph.connected_components(coo_array((np.ones(len(ends[0])), ends), (count, count)), directed=False)[1]
+    links = coo_array((np.ones(len(starts)), (starts, ends)), (count, count))
+    return csgraph.connected_components(links, directed=False)[1]
 
 
 def _strata(whole: Split, block: np.ndarray, least: float) -> np.ndarray:

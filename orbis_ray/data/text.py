@@ -1,8 +1,9 @@
 """Reading the files that describe a data set, with a message for each way that they go wrong."""
 
+import gzip
 import io
 import os
-import unicodedata
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
 from orbis_ray.data.images.decode import is_web_page
@@ -28,18 +29,30 @@ def read_bytes(location: str) -> bytes:
     return content
 
 
-def read_lines(location: str) -> Iterator[str]:
-    """The lines of a file in UTF-8, in Windows-1252, or in any Unicode encoding that a byte-order mark names."""
+def read_text(location: str) -> str:
+    """A file in UTF-8, in Windows-1252, or in any Unicode encoding that a byte-order mark names. It may be gzipped."""
     from bs4.dammit import UnicodeDammit
 
-    if location.lower().endswith(_ARCHIVES):
+    if location.lower().removesuffix(".gz").endswith(_ARCHIVES):
         raise InputError(f"{location} is an archive. Unpack it first.")
     if location.lower().endswith(_OTHER_WORKBOOKS):
         raise InputError(f"{location} is a workbook of a kind that cannot be read. Save it as .xlsx or as CSV.")
-    decoded = UnicodeDammit(read_bytes(location) or b"\n", user_encodings=["utf-8", "windows-1252"])
+    content = read_bytes(location)
+    if location.lower().endswith(".gz"):
+        try:
+            content = gzip.decompress(content)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"{location} is not a whole gzip file ({error})") from None
+    decoded = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "windows-1252"])
     if "\0" in (text := decoded.unicode_markup or "") or decoded.contains_replacement_characters:
         raise InputError(f"{location} is not text: it holds bytes that are no characters. Save the file as UTF-8.")
-    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a StringIO would take four bytes a character
+    return text
+
+
+def read_lines(location: str) -> Iterator[str]:
+    """The lines of a text file, whatever their endings."""
+    content = read_text(location).encode()
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8")  # a StringIO would take four bytes a character
 
 
 def why_not_a_file(location: str, label: str) -> str:
@@ -67,11 +80,6 @@ def some_of(words: Sequence[str], most: int = 12, between: str = ", ") -> str:
     """The first words of a list that may be too long to read, and how many more there are."""
     more = f" and {len(words) - most:,} more" if len(words) > most else ""
     return between.join(words[:most]) + more
-
-
-def tidy(word: str) -> str:
-    """A name without the differences that cannot be seen: stray spaces, and how an accent is encoded."""
-    return unicodedata.normalize("NFC", " ".join(word.replace("\u200b", "").replace("\ufeff", "").split()))
 
 
 def listed_locations(paths: Iterable[str], source: str, folder: str | None = None) -> list[str]:

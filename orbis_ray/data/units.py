@@ -1,23 +1,29 @@
 """Units: the patients, sites and the like whose rows are not independent, and so belong in one split."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from orbis_ray.data.manifest import Manifest, Split
-from orbis_ray.data.tables.bias_columns import NO_VALUE
+from orbis_ray.data.tables.cells import NO_VALUE
 from orbis_ray.data.tables.sheet import Sheet
 from orbis_ray.errors import InputError
 from orbis_ray.store.hashing import content_digest
 
 
 def read_units(sheet: Sheet, name: str, rows: np.ndarray) -> np.ndarray:
-    """For each of `rows`, a number made from its unit's name alone, so that a drawn split outlasts new units."""
+    """For each of `rows`, a number made from its unit's name alone, so that a drawn split outlasts new units.
+
+    `007` and `7` are one unit, and so are `P7` and `p7`. The rows that name none are kept together as well.
+    """
     column = sheet.column(name)
-    is_blank = np.array([value.lower() in NO_VALUE for value in column.values])[column.codes[rows]]
-    if is_blank.any():
-        raise sheet.error(rows[is_blank.argmax()], f"{name} has no value, and data.unit_column needs one in every row")
-    numbers = [int.from_bytes(content_digest(value.encode())[:7]) for value in column.values]
+
+    def unit_of(value: str) -> str:
+        return "" if value.lower() in NO_VALUE else re.sub(r"^0+(?=\d+$)", "", value).casefold()
+
+    spellings = {unit_of(value): value for value in sorted(column.values, reverse=True)}
+    numbers = [int.from_bytes(content_digest(spellings[unit_of(value)].encode())[:7]) for value in column.values]
     return np.array(numbers, np.int64)[column.codes[rows]]
 
 

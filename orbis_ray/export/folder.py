@@ -19,6 +19,7 @@ from safetensors.torch import save_file
 
 from orbis_ray.data.images import decode
 from orbis_ray.data.packed.texts import TOKENIZER_FILE
+from orbis_ray.data.tables import cells
 from orbis_ray.errors import InputError, StageError, describe
 from orbis_ray.export.choice import Choice
 from orbis_ray.export.restored import Restored
@@ -141,8 +142,8 @@ def _describe(choice: Choice, trial: Restored) -> dict[str, Any]:
 
 
 def _code(source: ModelSource, trial: Restored, config: dict[str, Any], packages: list[str]) -> str:
-    module = {"image": decode, "text": text_encoder}.get(config["inputs"])
-    copied = inspect.getsource(module) if module else '""'
+    module = {"image": decode, "text": text_encoder, "vector": cells}[config["inputs"]]
+    copied = inspect.getsource(module)
     after_docstring = "".join(copied.splitlines(keepends=True)[ast.parse(copied).body[0].end_lineno :])
     return _TEMPLATES.get_template("model.py.j2").render(
         source=source,

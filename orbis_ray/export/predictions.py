@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from orbis_ray.data.images.listing import holds_image, is_litter
-from orbis_ray.data.tables.features import encode_table, read_array
-from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
+from orbis_ray.data.packed.texts import Texts
+from orbis_ray.data.packed.vectors import Vectors
+from orbis_ray.data.tables.arrays import read_array
+from orbis_ray.data.tables.new_rows import read_inputs
 from orbis_ray.data.text import read_lines
 from orbis_ray.errors import InputError
 from orbis_ray.export.folder import opened
@@ -82,7 +84,7 @@ def _rows(config: dict[str, Any], path: str) -> Any:
     if not files.stat(location):
         raise InputError(f"there is no file {path}. This model reads {config['inputs']}s, one to a row of a file.")
     if "columns" in form:
-        return encode_table(location, form)[0]
+        return cast(Vectors, read_inputs(location, form)).matrix
     if config["inputs"] == "vector":
         if (vectors := read_array(location)).shape[1] != form["length"]:
             raise InputError(f"{path} has vectors of length {vectors.shape[1]}, and this model takes {form['length']}")
@@ -95,5 +97,4 @@ def _rows(config: dict[str, Any], path: str) -> Any:
         if not rows:
             raise InputError(f"there is no text in {path}")
         return rows
-    sheet = read_sheet(location, Wanted((), names, free_text=names))
-    return list(zip(*map(sheet.cells, names), strict=True))
+    return cast(Texts, read_inputs(location, form)).rows()

@@ -99,7 +99,9 @@ def test_texts_start_from_frozen_features(tmp_path):
 
 
 def test_features_are_the_columns_that_are_no_identifiers_or_else_an_array(tmp_path):
-    rows = "".join(f"{at},person {at},{20 + at},{('cook', 'clerk')[at % 3 == 0]},{at % 2}\n" for at in range(20))
+    rows = "".join(
+        f"{at},person {at},{20 + at * at % 17},{('cook', 'clerk')[at % 3 == 0]},{at % 2}\n" for at in range(20)
+    )
     (tmp_path / "people.csv").write_text(f"id,name,age,job,target\n{rows}")
     trees.save(tmp_path / "logo.png")
     init("people.csv")

@@ -7,8 +7,8 @@ import pytest
 
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.sets.civilcomments import IDENTITIES
-from orbis_ray.data.tables.features import encode_table
-from orbis_ray.data.tables.numbers import decimal_mark, numbers_in
+from orbis_ray.data.tables.cells import decimal_mark, number_in
+from orbis_ray.data.tables.new_rows import read_inputs
 from orbis_ray.errors import InputError
 from tests.readers import essence, finder, load, sizes
 from tests.sweeps import sweep_of
@@ -103,7 +103,7 @@ def test_copies_and_units_share_a_split(read, tmp_path):
     assert sum(len(set(split.inputs.first)) for split in manifest.splits.values()) == len(found)
     assert all(len({found[text] for text, _, _ in rows[at : at + 3]}) == 1 for at in range(0, 300, 3))
     assert 40 <= sizes(manifest)["test"] <= 80
-    near = [min(int(text[1:]), 60) if int(text[1:]) >= 60 else int(text[1:]) for text in manifest.unsplit.first]
+    near = [min(int(rows[row][0][1:]), 60) for row in manifest.unsplit.positions]
     kind = DATASETS["table"]
     again = splits_of(kind(kind.Settings(root=str(tmp_path / "a.csv")), None, finder()).load(np.array(near)))
     assert len({split for text, split in again.items() if int(text[1:]) >= 60}) == 1
@@ -130,7 +130,8 @@ def test_features_take_their_categories_from_training(read, tmp_path):
     assert sorted(manifest.splits["train"].inputs.values.tolist()) == [[1.5, 1, 0], [30, 0, 1]]
     np.testing.assert_array_equal(manifest.splits["test"].inputs.values, [[np.nan, 0, 0]])
     (tmp_path / "new.csv").write_text("Job;Age\ncook;7\n")
-    assert encode_table(str(tmp_path / "new.csv"), json.loads(json.dumps(manifest.encoding)))[0].tolist() == [[7, 0, 1]]
+    new = read_inputs(str(tmp_path / "new.csv"), json.loads(json.dumps(manifest.encoding)))
+    assert new.values.tolist() == [[7, 0, 1]]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,8 @@ def test_wrong_features(read, cell, columns, message):
 
 @pytest.mark.parametrize("cells", [("1,234.5", "1,500"), ("1.234,5", "1.500"), ("1 234,5", "1500"), ("1234.5", "15e2")])
 def test_numbers_in_any_spelling(cells):
-    np.testing.assert_array_equal(numbers_in([*cells, "0", "x"], decimal_mark(cells)), [1234.5, 1500, 0, np.nan])
+    numbers = [number_in(cell, decimal_mark(cells)) for cell in (*cells, "0", "x")]
+    np.testing.assert_array_equal(numbers, [1234.5, 1500, 0, np.nan])
 
 
 def test_letters_in_the_cells_make_no_header(read):

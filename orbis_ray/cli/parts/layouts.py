@@ -1,15 +1,18 @@
 """Recognising what lies at a path: a benchmark, a table, or folders of images."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.manifest import Manifest
+from orbis_ray.data.tables.arrays import ARRAY_SUFFIXES
+from orbis_ray.data.tables.cells import header_key
 from orbis_ray.data.tables.columns import TableSettings, roles_in, sample_of
 from orbis_ray.data.tables.files import tables_by_split, tables_in
-from orbis_ray.data.tables.sheet import NoSuchColumn, header_key
-from orbis_ray.data.tables.table import table_sources
+from orbis_ray.data.tables.proposal import Proposal, propose
+from orbis_ray.data.tables.sheet import NoSuchColumn
+from orbis_ray.data.tables.table import read_table, table_sources
 from orbis_ray.data.text import contents, some_of
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
@@ -18,7 +21,17 @@ Given = dict[str, Any]
 """Dotted settings."""
 Reading = tuple[Given, Manifest]
 """The settings that read some data, and what they give."""
-Read = Callable[[Given], Manifest]
+
+
+class Reader(Protocol):
+    """Checks dotted settings, and reads the data that they name."""
+
+    def settings(self, given: Given) -> Any:
+        """The typed `data.*` settings."""
+
+    def manifest(self, given: Given) -> Manifest:
+        """The data set."""
+
 
 _SIGNS = {
     "waterbirds": ("waterbird_complete95_forest2water2", "waterbirds_v1.0", "001.Black_footed_Albatross"),
@@ -35,16 +48,16 @@ _SIGNS = {
     "mimic_cxr": ("MIMIC-CXR-JPG",),
 }
 """Names of a benchmark's folder, or of something in it, besides the benchmark's own."""
-_ARRAYS = (".npy", ".npz", ".safetensors")
-_IDENTIFIER = re.compile(r"(.+_)?(id|idx|index)|unnamed:_\d+")
 
 
-def recognise(path: str, given: Given, read: Read) -> Reading:
+def recognise(path: str, given: Given, read: Reader) -> Reading:
     """The first reading of `path` that works, with the user's settings. If none does, the likeliest one's error."""
-    if "dataset" in given:
+    if given.get("dataset", "table") != "table":
         return _tried({"data.root": path} | given, read)
-    if path.lower().endswith(_ARRAYS):
+    if path.lower().endswith(ARRAY_SUFFIXES):
         given, path = {"data.features": path} | given, files.parent(path)
+    if "dataset" in given:
+        return _table(path, given, read, may_be_features=True)
     errors: list[InputError] = []
     for name in _benchmarks_suggested(path):
         for rho in ({}, {"rho": "1%"}):
@@ -59,8 +72,8 @@ def recognise(path: str, given: Given, read: Read) -> Reading:
         raise (errors or [error])[0] from None
 
 
-def _tried(settings: Given, read: Read) -> Reading:
-    return settings, read(settings)
+def _tried(settings: Given, read: Reader) -> Reading:
+    return settings, read.manifest(settings)
 
 
 def _benchmarks_suggested(path: str) -> list[str]:
@@ -82,7 +95,7 @@ def _refuse_ratio_folders(path: str) -> None:
         )
 
 
-def _own_data(path: str, given: Given, read: Read) -> Reading:
+def _own_data(path: str, given: Given, read: Reader) -> Reading:
     if not files.is_folder(path):
         return _table(path, given, read, may_be_features=True)
     _refuse_ratio_folders(path)
@@ -111,31 +124,32 @@ def _own_data(path: str, given: Given, read: Read) -> Reading:
         ) from None
 
 
-def _table(root: str, given: Given, read: Read, may_be_features: bool) -> Reading:
+def _table(root: str, given: Given, read: Reader, may_be_features: bool) -> Reading:
     base = {"dataset": "table", "data.root": root} | given
+    if not files.stat(root) and not files.is_folder(root):
+        return _tried(base, read)  # which says what is wrong
+    settings: TableSettings = read.settings(base)
+    sources = table_sources(root)
+    if not may_be_features and not roles_in(sample := sample_of(sources, settings), settings).kind:
+        raise sample.lacks("column 'path' or 'text'")
+    table = read_table(sources, settings)
+    if table.roles.kind == "image" and may_be_features and not settings.path_column:
+        try:
+            read.manifest(base)
+        except NoSuchColumn:  # a column such as `id` was taken for the names of images, and there are none
+            table = replace(table, roles=replace(table.roles, kind="", inputs=()))
+    proposal = propose(table)
+    del table  # its cells may be large, and the data set reads them again
+    return _as_proposed(base, proposal, read)
+
+
+def _as_proposed(base: Given, proposal: Proposal, read: Reader) -> Reading:
+    """The user's settings win, except that the proposal's labels include theirs."""
+    settings = base | {
+        key: value for key, value in proposal.settings.items() if key not in base or key == "data.labels"
+    }
     try:
-        return _tried(base, read)
-    except NoSuchColumn:
-        names_input = given.keys() & {"data.path_column", "data.text_column", "data.feature_columns", "data.features"}
-        if names_input or not may_be_features or not (features := _features(root, base)):
-            raise
-    return _tried(base | features, read)
-
-
-def _features(root: str, base: Given) -> Given:
-    """The columns that have no other role and are no identifiers; if there are none, the array beside the table."""
-    data = {key.removeprefix("data."): value for key, value in base.items() if key.startswith("data.")}
-    settings = TableSettings(**data, feature_columns=("*",))
-    sample = sample_of(table_sources(root), settings)
-
-    def is_feature(name: str) -> bool:
-        if _IDENTIFIER.fullmatch(header_key(name)) or not sample.holds_text(name):
-            return False
-        cells = sample.cells(name)
-        is_words = sum(bool(re.search(r"[^\d.,eE+-]", cell)) for cell in cells) > len(cells) / 2
-        return not is_words or len(set(cells)) <= max(2, len(cells) / 2)  # names and the like differ in every row
-
-    if columns := list(filter(is_feature, roles_in(sample, settings).inputs)):
-        return {"data.feature_columns": columns}
-    arrays = [name for name in files.children(files.parent(sample.source)) if name.lower().endswith(_ARRAYS)]
-    return {"data.features": f"{files.parent(sample.source)}/{arrays[0]}"} if len(arrays) == 1 else {}
+        manifest = read.manifest(settings)
+    except NoSuchColumn as error:
+        raise NoSuchColumn(" ".join([str(error), *proposal.notes[:10]])) from None
+    return settings, replace(manifest, notes=[*manifest.notes, *proposal.notes])

@@ -50,6 +50,8 @@ _PATHS = ("data.root", "data.images", "data.features", "data.extra", "data.cinic
 _COMMENTS = {
     "data.size": "the side that images are scaled to",
     "data.feature_columns": "remove any that would not be known when predicting",
+    "data.unit_column": "rows with one value stay on one side of the split",
+    "data.labels": "null leaves out the rows with that label",
     "model": "pretrained; or any other timm model, or hf:NAME for text",
     "train.freeze": "features are computed once, and only the last layer trains",
     "open.root": "{opened:,} unlabelled images",
@@ -60,22 +62,34 @@ _COMMENTS = {
 }
 
 
+class _Reader:
+    """Reads data as a sweep would, and stores nothing."""
+
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver = resolver
+        self._finder = ImageLister(DigestCache(Store(files.node_cache()), save=False))
+
+    def settings(self, given: Given) -> Any:
+        return self._resolver.from_settings(given | _NO_MODEL).data.settings
+
+    def manifest(self, given: Given) -> Manifest:
+        choice = self._resolver.from_settings(given | _NO_MODEL).data
+        return DATASETS[choice.dataset](choice.settings, choice.rho, self._finder).load()
+
+
 def starter_file(path: str, open_root: str | None, folder: str, overrides: Sequence[str] = ()) -> str:
     """The text of a sweep file that will lie in `folder`. The three paths are absolute."""
-    resolver, finder = Resolver(hardware_chooser()), ImageLister(DigestCache(Store(files.node_cache()), save=False))
-
-    def read(settings: Given) -> Manifest:
-        choice = resolver.from_settings(settings | _NO_MODEL).data
-        return DATASETS[choice.dataset](choice.settings, choice.rho, finder).load()
-
+    resolver = Resolver(hardware_chooser())
     written = load_sweep_file({"base": {}}, overrides).base
     given = {key: absolute(str(g.value)) if key in _PATHS and g.value else g.value for key, g in written.items()}
-    base, manifest = recognise(path, given, read)
+    base, manifest = recognise(path, given, _Reader(resolver))
     train = manifest.splits["train"]
     if open_root and train.inputs.kind != "image":
         raise InputError(f"--open: an open set holds images, and {path} holds {manifest.noun} of another kind")
     opened = _count_open_images(open_root) if open_root else 0
-    methods = _METHODS + ["groupdro"] * (train.labels.bias is not None)
+    methods = list(_METHODS)
+    if train.labels.bias is not None:
+        methods.append("groupdro")
     if open_root:
         methods += ["vanilla+orbis", "lff+orbis"]
         base = base | {"open.root": open_root} | _WITH_OPEN_SET | given

@@ -6,7 +6,8 @@ from orbis_ray.data.images.collection import ImageFiles
 from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.data.names import ordered, positions
-from orbis_ray.data.text import some_of, tidy
+from orbis_ray.data.tables.cells import tidy
+from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 

@@ -3,7 +3,9 @@
 import re
 
 from orbis_ray.data.images.listing import IMAGE_SUFFIXES, is_image
-from orbis_ray.data.tables.sheet_files import SEPARATORS, Wanted, is_separated_text, read_sheet
+from orbis_ray.data.tables.grid import Wanted
+from orbis_ray.data.tables.separated import SEPARATORS
+from orbis_ray.data.tables.sheet_files import is_separated_text, read_sheet
 from orbis_ray.data.text import listed_locations, read_lines
 from orbis_ray.errors import InputError
 from orbis_ray.store import files

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.packed.one_hot import OneHotRows
 from orbis_ray.graph.stage import Stage
 from orbis_ray.models.shape import InputShape
 from orbis_ray.store.entries import Ref, Store
@@ -30,9 +31,14 @@ class Source:
         """What must be stored before it can be opened. They stay on the driver."""
         self.shards = [stage.ref for stage in shards]
 
-    def arrays(self, store: Store) -> list[np.ndarray]:
-        """The packed inputs, shard by shard."""
-        return [store[ref].mapped(PACKED_FILE[self.shape.kind]) for ref in self.shards]
+    def arrays(self, store: Store) -> list[Any]:
+        """The packed inputs, shard by shard: arrays, or `OneHotRows` for a large table of categories."""
+        shards: list[Any] = []
+        for ref in self.shards:
+            entry = store[ref]
+            array = entry.mapped(PACKED_FILE[self.shape.kind])
+            shards.append(OneHotRows(array, entry.meta["widths"]) if "widths" in entry.meta else array)
+        return shards
 
     def layout(self) -> dict[str, Any]:
         """JSON values from which `from_layout` finds the shards again without the original files."""

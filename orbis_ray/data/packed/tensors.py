@@ -11,6 +11,7 @@ from torch import Tensor
 from orbis_ray.data.images.augment import as_floats
 from orbis_ray.data.images.collection import Images
 from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.packed.one_hot import OneHotRows
 from orbis_ray.data.packed.pixels import PixelSource
 from orbis_ray.data.packed.sources import Source
 from orbis_ray.data.packed.texts import Tokens
@@ -103,8 +104,8 @@ class SomeTensors(InputTensors):
 class _Packed(InputTensors):
     """Stored arrays, copied whole to the device if they fit, and otherwise read from their mapped files."""
 
-    def __init__(self, shards: list[np.ndarray], device: torch.device) -> None:
-        self._shards = [np.asarray(shard) for shard in shards]
+    def __init__(self, shards: list[np.ndarray | OneHotRows], device: torch.device) -> None:
+        self._shards = [shard if isinstance(shard, OneHotRows) else np.asarray(shard) for shard in shards]
         self._starts = np.cumsum([0, *map(len, shards)])
         self._device = device
         room = _LARGEST_SHARE_OF_GPU * torch.cuda.mem_get_info()[0] if device.type == "cuda" else _LARGEST_IN_MEMORY
@@ -115,8 +116,8 @@ class _Packed(InputTensors):
         if self.resident is not None:
             return self.resident.index_select(0, to_device(rows, self._device))
         owners = np.searchsorted(self._starts, rows, "right") - 1
-        inputs = [self._shards[owner][row] for owner, row in zip(owners, rows - self._starts[owners], strict=True)]
-        return to_device(np.stack(inputs), self._device)
+        pieces = [self._shards[owner][rows[owners == owner] - self._starts[owner]] for owner in np.unique(owners)]
+        return to_device(np.concatenate(pieces)[np.argsort(np.argsort(owners, kind="stable"))], self._device)
 
 
 class _Tokenised(InputTensors):

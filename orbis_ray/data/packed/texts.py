@@ -28,6 +28,8 @@ class Texts(Inputs):
     """Inputs that are one text each or, with `second`, a pair such as a premise and a hypothesis."""
 
     kind = "text"
+    examples: np.ndarray | None = None
+    """The `example_digests`, if the texts are a part of a table's rows."""
 
     def __init__(
         self, first: Strings, second: Strings | None, names: Strings, digests: np.ndarray | None = None
@@ -39,8 +41,16 @@ class Texts(Inputs):
 
     @cached_property
     def copy_digests(self) -> np.ndarray:
-        """Case and spacing are left out, since an uncased tokenizer does not see them."""
+        """Case and all spaces are left out, since to an uncased tokenizer `Good , fun` is `good, fun`."""
+        return _digests(["".join(text.casefold().split()) for text in row] for row in self.rows())
+
+    @property
+    def place_digests(self) -> np.ndarray:
         return _digests([" ".join(text.casefold().split()) for text in row] for row in self.rows())
+
+    @property
+    def example_digests(self) -> np.ndarray:
+        return self.digests if self.examples is None else self.examples
 
     def rows(self) -> list[tuple[str, ...]]:
         """Each input as its one or two texts."""
@@ -48,7 +58,9 @@ class Texts(Inputs):
 
     def take(self, rows: np.ndarray) -> "Texts":
         second = None if self.second is None else self.second[rows]
-        return Texts(self.first[rows], second, self._names[rows], self.digests[rows])
+        taken = Texts(self.first[rows], second, self._names[rows], self.digests[rows])
+        taken.examples = None if self.examples is None else self.examples[rows]
+        return taken
 
     def name(self, row: int) -> str:
         return str(self._names[row])

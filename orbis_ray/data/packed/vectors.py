@@ -1,11 +1,13 @@
 """Vectors of numbers, such as a table's columns or features that a user computed."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from orbis_ray.data.inputs import Inputs
+from orbis_ray.data.packed.one_hot import OneHotRows
 from orbis_ray.data.packed.sources import Source, shard_rows
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.models.shape import InputShape
@@ -15,6 +17,7 @@ from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
 NAME_IN_KEYS = "data.vectors"
 
 _SHARD_BYTES = 128 << 20
+_LARGEST_WRITTEN_OUT = 512 << 20
 _PREVIEWED = 12
 
 
@@ -25,33 +28,83 @@ class Vectors(Inputs):
     """
 
     kind = "vector"
+    centres: Mapping[str, float] = {}
+    """What was taken from some columns, by name, so that float32 can hold their spread."""
+    copies: np.ndarray | None = None
+    """The `copy_digests`, if equal rows are copies. Otherwise they are different people with the same answers."""
+    examples: np.ndarray | None = None
+    """The `example_digests`, if the vectors are a part of a table's rows."""
 
     def __init__(
         self,
-        values: np.ndarray,
+        values: np.ndarray | OneHotRows,
         names: Sequence[str] | np.ndarray,
         columns: Sequence[str] = (),
         digests: np.ndarray | None = None,
     ) -> None:
-        self.values = np.ascontiguousarray(values, np.float32)
-        """[N, length]."""
-        self.columns = list(columns) or [str(place) for place in range(self.values.shape[1])]
+        self.matrix: np.ndarray | OneHotRows
+        """[N, length]. A large one that is mostly zeros stays compact."""
+        if isinstance(values, OneHotRows) and values.nbytes > max(_LARGEST_WRITTEN_OUT, 4 * values.compact.nbytes):
+            self.matrix = values
+        else:
+            self.matrix = np.ascontiguousarray(values, np.float32)
+        self.columns = list(columns) or [str(place) for place in range(self.matrix.shape[1])]
         """The name of each. One that marks a category with 1 is named `column=category`."""
+        self._is_category = np.array(["=" in name for name in self.columns])
         self._names = np.asarray(names, object)
         if digests is None:
-            digests = np.array([content_digest(row.tobytes()) for row in self.values], DIGEST_DTYPE)
+            salt = str(self.matrix.widths).encode() if isinstance(self.matrix, OneHotRows) else b""
+            digests = np.array([content_digest(salt + row.tobytes()) for row in self.stored], DIGEST_DTYPE)
         self.digests = digests
 
+    @property
+    def values(self) -> np.ndarray:
+        """float32 [N, length], written out."""
+        return np.asarray(self.matrix)
+
+    @property
+    def stored(self) -> np.ndarray:
+        """The array that holds the matrix, written out or compact."""
+        return self.matrix.compact if isinstance(self.matrix, OneHotRows) else self.matrix
+
+    @property
+    def copy_digests(self) -> np.ndarray:
+        return self.digests if self.copies is None else self.copies
+
+    @property
+    def example_digests(self) -> np.ndarray:
+        return self.digests if self.examples is None else self.examples
+
+    def gaps(self) -> int:
+        """How many values are missing."""
+        return int(np.isnan(self.stored).sum())
+
     def take(self, rows: np.ndarray) -> "Vectors":
-        return Vectors(self.values[rows], self._names[rows], self.columns, self.digests[rows])
+        taken = copy.copy(self)
+        vars(taken).pop("digest", None)
+        taken.matrix = self.matrix.take(rows) if isinstance(self.matrix, OneHotRows) else self.matrix[rows]
+        taken._names, taken.digests = self._names[rows], self.digests[rows]
+        taken.copies = None if self.copies is None else self.copies[rows]
+        taken.examples = None if self.examples is None else self.examples[rows]
+        return taken
 
     def name(self, row: int) -> str:
         return str(self._names[row])
 
     def preview(self, row: int) -> str:
-        cells = zip(self.columns, self.values[row].tolist(), strict=True)
-        shown = [name if "=" in name else f"{name}={value:.6g}" for name, value in cells if value or "=" not in name]
-        return ", ".join(shown[:_PREVIEWED] + ["…"] * (len(shown) > _PREVIEWED))
+        values, shown = self.matrix[row], []
+        is_shown = (values != 0) | ~self._is_category
+        for place in np.flatnonzero(is_shown)[: _PREVIEWED + 1].tolist():
+            name = self.columns[place]
+            if self._is_category[place]:
+                shown.append(name)
+            elif name in self.centres:
+                shown.append(f"{name}={float(values[place]) + self.centres[name]:.13g}")
+            else:
+                shown.append(f"{name}={values[place]:.6g}")
+        if len(shown) > _PREVIEWED:
+            shown[-1] = "…"
+        return ", ".join(shown)
 
 
 class VectorsStage(Stage):
@@ -67,14 +120,16 @@ class VectorsStage(Stage):
         return {"vectors": self.vectors.digest}
 
     def run(self, store: Store, progress: Progress) -> Output:
-        return Output(files={"vectors": self.vectors.values})
+        matrix = self.vectors.matrix
+        meta = {"widths": matrix.widths} if isinstance(matrix, OneHotRows) else {}
+        return Output(meta, {"vectors": self.vectors.stored})
 
 
 class VectorSource(Source):
     """Vectors as stored arrays."""
 
     def __init__(self, vectors: Vectors) -> None:
-        parts = shard_rows(len(vectors), vectors.values.nbytes / _SHARD_BYTES)
+        parts = shard_rows(len(vectors), vectors.stored.nbytes / _SHARD_BYTES)
         shards: list[Stage] = [VectorsStage(vectors.take(rows)) for rows in parts]
-        shape = InputShape("vector", vectors.values.shape[1])
+        shape = InputShape("vector", vectors.matrix.shape[1])
         super().__init__(shape, len(vectors), value_digest(["vectors", vectors.digest]), shards)

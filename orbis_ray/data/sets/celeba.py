@@ -9,8 +9,10 @@ from orbis_ray.data.alignment import alignment_note, most_over_represented
 from orbis_ray.data.dataset import Dataset, DataSettings
 from orbis_ray.data.images.collection import ImageFiles
 from orbis_ray.data.manifest import Labels, Manifest, Split, split_by
-from orbis_ray.data.tables.sheet import Sheet, header_key
-from orbis_ray.data.tables.sheet_files import Wanted, separated_text
+from orbis_ray.data.tables.cells import header_key
+from orbis_ray.data.tables.grid import Wanted
+from orbis_ray.data.tables.separated import separated_text
+from orbis_ray.data.tables.sheet import Sheet
 from orbis_ray.data.text import contents, read_lines
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.store import files
@@ -122,7 +124,7 @@ def _sheet(source: str, columns: list[str]) -> Sheet:
             lines, first_line = [f"{_FILE} partition", *lines[first:]], first
         elif lines and _FILE not in lines[first].lower():
             lines[first] = f"{_FILE} {lines[first]}"
-    return separated_text(lines, source, Wanted([_FILE, *columns]), first_line)
+    return separated_text("\n".join(line.rstrip("\n") for line in lines), source, Wanted([_FILE, *columns]), first_line)
 
 
 def _partition(partition: Sheet, attributes: Sheet) -> np.ndarray:

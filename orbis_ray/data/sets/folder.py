@@ -11,8 +11,9 @@ from orbis_ray.data.names import ordered, positions
 from orbis_ray.data.own_data import OwnData, OwnDataSettings
 from orbis_ray.data.sets._recipes import for_photos
 from orbis_ray.data.split_names import SPLIT_SPELLINGS, Meanings, meanings_note, split_meanings, split_order
+from orbis_ray.data.tables.cells import tidy
 from orbis_ray.data.tables.files import tables_in
-from orbis_ray.data.text import contents, some_of, tidy
+from orbis_ray.data.text import contents, some_of
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 

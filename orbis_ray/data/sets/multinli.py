@@ -14,9 +14,10 @@ from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.data.packed.texts import Texts
 from orbis_ray.data.sets._recipes import for_text_benchmarks
 from orbis_ray.data.splits import with_drawn_splits
+from orbis_ray.data.tables.grid import Wanted
 from orbis_ray.data.tables.inputs import content_order
 from orbis_ray.data.tables.sheet import Sheet
-from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
+from orbis_ray.data.tables.sheet_files import read_sheet
 
 FILES = [f"multinli_1.0_{part}.jsonl" for part in ("train", "dev_matched", "dev_mismatched")]
 _CLASSES = ["contradiction", "entailment", "neutral"]
@@ -42,10 +43,10 @@ class MultiNli(Dataset):
         sheet = Sheet.joined([read_sheet(f"{root}/{name}", wanted) for name in FILES], root)
         label = sheet.codes("gold_label", {name: number for number, name in enumerate(_CLASSES)} | {"-": -1})
         hypotheses = sheet.cells("sentence2")
-        texts = Texts(sheet.cells("sentence1"), hypotheses, list(map(sheet.place, range(len(sheet)))))
+        texts = Texts(sheet.cells("sentence1"), hypotheses, sheet.places(np.arange(len(sheet))))
         negated = np.array([_has_negation(text) for text in hypotheses])
         labels = Labels(label, negated.astype(np.int64), negated == (label == 0))
-        order = content_order(texts, labels)
+        order = content_order(texts.digests, labels)
         agreed = Split(texts, labels).take(order[label[order] >= 0])  # '-' marks pairs on which the raters disagreed
         encoding = {"text_columns": ["sentence1", "sentence2"]}
         return Manifest(_CLASSES, {"train": agreed}, "worst_group", ["no negation", "negation"], encoding=encoding)

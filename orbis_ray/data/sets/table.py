@@ -1,7 +1,6 @@
 """Your own images, texts or vectors, in a table with their class and optionally their split and bias values."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -9,21 +8,24 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.alignment import with_alignment
+from orbis_ray.data.inputs import Inputs
 from orbis_ray.data.manifest import Labels, Manifest, Split, split_by
-from orbis_ray.data.names import ordered, positions
 from orbis_ray.data.own_data import OwnData
 from orbis_ray.data.sets._recipes import RECIPES
-from orbis_ray.data.tables.bias_columns import NO_VALUE, bias_note, read_bias
+from orbis_ray.data.tables.bias_columns import bias_note, read_bias
+from orbis_ray.data.tables.class_column import no_label_marks
 from orbis_ray.data.tables.columns import TableSettings, roles_in, sample_of
-from orbis_ray.data.tables.inputs import table_inputs, with_feature_vectors
-from orbis_ray.data.tables.sheet import NoSuchColumn, Sheet
+from orbis_ray.data.tables.images import table_images
+from orbis_ray.data.tables.leaks import leak_notes
+from orbis_ray.data.tables.sheet import NoSuchColumn
+from orbis_ray.data.tables.splitting import RowInputs
 from orbis_ray.data.tables.table import Table, read_table, table_sources
-from orbis_ray.data.text import some_of, why_not_a_file
+from orbis_ray.data.text import why_not_a_file
 from orbis_ray.data.units import read_units, with_units_counted, with_units_parted
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 
-_ROLE_SETTINGS = ("root", "features", *(name for name in TableSettings.model_fields if "_column" in name))
+_ROLE_SETTINGS = ("root", "features", "columns", *(name for name in TableSettings.model_fields if "_column" in name))
 
 
 class TableDataset(OwnData):
@@ -63,17 +65,25 @@ class TableDataset(OwnData):
         self.refuse_rho()
         table, settings = self._table, self.settings
         sheet, roles, rows = table.sheet, table.roles, table.rows
-        classes, label = _classes(sheet, roles.label, rows)
+        if not roles.kind:
+            advice = "Name the input with data.path_column, data.text_column, data.feature_columns or data.features."
+            raise sheet.lacks("column 'path' or 'text'", advice)
+        classes, label = table.classes, table.label
         bias = read_bias(sheet, roles.biases, rows, table.split_of, settings.missing)
         unit = read_units(sheet, roles.unit, rows) if roles.unit else None
         labels = Labels(label, bias.labels, unit=unit, biases=bias.each_labels)
-        inputs, order, input_notes = table_inputs(table, labels, self.tables()[1], settings.features, self.finder)
+        inputs: Inputs
+        if roles.kind == "image":
+            inputs, order, notes = table_images(table, labels, self.tables()[1], self.finder)
+        else:
+            (inputs, order), notes = self._row_inputs.rows(labels), []
         splits = split_by(Split(inputs, labels), table.split_of, order, table.splits)
-        notes = [*table.notes, *input_notes, *bias.notes]
-        encoding = {"text_columns": list(roles.inputs)} if roles.kind == "text" else None
-        return Manifest(
-            classes, splits, "balanced", bias.values, notes=notes, biases=bias.each_values, encoding=encoding
-        )
+        notes = [*table.notes, *notes, *bias.notes, *leak_notes(table)]
+        for mark in no_label_marks(classes, label):
+            notes.append(
+                f"The class '{mark}' may mean 'no label'. data.labels: {{'{mark}': null}} leaves its rows out."
+            )
+        return Manifest(classes, splits, "balanced", bias.values, notes=notes, biases=bias.each_values)
 
     def divide(self, manifest: Manifest, copies: np.ndarray | None) -> Manifest:
         if self.settings.unit_column and not self.settings.keep_copies:
@@ -87,10 +97,15 @@ class TableDataset(OwnData):
     def finish(self, manifest: Manifest) -> Manifest:
         splits = {name: with_units_counted(split) for name, split in manifest.splits.items()}
         manifest = replace(manifest, splits=splits)
-        if self.settings.feature_columns:
-            manifest = with_feature_vectors(manifest, self._table, self.settings.missing)
+        if self._table.roles.kind != "image":
+            manifest = self._row_inputs.finished(manifest)
+            del self._row_inputs
         del self._table  # its cells may take far more memory than the manifest
         return manifest
+
+    @cached_property
+    def _row_inputs(self) -> RowInputs:
+        return RowInputs(self._table, self.settings)
 
     @cached_property
     def _table(self) -> Table:
@@ -105,27 +120,4 @@ def _kind(written: str, _stat: Any) -> str:
         return "vector"
     if settings.text_column or settings.path_column or not settings.root:
         return "text" if settings.text_column else "image"
-    return roles_in(sample_of(table_sources(settings.root), settings), settings).kind
-
-
-def _classes(sheet: Sheet, columns: Sequence[str], rows: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The classes, and the position among them of each of `rows`."""
-    if len(columns) == 1:
-        column = sheet.column(columns[0])
-        values, codes = column.values, column.codes[rows]
-    else:
-        flags = np.stack([sheet.codes(name, {"": 0, "0": 0, "1": 1})[rows] for name in columns], 1)
-        for row in np.flatnonzero(flags.sum(1) != 1)[:1]:
-            raise sheet.error(
-                rows[row],
-                f"{flags[row].sum()} of the columns {some_of(columns)} hold a 1, where classes would have exactly "
-                "one. Name the column of classes with data.label_column.",
-            )
-        values, codes = list(columns), flags.argmax(1)
-    present, firsts, label = np.unique(codes, return_index=True, return_inverse=True)
-    names = [values[code] for code in present]
-    for name, first in zip(names, firsts, strict=True):
-        if name.lower() in NO_VALUE:
-            raise sheet.error(rows[first], f"{columns[0]} is {repr(name) if name else 'empty'}")
-    classes = ordered(names, f"{sheet.source}: the {columns[0]} values")
-    return classes, positions(names, classes)[label]
+    return roles_in(sample_of(table_sources(settings.root), settings), settings).kind or "image"

@@ -6,7 +6,8 @@ import numpy as np
 
 from orbis_ray.data.dataset import Dataset
 from orbis_ray.data.manifest import Labels, Manifest, Split, split_by
-from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
+from orbis_ray.data.tables.grid import Wanted
+from orbis_ray.data.tables.sheet_files import read_sheet
 from orbis_ray.data.text import listed_locations
 
 _FOLDER = "waterbird_complete95_forest2water2"

@@ -8,14 +8,11 @@ import numpy as np
 
 from orbis_ray.data.manifest import UNKNOWN, Manifest
 from orbis_ray.data.names import ordered
-from orbis_ray.data.tables.sheet import UNLABELLED, Column, Sheet, header_key
+from orbis_ray.data.tables.cells import MAYBE_NO_VALUE, NO_VALUE, marks_of
+from orbis_ray.data.tables.sheet import Column, Sheet
 from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
 
-NO_VALUE = frozenset({"", "n/a", "#n/a", "nan", "null", "<na>", UNLABELLED})
-"""What programs write into a cell that has no value, in lower case."""
-MAYBE_NO_VALUE = frozenset({"na", "n.a.", "?", "-", "--", "-1", "unknown", "unk", "missing"})
-"""What people write there. These can also be real: NA is North America."""
 _FILLERS = NO_VALUE | {"na", "none", "-", "?"}
 """A split that holds nothing but these has no bias labels."""
 _RARE = 0.05
@@ -61,12 +58,6 @@ def read_bias(
     each_values = {name: values for name, (values, _) in found.items()}
     each_labels = np.stack([labels for _, labels in found.values()], 1)
     return Bias(*joint(each_values, each_labels), each_values, each_labels, notes)
-
-
-def marks_of(column: str, missing: Sequence[str]) -> list[str]:
-    """The entries of `data.missing` that hold for this column: the plain ones, and those written `column=value`."""
-    pairs = (entry.rpartition("=") for entry in missing)
-    return [value for name, _, value in pairs if not name or header_key(name) == header_key(column)]
 
 
 def joint(values: dict[str, list[str]], labels: np.ndarray) -> tuple[list[str], np.ndarray]:

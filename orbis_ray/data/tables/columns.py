@@ -3,19 +3,21 @@
 import fnmatch
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, field_validator
 
 from orbis_ray.data.images.listing import is_image
 from orbis_ray.data.own_data import OwnDataSettings
-from orbis_ray.data.split_names import SPLIT_SPELLINGS
+from orbis_ray.data.tables.cells import header_key, plain_value, tidy
+from orbis_ray.data.tables.grid import Wanted
 from orbis_ray.data.tables.parquet import image_columns, is_parquet
-from orbis_ray.data.tables.sheet import Sheet, header_key, plain_value
-from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
+from orbis_ray.data.tables.sheet import Sheet
+from orbis_ray.data.tables.sheet_files import read_sheet
+from orbis_ray.data.tables.split_column import USUAL_NAMES, find_split_column
 from orbis_ray.data.text import some_of
-from orbis_ray.errors import InputError
+from orbis_ray.errors import InputError, suggestion
 
 # The usual names for each role. The first tier that a table has decides, and two columns of that tier are ambiguous.
 _PATH = (
@@ -40,13 +42,19 @@ _LABEL = (
     ["y", "class", "target", "labels", "class_name", "label_name", "gold_label"],
     ["category", "class_id", "label_id"],
 )
-_SPLIT = (["split"], ["set", "subset", "partition"])
 _BIAS = (["bias"], ["a", "bias_label", "spurious", "spurious_label", "confounder"])
 _TEXT = (["text"], ["sentence", "comment_text", "review", "tweet"])
 _TEXT_PAIRS = (("premise", "hypothesis"), ("sentence1", "sentence2"), ("question1", "question2"))
 _SAMPLED_ROWS = 1000
 
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
+
+def _as_names(value: Any) -> list[Any]:
+    """YAML reads the name 2019 as a number."""
+    names = value if isinstance(value, list | tuple) else [value]
+    return [str(name) if type(name) is int else name for name in names]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 """One name, or a list of them."""
 
 
@@ -55,6 +63,8 @@ class TableSettings(OwnDataSettings):
 
     paths: ClassVar[tuple[str, ...]] = (*OwnDataSettings.paths, "images", "features")
 
+    columns: Names | None = None
+    """The names of the columns of a table that has no header; by default `column_1`, `column_2` and so on."""
     path_column: str | None = None
     """The column of image files."""
     images: str | None = None
@@ -63,10 +73,14 @@ class TableSettings(OwnDataSettings):
     """The column of texts, or two for pairs."""
     feature_columns: Names | None = None
     """The columns of numbers and categories that are the input. Patterns such as `x*` leave out the other roles'."""
+    without_columns: Names | None = None
+    """The columns to leave out of `data.feature_columns`."""
     features: str | None = None
     """A .npy, .npz or .safetensors file whose rows are the input, one for each row of the table."""
     label_column: str | None = None
     """The column of classes."""
+    labels: dict[str, str | None] = {}  # noqa: RUF012
+    """The class of each label that is to be renamed, or kept as it is written; null leaves its rows out."""
     split_column: str | None = "split"
     """The column that says `train`, `val` or `test`, if the table has one; null ignores it."""
     bias_column: Names | None = ("bias",)
@@ -86,6 +100,13 @@ class TableSettings(OwnDataSettings):
             raise ValueError("accepted: a mapping from class to bias value, such as {cow: grass, camel: sand}")
         as_lists = {name: one if isinstance(one, list | tuple) else [one] for name, one in value.items()}
         return {str(name): [str(word) for word in words] for name, words in as_lists.items()}
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _as_words(cls, value: Any) -> Any:
+        if not isinstance(value, dict) or any(isinstance(name, list | tuple | dict) for name in value.values()):
+            raise ValueError('accepted: a mapping from label to class, such as {"yes.": "yes", "-": null}')
+        return {tidy(str(label)): None if name is None else tidy(str(name)) for label, name in value.items()}
 
     @field_validator("text_column")
     @classmethod
@@ -108,13 +129,16 @@ class Roles:
     split: str | None
     biases: tuple[str, ...]
     unit: str | None
+    offered: tuple[str, ...] = ()
+    """The features before `data.without_columns` took any away."""
+    matched: frozenset[str] = frozenset()
+    """The features that a pattern took in, and that are not named in full."""
 
-    @property
-    def wanted(self) -> Wanted:
-        """What to read of each table."""
+    def wanted(self, header: Sequence[str]) -> Wanted:
+        """What to look for in each table. `header` names the columns of one that has none."""
         needed = [*(() if self.kind == "vector" else self.inputs), *self.label, *filter(None, [self.split])]
         optional = [*self.inputs, *self.biases, *filter(None, [self.unit])]
-        return Wanted(needed, optional, self.inputs if self.kind == "text" else ())
+        return Wanted(needed, optional, self.inputs if self.kind == "text" else (), header=header)
 
     def note(self) -> str:
         """The sentence of the plan that says which column has which role."""
@@ -133,15 +157,17 @@ def sample_of(sources: dict[str, str], settings: TableSettings) -> Sheet:
     """The first rows of each split's table, with every column that any of them has. The first table names it."""
     named = [settings.path_column, settings.label_column, settings.split_column, settings.unit_column]
     named += [*(settings.text_column or ()), *(settings.bias_column or ()), *(settings.feature_columns or ())]
-    usual = [name for tiers in (_PATH, _LABEL, _SPLIT, _BIAS, _TEXT, _TEXT_PAIRS) for tier in tiers for name in tier]
+    usual = [
+        name for tiers in (_PATH, _LABEL, [USUAL_NAMES], _BIAS, _TEXT, _TEXT_PAIRS) for tier in tiers for name in tier
+    ]
     plain = [settings.path_column or "path", settings.label_column or "label", settings.split_column or "split"]
-    wanted = Wanted(plain, [*filter(None, named), *usual], sample=_SAMPLED_ROWS)
+    wanted = Wanted(plain, [*filter(None, named), *usual], sample=_SAMPLED_ROWS, header=settings.columns or ())
     firsts = [next(shards) for _, shards in itertools.groupby(sources, sources.get)]
     return Sheet.joined([read_sheet(source, wanted) for source in firsts], firsts[0])
 
 
-def roles_in(sample: Sheet, settings: TableSettings) -> Roles:
-    """What each column means: as the settings say, or else by its name."""
+def roles_in(sample: Sheet, settings: TableSettings, is_split_by_file: bool = False) -> Roles:
+    """What each column means: as the settings say, or else by its name. The kind of input is '' if none is found."""
     given = [settings.path_column, settings.label_column, settings.unit_column]
     given += [*(settings.text_column or ()), *(settings.feature_columns or ())]
     given += [name for name in (settings.split_column, *(settings.bias_column or ())) if name not in ("split", "bias")]
@@ -160,7 +186,10 @@ def roles_in(sample: Sheet, settings: TableSettings) -> Roles:
         return tuple(sample.header[sample.position(name)] for name in names or () if name)
 
     label = named([settings.label_column]) or usual(_LABEL, "label_column")
-    split = named([settings.split_column]) if settings.split_column != "split" else _split(sample, taken, usual)
+    if settings.split_column == "split":
+        split = named([find_split_column(sample, taken | set(map(header_key, label)), is_split_by_file)])
+    else:
+        split = named([settings.split_column])
     biases = named(settings.bias_column) if settings.bias_column != ("bias",) else _bias(sample, label, settings, usual)
     unit = named([settings.unit_column])
     if len(set(label + biases)) < len(label + biases):
@@ -170,22 +199,23 @@ def roles_in(sample: Sheet, settings: TableSettings) -> Roles:
     label = label or _one_hot(sample, (*others, *inputs))
     if not label:
         raise sample.lacks("column 'label'", "Name the column of classes with data.label_column.")
-    if not kind:
-        advice = "Name the input with data.path_column, data.text_column, data.feature_columns or data.features."
-        raise sample.lacks("column 'path' or 'text'", advice)
-    return Roles(kind, inputs, label, next(iter(split), None), biases, next(iter(unit), None))
+    roles = Roles(kind, inputs, label, next(iter(split), None), biases, next(iter(unit), None), inputs)
+    return _with_features_left_out(roles, settings)
 
 
-def _split(sample: Sheet, taken: set[str], usual: Any) -> tuple[str, ...]:
-    """The column of splits, by its name or else by its cells: missing it would mix a test set into training."""
-    if found := usual(_SPLIT[:1], "split_column"):
-        return found
-    by_cells = [
-        name
-        for name, cells in zip(sample.header, sample.columns, strict=True)
-        if cells is not None and {cell.lower() for cell in cells.tolist()} <= SPLIT_SPELLINGS.keys()
-    ]
-    return usual([list(map(header_key, by_cells)), *_SPLIT[1:]], "split_column")
+def _with_features_left_out(roles: Roles, settings: TableSettings) -> Roles:
+    keys = list(map(header_key, roles.inputs if settings.feature_columns else ()))
+    for name in settings.without_columns or ():
+        if header_key(name) not in keys:
+            raise InputError(
+                f"data.without_columns: '{name}' is not among data.feature_columns. {suggestion(name, keys)}"
+            )
+    left_out = set(map(header_key, settings.without_columns or ()))
+    inputs = tuple(name for name in roles.inputs if header_key(name) not in left_out)
+    if left_out and not inputs:
+        raise InputError("data.without_columns leaves no feature")
+    in_full = set(map(header_key, settings.feature_columns or ()))
+    return replace(roles, inputs=inputs, matched=frozenset(name for name in inputs if header_key(name) not in in_full))
 
 
 def _bias(sample: Sheet, label: Sequence[str], settings: TableSettings, usual: Any) -> tuple[str, ...]:
@@ -193,10 +223,12 @@ def _bias(sample: Sheet, label: Sequence[str], settings: TableSettings, usual: A
     is_beside_y = list(map(header_key, label)) == ["y"]
     others = [name for name in _BIAS[1] if name != "a" or is_beside_y or not settings.feature_columns]
 
-    def has_few_values(name: str) -> bool:
-        return name in sample and sample.holds_text(name) and len(set(sample.cells(name))) <= max(10, len(sample) / 4)
+    most = max(10, min(len(sample), _SAMPLED_ROWS) / 4)
 
-    tiers = (others, ["place"] * is_beside_y)  # as group_DRO writes its tables
+    def has_few_values(name: str) -> bool:
+        return name in sample and sample.holds_text(name) and len(sample.text(name)[:_SAMPLED_ROWS].unique()) <= most
+
+    tiers = [others, ["place"]] if is_beside_y else [others]  # as group_DRO writes its tables
     return usual([_BIAS[0], *(list(filter(has_few_values, tier)) for tier in tiers)], "bias_column")
 
 
@@ -209,7 +241,7 @@ def _named_inputs(
     if settings.features:
         return "vector", ()
     if settings.feature_columns:
-        free = [name for name in sample.header if name and name not in others]
+        free = [name for name in sample.names if name not in others]
         columns: list[str] = []
         for pattern in settings.feature_columns:
             matches = [name for name in free if fnmatch.fnmatchcase(name.lower(), pattern.lower())]
@@ -222,16 +254,25 @@ def _named_inputs(
     return None
 
 
+def _usual_pair(sheet: Sheet) -> tuple[str, ...]:
+    pairs = [pair for pair in _TEXT_PAIRS if all(name in sheet for name in pair)]
+    return tuple(sheet.header[sheet.position(name)] for name in pairs[0]) if pairs and "text" not in sheet else ()
+
+
+def usual_texts(sheet: Sheet) -> tuple[str, ...]:
+    """The column, or the pair, that has a usual name for texts."""
+    return _usual_pair(sheet) or tuple(name for tier in _TEXT for name in tier if name in sheet)[:1]
+
+
 def _usual_inputs(sample: Sheet, usual: Any) -> tuple[str, tuple[str, ...]]:
     """Images, unless there is a column of texts, and neither `path` nor a column of image files."""
     if is_parquet(sample.source) and (inside := image_columns(sample.source)):
         return "image", usual([["image"], list(map(header_key, inside))], "path_column")
-    pairs = [pair for pair in _TEXT_PAIRS if all(name in sample for name in pair)]
-    text = pairs[0] if pairs and "text" not in sample else usual(_TEXT, "text_column")
+    text = _usual_pair(sample) or usual(_TEXT, "text_column")
     files = [
         header_key(name)
         for name, cells in zip(sample.header, sample.columns, strict=True)
-        if cells is not None and is_image(str(cells[0]))
+        if cells is not None and is_image(str(cells[0].as_py()))
     ]
     # Of several usual names, that of a column of image files wins; such a column under any name beats mere ids.
     tiers = [_PATH[0], *([name for name in tier if name in files] for tier in _PATH[1:])]
@@ -243,8 +284,9 @@ def _usual_inputs(sample: Sheet, usual: Any) -> tuple[str, tuple[str, ...]]:
 
 def _one_hot(sample: Sheet, others: Sequence[str]) -> tuple[str, ...]:
     """The remaining columns, if each holds only 0 and 1, as in Roboflow's `_classes.csv`."""
-    rest = tuple(name for name in sample.header if name and name not in others)
+    rest = tuple(name for name in sample.names if name not in others)
     is_flag = (
-        sample.holds_text(name) and set(map(plain_value, set(sample.cells(name)))) <= {"", "0", "1"} for name in rest
+        sample.holds_text(name) and set(map(plain_value, sample.text(name).unique().to_pylist())) <= {"", "0", "1"}
+        for name in rest
     )
     return rest if len(rest) > 1 and all(is_flag) else ()

@@ -1,126 +1,151 @@
-"""Vectors from a table's columns of numbers and categories, or from an array file."""
+"""Vectors from a table's columns of numbers and categories, by an encoding that is decided once and stored."""
 
-import io
-import re
-import zipfile
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from orbis_ray.data.tables.bias_columns import MAYBE_NO_VALUE, NO_VALUE, marks_of
-from orbis_ray.data.tables.numbers import looks_numeric, numbers_in
-from orbis_ray.data.tables.sheet import Sheet, plain_value
-from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
-from orbis_ray.data.text import read_bytes, some_of
+from orbis_ray.data.packed.one_hot import OneHotRows
+from orbis_ray.data.tables.cells import NO_VALUE, Categories
+from orbis_ray.data.tables.judgement import MOST_CATEGORIES
+from orbis_ray.data.tables.profiles import Profile, gaps_in
+from orbis_ray.data.tables.sheet import Column, Sheet
+from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
 
 Encoding = dict[str, Any]
-"""How columns become a vector, as JSON: `columns` gives each one's categories, or None if it holds numbers, and
-`missing` is the setting `data.missing`."""
+"""How a table's rows become inputs, as JSON. A table of features has the first two entries, and the others if needed.
 
-_MOST_CATEGORIES = 1000
-_FORMULA_ERROR = re.compile(r"#[^\sa-z]+[!?]")
-"""What a spreadsheet shows for a formula that failed, in any language: `#DIV/0!`, `#NAME?`, `#WERT!`."""
+- `columns`: the categories of each column, or None if it holds numbers.
+- `missing`: the setting `data.missing`.
+- `decimal_marks`: that of each column whose numbers show one.
+- `lengths`: that of each column of vectors.
+- `centres`: what is taken from a number, by its name in `vector_names`, before it is cast to float32.
+- `blanks`: the category, such as `None`, that a data frame's NaN most likely stood for in a column.
+- `header`: the setting `data.columns`.
+- `text_columns`, for a table of texts.
+"""
 
-
-def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, missing: Sequence[str] | None) -> Encoding:
-    """Which columns hold numbers, and the categories of the others, by the `trained` rows alone."""
-    kinds = {
-        name: None if _is_numeric(sheet, name, trained, missing or ()) else _categories(sheet, name, trained)
-        for name in columns
-    }
-    return {"columns": kinds, "missing": list(missing or ())}
-
-
-def _is_numeric(sheet: Sheet, name: str, trained: np.ndarray, missing: Sequence[str]) -> bool:
-    """A column of numbers with a stray word is a faulty column of numbers, and no column of categories."""
-    known = trained[~_is_gap(sheet, name, missing)[trained]]
-    is_text = sheet.numbers(name).of_words(_is_text, bool)[known]
-    return not is_text.any() or (is_text.mean() < 0.1 and len(np.unique(sheet.column(name).codes[known])) > 20)
+_LARGEST_OFFSET = 1e4
+"""In standard deviations. Further from 0, float32 would keep fewer than three digits of a column's spread."""
+_READ_AS_NAN = ("NA", "None")
+"""The categories that pandas takes for gaps, and we do not."""
 
 
-def _is_text(word: str) -> bool:
-    return not (looks_numeric(word) or _FORMULA_ERROR.fullmatch(word))
+def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, missing: Sequence[str]) -> Encoding:
+    """What each column holds, by the `trained` rows alone."""
+    kinds: dict[str, list[str] | None] = dict.fromkeys(columns)
+    extras: dict[str, dict[str, Any]] = {"decimal_marks": {}, "lengths": {}, "centres": {}, "blanks": {}}
+    for name in columns:
+        if sheet.holds_vectors(name):
+            vectors = sheet.vectors(name)[trained]
+            extras["lengths"][name] = vectors.shape[1]
+            extras["centres"] |= centres_of(vectors, _parts_of(name, vectors.shape[1]))
+        elif (profile := Profile(sheet, name, trained, missing)).is_numeric:
+            extras["centres"] |= centres_of(profile.numbers[:, None], [name])
+            if mark := sheet.numbers(name).decimal_mark:
+                extras["decimal_marks"][name] = mark
+        else:
+            column = sheet.column(name)
+            counts = dict(
+                zip(column.values, np.bincount(column.codes[trained], minlength=len(column.values)), strict=True)
+            )
+            kinds[name] = _categories(name, [value for value, count in counts.items() if count])
+            blank = max(
+                (value for value in counts if value.lower() in NO_VALUE or value in _READ_AS_NAN),
+                key=counts.__getitem__,
+                default="",
+            )
+            if blank in _READ_AS_NAN and counts[blank]:
+                extras["blanks"][name] = blank
+    return {"columns": kinds, "missing": list(missing)} | {key: value for key, value in extras.items() if value}
 
 
-def _categories(sheet: Sheet, name: str, trained: np.ndarray) -> list[str]:
-    column = sheet.column(name)
-    seen = [column.values[code] for code in np.unique(column.codes[trained])]
-    if len(categories := sorted(value for value in seen if value.lower() not in NO_VALUE)) > _MOST_CATEGORIES:
+def centres_of(values: np.ndarray, names: Sequence[str]) -> dict[str, float]:
+    """The medians of those columns of a matrix that lie too far from 0 for float32, as times and readings may."""
+    if values.dtype == np.float32:
+        return {}
+    centres = {}
+    for name, column in zip(names, values.T, strict=True):
+        known = column[np.isfinite(column)].astype(np.float64)
+        if len(known) and known.min() < known.max() and abs(known.mean()) > _LARGEST_OFFSET * known.std():
+            centres[name] = float(np.median(known))
+    return centres
+
+
+def _categories(name: str, seen: Sequence[str]) -> list[str]:
+    categories = sorted(value for value in seen if value.lower() not in NO_VALUE)
+    if len(categories) > MOST_CATEGORIES:
         raise InputError(
             f"data.feature_columns: '{name}' has {len(seen):,} different values that are not numbers, such as "
-            f"{categories[-1][:40]!r}, and the limit is {_MOST_CATEGORIES:,} categories. Leave the column out."
+            f"{categories[-1][:40]!r}, and the limit is {MOST_CATEGORIES:,} categories. Leave the column out."
         )
     return categories
 
 
-def _is_gap(sheet: Sheet, name: str, missing: Sequence[str]) -> np.ndarray:
-    """Which rows are gaps, in a column of numbers. A number is one only if it is listed for the column."""
-    meant = [entry for entry in missing if "=" in entry or not looks_numeric(entry)]
-    gaps = {*NO_VALUE, *MAYBE_NO_VALUE - {"-1"}, *(mark.lower() for mark in marks_of(name, meant))}
-    numbers = sheet.numbers(name)
-    listed = numbers_in(list(gaps), numbers.decimal_mark)
-    return np.isin(numbers.values, listed) | numbers.of_words(lambda word: plain_value(word).lower() in gaps, bool)
+def _parts_of(name: str, length: int) -> list[str]:
+    return [f"{name}[{place}]" for place in range(length)]
 
 
-def encoded(sheet: Sheet, encoding: Encoding) -> np.ndarray:
-    """float32 [rows, length]. A missing number is NaN; a category is one-hot, and all zeros if training lacks it."""
-    parts = []
+def vector_names(encoding: Encoding) -> list[str]:
+    """The name of each number of a vector: `age`, `job=cook` or `embedding[3]`."""
+    names = []
     for name, categories in encoding["columns"].items():
-        if categories is None:
-            parts.append(_numbers(sheet, name, encoding["missing"])[:, None])
+        if categories is not None:
+            names += [f"{name}={category}" for category in categories]
+        elif name in encoding.get("lengths", {}):
+            names += _parts_of(name, encoding["lengths"][name])
         else:
-            column = sheet.column(name)
-            place = {category: position for position, category in enumerate(categories)}
-            positions = np.array([place.get(value, -1) for value in column.values])[column.codes]
-            parts.append(positions[:, None] == np.arange(len(categories)))
-    return np.concatenate(parts, 1, dtype=np.float32)
+            names.append(name)
+    return names
 
 
-def encode_table(source: str, encoding: Encoding) -> tuple[np.ndarray, Sheet]:
-    """The vectors of a new table's rows, for prediction, and the table."""
-    sheet = read_sheet(source, Wanted((), list(encoding["columns"])))
-    return encoded(sheet, encoding), sheet
+def encoded(sheet: Sheet, encoding: Encoding, rows: np.ndarray) -> OneHotRows:
+    """The vectors of `rows`. A missing number is NaN; a category is one-hot, and all zeros if training lacks it."""
+    parts, widths, centres = [], [], encoding.get("centres", {})
+    for name, categories in encoding["columns"].items():
+        if categories is not None:
+            column, known = Column.of_arrow(sheet.text(name)), Categories(categories)
+            parts.append(np.array(list(map(known.place, column.values)), np.float32)[column.codes[rows], None])
+            widths.append(len(categories))
+        elif length := encoding.get("lengths", {}).get(name):
+            values = _vectors(sheet, name, length)[rows]
+            parts.append((values - [centres.get(part, 0) for part in _parts_of(name, length)]).astype(np.float32))
+            widths += [-1] * length
+        else:
+            numbers = numbers_of(sheet, name, encoding["missing"], encoding.get("decimal_marks", {}).get(name), rows)
+            parts.append((numbers - centres.get(name, 0)).astype(np.float32)[:, None])
+            widths.append(-1)
+    return OneHotRows(np.concatenate(parts, 1), widths)
 
 
-def encoding_note(encoding: Encoding, values: np.ndarray) -> str:
+def _vectors(sheet: Sheet, name: str, length: int) -> np.ndarray:
+    values = sheet.vectors(name)
+    if values.shape[1] != length:
+        raise InputError(
+            f"{sheet.source}: {name} has vectors of length {values.shape[1]}, and the model takes {length}"
+        )
+    if (is_infinite := (np.abs(values) > np.finfo(np.float32).max).any(1)).any():
+        raise sheet.error(int(is_infinite.argmax()), f"{name} holds an infinity")
+    return values
+
+
+def numbers_of(sheet: Sheet, name: str, missing: Sequence[str], usual_mark: str | None, rows: np.ndarray) -> np.ndarray:
+    """float64 [rows], with NaN for a gap. Any other cell that is no number is refused."""
+    values, is_gap = sheet.numbers(name, usual_mark).values[rows], gaps_in(sheet, name, missing, usual_mark)[rows]
+    is_wrong = ~(is_gap | (np.abs(values) <= np.finfo(np.float32).max))
+    if is_wrong.any():
+        row = int(rows[is_wrong].min())
+        cell = sheet.text(name)[row].as_py()[:40]
+        advice = f"If it means 'not known', set data.missing: [{f'{name}={cell}'!r}]."
+        if "," in cell:
+            advice = "Write it with a decimal point and no comma."
+        raise sheet.error(row, f"{name} is {cell!r}, in a column of numbers. {advice}")
+    return np.where(is_gap, np.nan, values)
+
+
+def encoding_note(encoding: Encoding, gaps: int) -> str:
     """The sentence of the plan that counts the numeric columns, their gaps and the categories."""
     categorical = [f"{name} ({len(values):,})" for name, values in encoding["columns"].items() if values is not None]
     numeric = len(encoding["columns"]) - len(categorical)
-    gaps = np.isnan(values).sum()
     return f"Features: {numeric:,} numeric columns, with {gaps:,} gaps; categorical: {some_of(categorical) or 'none'}."
-
-
-def _numbers(sheet: Sheet, name: str, missing: Sequence[str]) -> np.ndarray:
-    """float32 [rows], with NaN for a gap."""
-    values, is_gap = sheet.numbers(name).values, _is_gap(sheet, name, missing)
-    for row in np.flatnonzero(~(is_gap | (np.abs(values) <= np.finfo(np.float32).max)))[:1]:
-        cell = sheet.cells(name)[row]
-        advice = "Write it with a decimal point and no comma." if "," in cell else "For a gap, see data.missing."
-        raise sheet.error(row, f"{name} is {cell[:40]!r}, in a column of numbers. {advice}")
-    return np.where(is_gap, np.nan, values).astype(np.float32)
-
-
-def read_array(source: str) -> np.ndarray:
-    """float32 [rows, length] from a .npy file, or from a .npz or .safetensors file that holds one matrix."""
-    import safetensors.numpy
-
-    if not source.lower().endswith((".npy", ".npz", ".safetensors")):
-        raise InputError(f"data.features: {source} is no .npy, .npz or .safetensors file. Save it with numpy.save.")
-    content = read_bytes(source)
-    try:
-        is_numpy = source.lower().endswith((".npy", ".npz"))
-        loaded = np.load(io.BytesIO(content)) if is_numpy else safetensors.numpy.load(content)
-        arrays = {"its array": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, KeyError, zipfile.BadZipFile, safetensors.SafetensorError) as error:
-        raise InputError(f"data.features: {source} holds no plain array of numbers ({error})") from None
-    matrices = [array for array in arrays.values() if array.ndim == 2 and array.dtype.kind in "fiub" and array.size]
-    if len(matrices) != 1:
-        found = some_of([f"{name} is {array.dtype} {list(array.shape)}" for name, array in arrays.items()])
-        raise InputError(f"data.features: {source} must hold one matrix of numbers, [rows, features], and {found}")
-    with np.errstate(over="ignore"):
-        values = matrices[0].astype(np.float32, copy=False)
-    if np.isinf(values).any():
-        raise InputError(f"data.features: row {np.isinf(values).any(1).argmax() + 1} of {source} holds an infinity")
-    return values

@@ -1,21 +1,70 @@
-"""Finding the image files that a table names, wherever and however it was written."""
+"""The images of a table: those inside it, or the files that it names, wherever and however it was written."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from orbis_ray.data.images.listing import is_image, is_litter, look_for
+from orbis_ray.data.images.collection import Images, JoinedImages
+from orbis_ray.data.images.listing import ImageLister, is_image, is_litter, look_for
+from orbis_ray.data.manifest import Labels
 from orbis_ray.data.split_names import split_named_in
+from orbis_ray.data.tables.parquet import ParquetImages, is_parquet
 from orbis_ray.data.tables.sheet import NoSuchColumn
+from orbis_ray.data.tables.table import Table
 from orbis_ray.data.text import listed_locations
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 
 _SAMPLED_PATHS = 25
 
+Found = tuple[Images, np.ndarray, list[str]]
+"""An image for each row, an order of the rows that sorting the table does not change, and notes for the plan."""
 
-def locate(paths: list[str], source: str, start: str, splits: list[str]) -> tuple[list[str], list[str]]:
+
+def table_images(table: Table, labels: Labels, start: str | None, finder: ImageLister) -> Found:
+    """The images of the table's rows. `start` is the setting `data.images`."""
+    is_inside = all(map(is_parquet, table.sources)) and not table.sheet.holds_text(table.roles.inputs[0])
+    return _images_inside(table, finder) if is_inside else _image_files(table, labels, start, finder)
+
+
+def _image_files(table: Table, labels: Labels, start: str | None, finder: ImageLister) -> Found:
+    sheet, rows, column = table.sheet, table.rows, table.roles.inputs[0]
+    cells = sheet.cells(column)
+    paths = [cells[row] for row in rows.tolist()]
+    del cells
+    if "" in paths:
+        raise sheet.error(rows[paths.index("")], f"{column} is empty")
+    locations: list[str] = []
+    notes: list[str] = []
+    for source, end in zip(table.sources, np.searchsorted(rows, np.cumsum(list(table.sources.values()))), strict=True):
+        if end > (first := len(locations)):
+            splits = [table.splits[split] for split in table.split_of[first:end].tolist()]
+            found, note = _locate(paths[first:end], source, start or files.parent(source), splits)
+            locations += found
+            notes = notes or note
+    del paths
+    images = finder.listed(sheet.source, locations)
+    order = np.argsort(images.locations, kind="stable")
+    again = np.flatnonzero(images.locations[order[1:]] == images.locations[order[:-1]])
+    earlier, later = order[again], order[again + 1]
+    for facts in (table.split_of, labels.label, labels.bias):
+        if facts is not None and (differs := facts[earlier] != facts[later]).any():
+            at = differs.argmax()
+            other = sheet.place(rows[earlier[at]]).removeprefix(f"{sheet.source}, ")
+            raise sheet.error(rows[later[at]], f"{locations[later[at]]} has another split, label or bias on {other}")
+    if len(again):
+        notes.append(f"{len(again):,} of the table's rows repeat an earlier one, and count again.")
+    return images, order, notes
+
+
+def _images_inside(table: Table, finder: ImageLister) -> Found:
+    parts = [ParquetImages.of(source, table.roles.inputs[0], finder.file_digest(source)) for source in table.sources]
+    names = np.array([name for _, names in parts for name in names], object)[table.rows]
+    return JoinedImages([images for images, _ in parts]).take(table.rows), np.argsort(names, kind="stable"), []
+
+
+def _locate(paths: list[str], source: str, start: str, splits: list[str]) -> tuple[list[str], list[str]]:
     """The location of each path in the table `source`, and notes for the plan.
 
     Paths start from the folder `start`. If most of them name no file there, the table was written for another layout:

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from orbis_ray.data.images.collection import EncodedImages
 from orbis_ray.data.images.decode import UnreadableImage
-from orbis_ray.data.tables.sheet import TEXT, UNLABELLED
+from orbis_ray.data.tables.cells import UNLABELLED
+from orbis_ray.data.tables.sheet import Cells, Sheet, text_cells
 from orbis_ray.data.text import read_bytes
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.store import files, node_cache
@@ -36,25 +37,32 @@ def _opened(source: str) -> Iterator[Any]:
         raise InputError(f"{source} is not a whole Parquet file ({error})") from None
 
 
-def text_columns(
-    source: str, places: Callable[[Sequence[str]], list[int]], most_rows: int | None
-) -> tuple[list[str], list[np.ndarray | None], int]:
-    """The header, the columns at `places(header)` as text where they can be, and the number of rows read."""
+def parquet_sheet(source: str, most_rows: int | None) -> Sheet:
+    """The columns of text, numbers and vectors, in all rows or in the first `most_rows`."""
     with _opened(source) as file:
         schema, count = file.schema_arrow, min(file.metadata.num_rows, most_rows or file.metadata.num_rows)
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        columns: list[np.ndarray | None] = [None] * len(schema)
-        for place in places(schema.names):
-            field = schema.field(place)
-            if pa.types.is_nested(field.type) or _is_bytes(field.type) or not count:
+        columns: list[Cells | None] = [None] * len(schema)
+        for place, field in enumerate(schema):
+            is_vector = _is_list_of_numbers(field.type)
+            if not count or _is_bytes(field.type) or (pa.types.is_nested(field.type) and not is_vector):
                 continue
-            class_names = {str(code): name for code, name in enumerate(features.get(field.name, {}).get("names", ()))}
-            class_names |= {"-1": UNLABELLED} if class_names else {}
-            values = next(file.iter_batches(count, columns=[field.name])) if most_rows else file.read([field.name])
-            cells = values.column(0).cast(pa.large_string()).to_pylist()
-            words = [class_names.get(cell, cell or "").strip() for cell in cells]
-            columns[place] = np.array(words, TEXT)
-    return schema.names, columns, count
+            read = next(file.iter_batches(count, columns=[field.name])) if most_rows else file.read([field.name])
+            values = read.column(schema.names[:place].count(field.name))
+            if is_vector:
+                columns[place] = pa.chunked_array([values]).cast(pa.large_list(pa.float64()), safe=False)
+            elif class_names := features.get(field.name, {}).get("names"):
+                names = dict(enumerate(class_names)) | {-1: UNLABELLED, None: ""}
+                columns[place] = text_cells([names.get(code, str(code)) for code in values.to_pylist()])
+            else:
+                with contextlib.suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):  # a type with no text form
+                    columns[place] = text_cells(values)
+    return Sheet(source, schema.names, columns, np.arange(1, count + 1), "row")
+
+
+def _is_list_of_numbers(kind: pa.DataType) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return is_list and (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
 
 
 def image_columns(source: str) -> list[str]:

@@ -1,0 +1,75 @@
+"""The settings that `init` proposes for a table, from what its columns hold."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from orbis_ray.data.tables.arrays import ARRAY_SUFFIXES
+from orbis_ray.data.tables.class_column import no_label_marks
+from orbis_ray.data.tables.table import Table
+from orbis_ray.store import files
+
+_WORDS_OF_A_SENTENCE = 5
+"""Fewer may be a name or an address."""
+_FEATURES_BESIDE_TEXTS = 2
+"""A table with more features than this is one of features, even if it has a column of sentences."""
+
+
+@dataclass
+class Proposal:
+    """Dotted settings, and a sentence on each column that they leave out."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def propose(table: Table) -> Proposal:
+    """What the table's own settings leave open: its input, its unit, and labels that mean "no label"."""
+    proposal, roles = Proposal(), table.roles
+    if marks := no_label_marks(table.classes, table.label):
+        proposal.settings["data.labels"] = table.settings.labels | dict.fromkeys(marks)
+    unit = None
+    if not roles.unit and not table.has_own_test and table.judge.units:
+        unit = proposal.settings["data.unit_column"] = table.judge.units[0]
+    if not roles.kind:
+        _propose_inputs(table, unit, proposal)
+    return proposal
+
+
+def _propose_inputs(table: Table, unit: str | None, proposal: Proposal) -> None:
+    judge, roles = table.judge, table.roles
+    names = [name for name in table.other_columns if name not in (*roles.biases, roles.unit)]
+    verdicts = {name: judge.verdict(name) for name in names}
+    chosen = [name for name in names if verdicts[name].kind == "feature"]
+    texts = [name for name in names if verdicts[name].kind == "text"]
+    sentences = [name for name in texts if judge.profiles[name].words_per_cell >= _WORDS_OF_A_SENTENCE]
+    has_vectors = any(map(table.sheet.holds_vectors, chosen))
+    if texts and (not chosen or (sentences and len(chosen) <= _FEATURES_BESIDE_TEXTS and not has_vectors)):
+        longest = sorted(sentences or texts, key=lambda name: -judge.profiles[name].words_per_cell)[:2]
+        chosen = proposal.settings["data.text_column"] = [name for name in texts if name in longest]
+    elif chosen:
+        proposal.settings["data.feature_columns"] = chosen
+    elif array := _array_beside(table):
+        proposal.settings["data.features"] = array
+    for name, verdict in verdicts.items():
+        if name in chosen:
+            continue
+        if verdict.kind == "feature":
+            reason = "could be a feature, but the input is text"
+        elif verdict.kind == "text":
+            reason = "holds texts, which data.text_column can make the input"
+        elif name == unit:
+            reason = f"{verdict.reason}. It is the unit, so they stay on one side of the split"
+        else:
+            reason = verdict.reason
+        proposal.notes.append(f"Left out: '{name}' {reason}.")
+    for name in table.sheet.names:
+        if table.sheet.is_ambiguous(name):
+            proposal.notes.append(f"Left out: '{name}' names two columns with different cells.")
+    unnamed = [place for place, name in enumerate(table.sheet.header, 1) if not name]
+    proposal.notes += [f"Left out: column {place} has no name." for place in unnamed]
+
+
+def _array_beside(table: Table) -> str | None:
+    folder = files.parent(next(iter(table.sources)))
+    arrays = [name for name in files.children(folder) if name.lower().endswith(ARRAY_SUFFIXES)]
+    return f"{folder}/{arrays[0]}" if len(arrays) == 1 else None
