@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import torch
 
 from orbis_ray.data.images.listing import holds_image, is_litter
-from orbis_ray.data.packed.texts import Texts
 from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.data.tables.arrays import read_array
 from orbis_ray.data.tables.new_rows import read_inputs
@@ -33,7 +32,9 @@ def predictions(folder: str, given: Sequence[str]) -> Iterator[dict[str, Any]]:
         for names, batch, errors in batches(code, given):
             columns = code.predict(model, batch.to(device))
             for at, (name, error) in enumerate(zip(names, errors, strict=True)):
-                yield {**name, **{c: None if error else v[at] for c, v in columns.items()}, "error": error}
+                last = {"id": name.pop("id")} if "id" in name else {}
+                predicted = {column: None if error else values[at] for column, values in columns.items()}
+                yield {**name, **predicted, "error": error, **last}
 
 
 def image_locations(given: Sequence[str]) -> list[tuple[str, str]]:
@@ -72,29 +73,30 @@ def _image_batches(code: SimpleNamespace, given: Sequence[str]) -> Iterator[_Bat
 
 def _row_batches(code: SimpleNamespace, given: Sequence[str]) -> Iterator[_Batch]:
     read = {path: _rows(code.CONFIG, path) for path in given}  # so that a bad file is refused before any long work
-    for path, rows in read.items():
+    for path, (rows, ids) in read.items():
         for start in range(0, len(rows), _LARGEST_BATCH):
             batch = code.preprocess(rows[start : start + _LARGEST_BATCH])
-            yield [{"path": path, "row": start + at + 1} for at in range(len(batch))], batch, [None] * len(batch)
+            names = [{"path": path, "row": row + 1, "id": ids[row]} for row in range(start, start + len(batch))]
+            yield names, batch, [None] * len(batch)
 
 
-def _rows(config: dict[str, Any], path: str) -> Any:
-    """The texts or vectors in one file."""
+def _rows(config: dict[str, Any], path: str) -> tuple[Any, list[str]]:
+    """The texts or vectors in one file, and the id of each, as a sweep on that file would name it."""
     location, form = files.absolute(path), config["preprocessing"]
     if not files.stat(location):
         raise InputError(f"there is no file {path}. This model reads {config['inputs']}s, one to a row of a file.")
-    if "columns" in form:
-        return cast(Vectors, read_inputs(location, form)).matrix
-    if config["inputs"] == "vector":
+    name = location.rpartition("/")[2]
+    if config["inputs"] == "vector" and "columns" not in form:
         if (vectors := read_array(location)).shape[1] != form["length"]:
             raise InputError(f"{path} has vectors of length {vectors.shape[1]}, and this model takes {form['length']}")
-        return vectors
-    names = form["text_columns"]
-    if len(names) == 1 and location.lower().endswith(".txt"):
-        rows: list[Any] = [line.strip() for line in read_lines(location)]
-        while rows and not rows[-1]:
-            rows.pop()
-        if not rows:
+        return vectors, [f"{name}, row {row + 1}" for row in range(len(vectors))]
+    if len(form.get("text_columns", ())) == 1 and location.lower().endswith(".txt"):
+        lines = [line.strip() for line in read_lines(location)]
+        while lines and not lines[-1]:
+            lines.pop()
+        if not lines:
             raise InputError(f"there is no text in {path}")
-        return rows
-    return cast(Texts, read_inputs(location, form)).rows()
+        return lines, [f"{name}, line {row + 1}" for row in range(len(lines))]
+    inputs = read_inputs(location, form)
+    ids = [name + inputs.name(row).removeprefix(location) for row in range(len(inputs))]
+    return inputs.matrix if isinstance(inputs, Vectors) else inputs.rows(), ids

@@ -8,6 +8,8 @@ import numpy as np
 from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.data.inputs import Inputs
 from orbis_ray.data.manifest import UNKNOWN, Labels, Split
+from orbis_ray.data.packed.texts import Texts
+from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.data.tables.arrays import read_array
 from orbis_ray.data.tables.bias_columns import read_bias
 from orbis_ray.data.tables.class_column import without_full_stops
@@ -22,7 +24,7 @@ from orbis_ray.data.units import read_units, with_units_counted
 from orbis_ray.errors import InputError, suggestion
 
 
-def read_inputs(source: str, encoding: Encoding) -> Inputs:
+def read_inputs(source: str, encoding: Encoding) -> Texts | Vectors:
     """The texts or vectors of all the rows of a table, in its order."""
     texts = encoding.get("text_columns", ())
     sheet = read_sheet(source, Wanted((), texts or list(encoding["columns"]), texts, header=encoding.get("header", ())))

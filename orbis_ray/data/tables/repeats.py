@@ -48,7 +48,7 @@ def are_copies(parts: Sequence[np.ndarray], label: np.ndarray) -> bool:
     """
     if not parts:
         return False
-    whole = np.sum(parts, 0, np.uint64)
+    whole = sum(parts[1:], parts[0])
     pairs, equal = len(whole) * (len(whole) - 1) / 2, _equal_pairs(whole)
     if not equal or pairs / equal < _FEWEST_DISTINCT_ROWS or len(parts) < 2:
         return False
@@ -58,7 +58,7 @@ def are_copies(parts: Sequence[np.ndarray], label: np.ndarray) -> bool:
     places = np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTINGS).astype(int)).tolist()
     for place in places:
         for side in (parts[place : place + 1], parts[:place]):
-            one = np.sum(side, 0, np.uint64) if side else np.zeros_like(whole)
+            one = sum(side, np.zeros_like(whole))
             first, second = _equal_pairs(one) - equal, _equal_pairs(whole - one) - equal
             expected = first * second / max(1, pairs - first - second - equal)
             if equal <= _TIMES_CHANCE * expected:

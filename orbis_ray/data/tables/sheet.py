@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from orbis_ray.data.tables.cells import decimal_mark, header_key, number_in, pla
 from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
 
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 """A column of text without surrounding spaces, or of lists of numbers."""
 
 _PLAIN_NUMBER = r"^-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
@@ -118,7 +118,7 @@ class Sheet:
                 return None
             kind = kinds.pop()
             empty = pa.scalar("" if kind == pa.large_string() else None, kind)
-            chunks = []
+            chunks: list[pa.Array] = []
             for cells, sheet in zip(found, sheets, strict=True):
                 chunks += [pa.repeat(empty, len(sheet))] if cells is None else cells.chunks
             return pa.chunked_array(chunks, kind)

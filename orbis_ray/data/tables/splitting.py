@@ -103,7 +103,7 @@ class RowInputs:
             notes.append(encoding_note(encoding, vectors.gaps()))
         # A few columns may be equal by chance in rows that, seen whole, are plainly copies.
         if are_copies(parts, table.label):
-            vectors.copies = as_digests(np.sum(parts, 0, np.uint64))
+            vectors.copies = as_digests(sum(parts[1:], parts[0]))
         elif table.hashes.has_copies and not self._settings.features:
             vectors.copies = as_digests(table.hashes.places)
         if vectors.copies is not None:
