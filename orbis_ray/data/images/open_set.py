@@ -1,5 +1,8 @@
 """The unlabelled open set: finding its files and shards."""
 
+import fnmatch
+import itertools
+import re
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,7 +10,7 @@ import numpy as np
 
 from orbis_ray.data.images.collection import ImageFiles, Images, JoinedImages
 from orbis_ray.data.images.list_file import read_list
-from orbis_ray.data.images.listing import ImageLister, files_in, files_listed, holds_image
+from orbis_ray.data.images.listing import ImageLister, files_in, files_listed, holds_image, is_litter
 from orbis_ray.data.images.shards import COMPRESSED_SUFFIXES, SHARD_SUFFIXES, index_of, members, shard_images
 from orbis_ray.data.tables.parquet import image_columns, is_parquet
 from orbis_ray.errors import InputError
@@ -19,10 +22,12 @@ from orbis_ray.store.hashing import content_digest
 _MOST_ABSENT = 0.5
 """A listed file that is missing is skipped as unreadable, unless so many are that the list must be wrong."""
 _ARCHIVE_SUFFIXES = SHARD_SUFFIXES + COMPRESSED_SUFFIXES
+_PATTERN = re.compile(r"[*?\[{]")
+_MOST_EXPANDED = 1_000_000
 _WEBVISION_PARTS = ("flickr", "google")
 _EXPECTED = (
-    "An open set is a folder with images, WebDataset .tar shards or .parquet shards at any depth, one such shard, or a "
-    "text file with one path on each line. The paper's is WebVision 1.0 "
+    "An open set is a folder with images, WebDataset .tar shards or .parquet shards at any depth, one such shard, a "
+    "pattern such as s-{000..099}.tar, or a text file with one path on each line. The paper's is WebVision 1.0 "
     "(https://data.vision.ee.ethz.ch/cvl/webvision), unpacked as google/q0001/..., flickr/ and info/."
 )
 
@@ -33,7 +38,7 @@ class OpenSettings(Settings):
     paths: ClassVar[tuple[str, ...]] = ("root",)
 
     root: str | None = None
-    """The open set: any folder of images or of tar or Parquet shards, one shard, or a file that lists them."""
+    """The open set: a folder of images or of tar or Parquet shards, one shard, a pattern, or a file that lists them."""
 
 
 @dataclass(frozen=True)
@@ -42,16 +47,18 @@ class OpenFiles:
 
     root: str
     setting: str
-    """The one that named it, for messages."""
+    """The setting that named the open set, for messages."""
     loose: list[FileStat]
     shards: list[FileStat]
 
     @classmethod
     def find(cls, root: str, setting: str) -> "OpenFiles":
-        """List a folder, or read a list."""
+        """List a folder, read a list, or find the files of a pattern."""
         if files.is_folder(root):
             stats = _in_folder(root)
-        elif not (stat := files.stat(root)):
+        elif not (stat := files.stat(root)) and _PATTERN.search(root):
+            stats = _matching(root, setting)
+        elif not stat:
             raise InputError(f"{setting}: there is no folder or list file {root}{files.near_miss(root)}. {_EXPECTED}")
         else:
             is_archive = bool(image_columns(root)) if is_parquet(root) else _is_archive(root)
@@ -102,6 +109,44 @@ def _in_folder(root: str) -> list[FileStat]:
     if any(files.stat(f"{root}/info/train_filelist_{part}.txt") for part in _WEBVISION_PARTS):
         return [stat for part in _WEBVISION_PARTS for stat in files_in(f"{root}/{part}", holds_image)]
     return files_in(root, lambda stat: _is_archive(stat.location) or holds_image(stat))
+
+
+def _matching(pattern: str, setting: str) -> list[FileStat]:
+    """The files of a pattern. Each name that its braces spell must exist, so that no shard goes missing unseen."""
+    from braceexpand import UnbalancedBracesError, braceexpand
+
+    try:
+        names = list(itertools.islice(braceexpand(pattern, escape=False), _MOST_EXPANDED + 1))
+    except UnbalancedBracesError:
+        raise InputError(f"{setting}: the braces in {pattern} do not pair up") from None
+    if len(names) > _MOST_EXPANDED:
+        raise InputError(f"{setting}: {pattern} spells more than {_MOST_EXPANDED:,} names")
+    found: dict[str, FileStat] = {}
+    for name in names:
+        locations = _globbed(name)
+        if not locations:
+            raise InputError(f"{setting}: there is no file {name}{files.near_miss(name)}")
+        for location in locations:
+            stat = files.stat(location)
+            stats = [stat] if stat else _in_folder(location)
+            found |= {each.location: each for each in stats if _is_archive(each.location) or holds_image(each)}
+    return [found[location] for location in sorted(found)]
+
+
+def _globbed(pattern: str) -> list[str]:
+    """The files and folders that a glob names, on disk or in a bucket."""
+    if files.stat(pattern) or files.is_folder(pattern):
+        return [pattern]
+    if not _PATTERN.search(pattern):
+        return []
+    parent, _, last = pattern.rpartition("/")
+    folders = filter(files.is_folder, _globbed(parent or "/"))
+    return [
+        f"{folder.rstrip('/')}/{name}"
+        for folder in folders
+        for name in files.children(folder)
+        if (name == last or fnmatch.fnmatchcase(name, last)) and not is_litter(name)
+    ]
 
 
 def _is_archive(location: str) -> bool:

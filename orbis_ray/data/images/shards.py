@@ -1,6 +1,7 @@
 """Images inside WebDataset tar shards and Parquet shards, which are read where they lie."""
 
 import io
+import itertools
 import tarfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from orbis_ray.store.hashing import DIGEST_DTYPE
 SHARD_SUFFIXES = (".tar", ".parquet")
 COMPRESSED_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".zip")
 _IMAGE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp")
+_IMAGE_FIELDS = ("", "image", "img", "rgb", "color", "colour", "input")
+"""What stands between a sample's key and the extension of its image, best first. In `7.jpg` that is nothing."""
 _BUFFER_BYTES = 4 << 20
 
 
@@ -31,11 +34,33 @@ class Member(NamedTuple):
 
 
 def members(shard: str) -> Iterator[Member]:
-    """A shard's images, in one pass over it. Captions, labels and other columns are passed over."""
+    """A shard's images, in one pass over it. Captions, labels, masks and other columns are passed over."""
     if is_parquet(shard):
         if column := _image_column(shard):
             yield from (Member(content, row, column) for row, content in enumerate(column_contents(shard, column)))
         return
+    for _, sample in itertools.groupby(_tar_members(shard), lambda member: _key_and_field(member.name)[0]):
+        yield from _images_of(list(sample))
+
+
+def _key_and_field(name: str) -> tuple[str, str]:
+    """`a/7.mask.png` is the field `mask` of the sample `a/7`. A part with a digit, as in `cat.12.jpg`, is no field."""
+    stem = name.rpartition(".")[0]
+    key, _, field = stem.rpartition(".")
+    is_field = key and field.replace("_", "").isalpha()
+    return (key, field.lower()) if is_field else (stem, "")
+
+
+def _images_of(sample: list[Member]) -> list[Member]:
+    """The one image of a WebDataset sample. Names such as `St.Louis.jpg` show no sample, so all of those stay."""
+    for field in _IMAGE_FIELDS:
+        if found := [member for member in sample if _key_and_field(member.name)[1] == field]:
+            # Of `7.jpg` and `7.png`, the second is the mask: a mask cannot bear JPEG's losses.
+            return [min(found, key=lambda member: not member.name.lower().endswith((".jpg", ".jpeg")))]
+    return sample
+
+
+def _tar_members(shard: str) -> Iterator[Member]:
     try:
         with (
             io.BufferedReader(files.opened(shard), _BUFFER_BYTES) as file,
@@ -57,7 +82,7 @@ def members(shard: str) -> Iterator[Member]:
 
 
 def _image_column(shard: str) -> str | None:
-    """None for a file of metadata alone, such as those that img2dataset writes beside its tars."""
+    """The column of images. None for a file of metadata alone, as img2dataset writes beside its tars."""
     columns = image_columns(shard)
     named = [column for column in columns if column.lower() in _IMAGE_COLUMNS]
     if not named and len(columns) > 1:

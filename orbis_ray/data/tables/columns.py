@@ -143,7 +143,7 @@ class Roles:
     def note(self) -> str:
         """The sentence of the plan that says which column has which role."""
         roles = {
-            {"image": "image", "text": "text", "vector": "features"}[self.kind]: self.inputs,
+            "features" if self.kind == "vector" else self.kind: self.inputs,
             "class": self.label,
             "split": [self.split] if self.split else [],
             "bias": self.biases,

@@ -13,6 +13,9 @@ from orbis_ray.errors import InputError
 
 TOP_ROWS = 200
 """How many rows are looked at to find the header."""
+_MOST_WIDE_TITLES = 5
+"""How many lines as wide as the table may stand above its header, not counting comments."""
+_MOST_NAMES = 50
 
 Row = list[str]
 """A row's cells, without surrounding spaces, up to its last filled one."""
@@ -61,34 +64,31 @@ def widths_of(top: Sequence[Row]) -> list[int]:
 
 
 def find_start(top: Sequence[Row], wanted: Wanted) -> Start:
-    """The row that names most of the wanted columns, or else the first that is too wide for a title."""
-    usual_width = max(Counter(widths_of(top)).most_common(), key=lambda counted: counted[::-1])[0]
-    wide = [
-        at for at, row in enumerate(top) if 2 * len(row) > usual_width and sum(map(bool, row)) >= min(usual_width, 2)
-    ]
+    """The header that names most of the wanted columns, or else the first row that is too wide for a title."""
+    counts = Counter(widths_of(top))
+    width = max(counts, key=lambda each: (counts[each], each))
+    wide = [at for at, row in enumerate(top) if 2 * len(row) > width and sum(map(bool, row)) >= min(width, 2)]
     wide = wide or [at for at, row in enumerate(top) if row]
-    keys = wanted.keys
-
-    def names_in(at: int) -> int:
-        if top[at][0].startswith("#") and len(top[at]) < usual_width:
-            return 0
-        # Most rows are told from a header by their first cells, which keeps a very wide table quick.
-        if sum(map(looks_numeric, top[at][:50])) > 25 and at != wide[0]:
-            return 0
-        named = [place for place, cell in enumerate(top[at]) if len(cell) < 200 and header_key(cell) in keys]
-        return sum(not _recurs(top, at, place) for place in named[:50])
-
-    found = {at: names_in(at) for at in wide[: TOP_ROWS // 2]}
-    best = max(found, key=lambda at: (found[at], not top[at][0].startswith("#")))
+    # A number is a cell far more often than a name.
+    keys = {key for key in wanted.keys if not looks_numeric(key)}
+    best, whole_rows = Start(0, True, 0), 0
+    for at in wide:
+        is_comment = top[at][0].startswith("#")
+        if is_comment and len(top[at]) < width:
+            continue
+        named = [place for place, cell in enumerate(top[at]) if header_key(cell) in keys]
+        found = sum(not _recurs(top, at, place) for place in named[:_MOST_NAMES])
+        # A row of data may hold one such word by chance, but then it has numbers too, or follows other rows.
+        if found == 1 and whole_rows and any(map(looks_numeric, top[at])):
+            found = 0
+        if found > best.names_found or (found and found == best.names_found and top[best.row][0].startswith("#")):
+            best = Start(at, True, found)
+        whole_rows += len(top[at]) >= width and not is_comment
+        if whole_rows > _MOST_WIDE_TITLES:
+            break
+    if best.names_found:
+        return best
     first = next((at for at in wide if not top[at][0].startswith("#")), wide[0])
-    # A row of data may hold a word such as `text` by chance, but then the rows above it are as wide as it is.
-    if (
-        found[best]
-        and sum(len(top[at]) >= usual_width and not top[at][0].startswith("#") for at in wide if at < best) < 3
-    ):
-        row = top[best]
-        if best <= first or not any(map(looks_numeric, row)) or found[best] > 1:
-            return Start(best, True, found[best])
     return Start(first, _is_header(top, first, bool(wanted.header)), 0)
 
 

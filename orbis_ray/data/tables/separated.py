@@ -47,12 +47,14 @@ def _fit(top: list[Row], separator: str, wanted: Wanted) -> tuple[bool, float]:
     """How well a separator suits: whether it gives a header with wanted names, and the share of rows that it parts."""
     if not (widths := widths_of(top)):
         return False, -1
-    if separator == " ":  # prose has spaces too, but not equally many in each line
+    start = find_start(top, wanted)
+    if separator == " ":  # prose has spaces too, but not equally many in each line, and other separators beside them
         width, count = Counter(widths).most_common(1)[0]
-        share = count / len(widths) if width > 1 else 0
+        first, last = " ".join(top[start.row]), " ".join(next(filter(None, reversed(top))))
+        is_otherwise_parted = re.search(r"[\t;|,]", first) or (not start.names_found and re.search(r"[\t;|]|, ", last))
+        share = count / len(widths) if width > 1 and not is_otherwise_parted else 0
     else:
         share = sum(width > 1 for width in widths) / len(widths)
-    start = find_start(top, wanted)
     is_parted = len(top[start.row]) > 1
     if separator == "," and not is_parted:  # one column
         return start.names_found > 0, 0.5
