@@ -20,7 +20,7 @@ _NEIGHBOUR = 3
 _SAME_PICTURE = 0.002
 """Held-out images this close, such as one digit in ten colours, are versions of a picture and not its neighbours."""
 _MOST_VERSIONS = 8
-"""More than this, in one colour, show that looking alike is normal in the data set."""
+"""The most look-alikes of one colour that count as copies. More show that looking alike is normal in the data set."""
 _LEAST_CONTRAST = 4
 """Between the lightest and darkest part of an image that is not flat, in levels of 255."""
 _SMALLEST_CROPPED = 32
@@ -29,7 +29,7 @@ _MOST_PLAIN = 0.6
 _MIRRORED_SHAPE = 3
 """How much nearer a mirrored shape on a plain ground must be. One stroke is easily another's mirror image."""
 _LARGEST_BLEMISH = 0.6
-"""In standard deviations of the picture. Another object in front of the same background differs by more."""
+"""The largest local difference of a copy, in the picture's standard deviations. Another object differs by more."""
 _LEVELS_OFF = 2
 _SHARE_OFF = 0.12
 """Colours may differ on average by that many levels, plus this share of the picture's contrast."""
@@ -91,11 +91,12 @@ class HeldOut:
         self._tree = KDTree(points, leafsize=32, balanced_tree=False)
 
     def copies(self, prints: Fingerprints) -> Copies:
-        """Those among the images with these fingerprints."""
+        """The copies of indexed images among the images with these fingerprints."""
         found = [np.zeros((3, 0), np.int64)]
-        for block in _blocks(len(prints.greys)) if self._tree.n else ():
-            found.append(self._copies(prints.take(block)))
-            found[-1][0] += block.start
+        if self._tree.n:
+            for block in _blocks(len(prints.greys)):
+                found.append(self._copies(prints.take(block)))
+                found[-1][0] += block.start
         rows, originals, mirrored = np.unique(np.hstack(found), axis=1)
         return Copies(rows, originals, mirrored.astype(bool))
 
@@ -117,7 +118,7 @@ class HeldOut:
         return _Windows(rows, np.concatenate(cores)), point
 
     def _copies(self, prints: Fingerprints) -> np.ndarray:
-        """[3, n] rows, originals and whether they are mirrored."""
+        """The copies in one block of fingerprints, as [3, n] rows, originals and whether they are mirrored."""
         shown = np.flatnonzero(_has_contrast(prints.greys))
         oblong = shown[_is_oblong(prints.sizes[shown]) & self._croppable.any()]
         asked, points = self._points(prints, [(shown, WHOLE), (oblong, windows.centre_squares(prints.sizes[oblong]))])
@@ -143,7 +144,7 @@ class HeldOut:
     def _cropped_copies(
         self, prints: Fingerprints, rows: np.ndarray, originals: np.ndarray, own: np.ndarray, held: np.ndarray
     ) -> np.ndarray:
-        """Those of the pairs whose windows `own` and `held` show the same once they are lined up."""
+        """The pairs whose windows `own` and `held` show the same once they are lined up."""
         greys = self._prints.greys
         sketches = _sketch(prints.greys[rows], own)
         mirrors = np.where(_SPECTRUM_IS_ODD, -sketches, sketches)
@@ -155,7 +156,7 @@ class HeldOut:
         return self._verified(prints, pairs, own, held)
 
     def _verified(self, prints: Fingerprints, pairs: Copies, own: np.ndarray, held: np.ndarray) -> np.ndarray:
-        """[3, n] those of the pairs that pass every test within these windows."""
+        """The pairs that pass every test within these windows, as [3, n]."""
         first, second = _facing(prints, pairs), self._prints.take(pairs.originals)
         errors = _compared(first.greys, own) - _compared(second.greys, held)
         is_mirrored_shape = pairs.mirrored & self._plain[pairs.originals]
@@ -230,7 +231,7 @@ def _best_way_round(seen: np.ndarray, mirrors: np.ndarray, held: np.ndarray) -> 
 
 
 def _facing(prints: Fingerprints, pairs: Copies) -> Fingerprints:
-    """Those of the pairs' rows, turned the way of their originals."""
+    """The fingerprints of the pairs' rows, turned the way of their originals."""
     taken = prints.take(pairs.rows)
     for pictures in (taken.greys, taken.colours):
         pictures[pairs.mirrored] = pictures[pairs.mirrored, :, ::-1]
@@ -273,4 +274,4 @@ _TO_POINT, _POINT_IS_ODD = _cosine_basis(_INDEXED_FREQUENCIES)
 _TO_TINT = (
     np.tile(np.array([[1, 0], [-1, -1], [0, 1]], np.float32), ((COLOUR_SIDE - 2) ** 2, 1)) / (COLOUR_SIDE - 2) ** 2
 )
-"""From the middle of a colour thumbnail to its mean red and mean blue, less its mean green."""
+"""The matrix from the middle of a colour thumbnail to its mean red and mean blue, less its mean green."""

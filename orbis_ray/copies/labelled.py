@@ -149,7 +149,7 @@ class LeftOut:
         return bool(self.copies or self.unreadable)
 
     def name(self, place: Place) -> str:
-        """Where a person finds that input."""
+        """Where a person finds the input at this place."""
         return self._manifest.splits[place.split].inputs.name(place.row)
 
     def refuse_unreadable(self) -> None:
@@ -193,8 +193,11 @@ class LeftOut:
         )
 
     def _places(self, digests: list[bytes]) -> dict[bytes, list[Place]]:
-        wanted, places = np.unique(np.array(digests, DIGEST_DTYPE)), defaultdict(list)
-        for name, split in self._manifest.splits.items() if digests else ():
+        places: dict[bytes, list[Place]] = defaultdict(list)
+        if not digests:
+            return places
+        wanted = np.unique(np.array(digests, DIGEST_DTYPE))
+        for name, split in self._manifest.splits.items():
             for row in np.flatnonzero(look_up(split.inputs.digests, wanted)[0]).tolist():
                 places[bytes(split.inputs.digests[row])].append(Place(name, row))
         return places

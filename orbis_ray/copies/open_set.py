@@ -28,7 +28,7 @@ class ScreenStage(Stage):
     held_out_segments: Sequence[Ref] = ()
 
     def __init__(self, open_images: Images, held_out: Images) -> None:
-        """Both are sorted by digest, and `held_out` has no repeats."""
+        """A screen of open images against held-out ones. Both are sorted by digest, and `held_out` has no repeats."""
         self.open_images = open_images
         self.held_out = held_out
         self.label = f"{len(open_images):,} open images"
@@ -57,7 +57,7 @@ class ScreenStage(Stage):
         return Output({"reasons": [reasons[row] for row in first[skipped].tolist()]}, {**rows})
 
     def left_out(self, entry: Entry) -> "LeftOutStage":
-        """From this stage's output, with the paths that the images have now."""
+        """The stage that lists what this screen's output leaves out, under the paths that the images have now."""
         name, held_out = self.open_images.name, self.held_out
         skipped = zip(map(name, entry.array("skipped").tolist()), entry.meta["reasons"], strict=True)
         pairs = zip(entry.array("leaked").tolist(), entry.array("originals").tolist(), strict=True)

@@ -9,7 +9,7 @@ WHOLE = np.array([[0, 1, 0, 1]], np.float32)
 _CORE = 0.8
 """The middle of a picture that a border of 10% leaves. It is all that a crop and its original are sure to share."""
 _NARROWEST_BLUR = 0.55
-"""In pixels of the thumbnail. A narrower Gaussian would give other values between two pixels than on one."""
+"""The least blur, in pixels of the thumbnail. A narrower one would give other values between two pixels than on one."""
 _ALIGNING_SIDE = 12
 _ALIGNING_STEPS = 3
 _NUDGE = 0.01
@@ -21,12 +21,12 @@ def _framed(top: float, bottom: float, left: float, right: float) -> list[float]
 
 
 EVEN_BORDERS = np.array([_framed(*[(1 - scale) / 2] * 4) for scale in _CORE ** np.linspace(-1, 1, 9)], np.float32)
-"""Where a copy lies that has lost, or gained, the same share at every edge."""
+"""The windows of a copy that has lost, or gained, the same share at every edge."""
 UNEVEN_BORDERS = np.array(
     [_framed(*(cut * np.array(edges))) for cut in (0.07, -0.075) for edges in (*np.eye(4), (1, 1, 0, 0), (0, 0, 1, 1))],
     np.float32,
 )
-"""The same for one edge, or two opposite ones. `aligned` bridges the gaps between these."""
+"""The windows of a copy that has lost or gained one edge, or two opposite ones. `aligned` bridges the gaps."""
 CORE = np.array([_framed(*[(1 - _CORE) / 2] * 4)], np.float32)
 
 
@@ -49,7 +49,7 @@ def read(pictures: np.ndarray, windows: np.ndarray, side: int) -> np.ndarray:
 
 
 def _weights(start: np.ndarray, end: np.ndarray, side: int, pixels: int) -> np.ndarray:
-    """[N, side, pixels]: a Gaussian around each sample, half as wide as the gap between two samples."""
+    """The [N, side, pixels] sampling weights: a Gaussian around each sample, half as wide as the gap between two."""
     gap = ((end - start) * pixels / side)[:, None, None]
     centres = start[:, None, None] * pixels + gap * (np.arange(side, dtype=np.float32)[:, None] + 0.5)
     distances = centres.clip(0, pixels) - (np.arange(pixels, dtype=np.float32) + 0.5)

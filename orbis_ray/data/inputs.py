@@ -14,7 +14,7 @@ class Inputs:
 
     kind: ClassVar[Kind]
     digests: np.ndarray
-    """[N] of DIGEST_DTYPE. Equal digests mean equal inputs."""
+    """Each input's digest, [N] of DIGEST_DTYPE. Equal digests mean equal inputs."""
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -26,7 +26,7 @@ class Inputs:
 
     @property
     def copy_digests(self) -> np.ndarray:
-        """[N] of DIGEST_DTYPE, equal for inputs that count as exact copies of each other."""
+        """[N] digests that are equal for inputs that count as exact copies of each other."""
         return self.digests
 
     @property
@@ -36,11 +36,11 @@ class Inputs:
 
     @property
     def example_digests(self) -> np.ndarray:
-        """[N] of DIGEST_DTYPE, equal for one example however it is seen, as through other columns of its table."""
+        """[N] digests that are equal for one example however it is seen, as through other columns of its table."""
         return self.digests
 
     def take(self, rows: np.ndarray) -> "Inputs":
-        """These rows, in this order."""
+        """The inputs of these rows, in this order."""
         raise NotImplementedError
 
     def name(self, row: int) -> str:

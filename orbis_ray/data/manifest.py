@@ -120,7 +120,7 @@ class Manifest:
 
     @property
     def test_splits(self) -> list[str]:
-        """`test`, then the further test splits."""
+        """The names of the test splits: `test`, then the further ones."""
         return ["test", *(name for name in self.splits if name not in SPLIT_NAMES)]
 
     def with_train(self, train: Split, note: str) -> "Manifest":

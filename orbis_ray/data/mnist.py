@@ -23,7 +23,7 @@ CHECKSUMS = {
 
 
 def find_mnist(root: str) -> dict[str, str]:
-    """Those of the files that lie in `root`, or where torchvision puts them, packed or not."""
+    """The MNIST files that lie in `root`, or where torchvision puts them, packed or not."""
     found: dict[str, str] = {}
     for folder in (root, f"{root}/raw", f"{root}/MNIST/raw", f"{root}/MNIST"):
         for name in CHECKSUMS:

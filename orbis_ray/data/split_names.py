@@ -76,7 +76,7 @@ def split_meanings(names: Sequence[str], given: Mapping[str, str | None]) -> Mea
 
 
 def split_order(meanings: Meanings) -> list[str]:
-    """`train`, `val`, `test`, then the further test splits."""
+    """The names of the splits in order: `train`, `val`, `test`, then the further test splits."""
     return [*SPLIT_NAMES, *sorted({split for split in meanings.values() if split} - set(SPLIT_NAMES))]
 
 

@@ -22,7 +22,7 @@ class SubsetSettings(Settings):
     keep_aligned: int | str | None = None
     """Train on this many of the aligned images, or this percentage, drawn evenly from the classes."""
     keep_conflicting: int | str | None = None
-    """The same for the conflicting images."""
+    """As `keep_aligned`, for the conflicting images."""
 
     @field_validator("keep_aligned", "keep_conflicting", mode="before")
     @classmethod

@@ -56,7 +56,7 @@ class Encoder:
         return _features(network, to_device(pixels, network.mean.device).float().div_(255))
 
     def embed_texts(self, store: Store, texts: Texts) -> np.ndarray:
-        """float32 [N, width]."""
+        """The embeddings of these texts, as float32 [N, width]."""
         from orbis_ray.models.text_encoder import batches_of_one_shape
 
         assert self.tokenizer

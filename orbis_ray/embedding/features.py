@@ -53,7 +53,7 @@ class FeaturesStage(Stage):
 
 
 def feature_stages(table: EmbeddingTable, inputs: Inputs) -> list[FeaturesStage]:
-    """One for each shard."""
+    """The stages that store the features of these inputs, one for each shard."""
     return [FeaturesStage(table, inputs.take(rows)) for rows in shard_rows(len(inputs), len(inputs) / _ROWS_PER_SHARD)]
 
 

@@ -24,23 +24,23 @@ class Fingerprints(NamedTuple):
 
     @classmethod
     def blank(cls, count: int) -> "Fingerprints":
-        """Those of flat images, which copy nothing."""
+        """The fingerprints of `count` flat images, which copy nothing."""
         colours = np.zeros((count, COLOUR_SIDE, COLOUR_SIDE, 3), np.uint8)
         return cls(np.zeros((count, SIDE, SIDE), np.uint8), colours, np.ones((count, 2), np.int32))
 
     @classmethod
     def of_thumbnails(cls, tall: Image.Image, sizes: Sequence[tuple[int, int]] | np.ndarray) -> "Fingerprints":
-        """From one picture of N thumbnails, one below another."""
+        """The fingerprints of N thumbnails, given as one picture with each below the last."""
         greys = np.asarray(tall.convert("L")).reshape(-1, SIDE, SIDE)
         colours = np.asarray(tall.reduce(SIDE // COLOUR_SIDE)).reshape(-1, COLOUR_SIDE, COLOUR_SIDE, 3)
         return cls(greys, colours, np.asarray(sizes, np.int32))
 
     def take(self, rows: np.ndarray | slice) -> "Fingerprints":
-        """Those of these rows."""
+        """The fingerprints of these rows."""
         return Fingerprints(*(array[rows] for array in self))
 
     def put(self, rows: np.ndarray | slice, others: "Fingerprints") -> None:
-        """Overwrite these rows."""
+        """Overwrite these rows with other fingerprints."""
         for array, other in zip(self, others, strict=True):
             array[rows] = other
 

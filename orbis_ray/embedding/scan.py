@@ -36,7 +36,7 @@ class EmbeddingTable:
 
     @property
     def kind(self) -> str:
-        """Its folder in the store."""
+        """The table's folder in the store."""
         return "embeddings" if self.encoder else "fingerprints"
 
     @property
@@ -46,7 +46,7 @@ class EmbeddingTable:
 
     @cached_property
     def key(self) -> str:
-        """Equal for tables that give an input the same values."""
+        """A digest that is equal for tables that give an input the same values."""
         encoder = self.encoder.describe() if self.encoder else None
         return value_digest([encoder, self.detail, code_digest(self.code_roots)])
 

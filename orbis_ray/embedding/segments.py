@@ -20,14 +20,14 @@ class Found(NamedTuple):
     segment: Entry
     segment_rows: np.ndarray
     rows: np.ndarray
-    """Their positions among the wanted digests."""
+    """The positions of these inputs among the wanted digests."""
 
     def array(self, name: str) -> np.ndarray:
-        """Their rows of one of the segment's arrays."""
+        """The rows of these inputs in one of the segment's arrays."""
         return self.segment.array(name)[self.segment_rows]
 
     def fingerprints(self) -> Fingerprints:
-        """Theirs, if they are images."""
+        """The fingerprints of these inputs, which must be images."""
         return Fingerprints(*map(self.array, Fingerprints._fields))
 
     def unreadable(self) -> dict[int, str]:
@@ -37,13 +37,14 @@ class Found(NamedTuple):
         return {int(self.rows[place]): reasons[self.segment_rows[place]] for place in places}
 
     def require_readable(self, inputs: Inputs) -> None:
-        """Refuse an unreadable image among them. `inputs` are all that were wanted."""
-        for row, reason in self.unreadable().items():
+        """Refuse an unreadable image among these inputs. `inputs` are all that were wanted."""
+        if reasons := self.unreadable():
+            row, reason = next(iter(reasons.items()))
             raise unreadable(inputs.name(row), reason)
 
 
 def find(store: Store, segments: Sequence[Ref], sorted_digests: np.ndarray) -> Iterator[Found]:
-    """Each wanted digest once, at its first position, though two sweeps may both have stored it."""
+    """Where each wanted digest is stored. It is found once, at its first position, even if two sweeps stored it."""
     seen = np.zeros(len(sorted_digests), bool)
     for ref in segments:
         segment = store[ref]
@@ -55,7 +56,7 @@ def find(store: Store, segments: Sequence[Ref], sorted_digests: np.ndarray) -> I
 
 
 def fingerprints_of(store: Store, segments: Sequence[Ref], sorted_digests: np.ndarray) -> Fingerprints:
-    """Those of all the wanted images at once. An unreadable image has a flat one's."""
+    """The fingerprints of all the wanted images at once. An unreadable image has a flat one's."""
     prints = Fingerprints.blank(len(sorted_digests))
     for found in find(store, segments, sorted_digests):
         prints.put(found.rows, found.fingerprints())
@@ -63,10 +64,10 @@ def fingerprints_of(store: Store, segments: Sequence[Ref], sorted_digests: np.nd
 
 
 def by_digest(inputs: T) -> T:
-    """In an order that does not depend on where the files lie or what they are called."""
+    """The inputs sorted by digest, an order that does not depend on where the files lie or what they are called."""
     return cast(T, inputs.take(np.argsort(inputs.digests, kind="stable")))
 
 
 def distinct(inputs: T) -> T:
-    """One of each input, in the order of `by_digest`."""
+    """The inputs without repeats, in the order of `by_digest`."""
     return cast(T, inputs.take(np.unique(inputs.digests, return_index=True)[1]))

@@ -9,7 +9,7 @@ from orbis_ray.graph.code import add_import_root
 
 
 def load_callback(name: str) -> Any:
-    """`FILE.py:NAME` or `MODULE:NAME` is a `ray.tune.Callback`, or a class or function that makes one."""
+    """The Tune callback at `FILE.py:NAME` or `MODULE:NAME`, which may be a class or function that makes one."""
     from ray.tune import Callback
 
     source, _, attribute = name.rpartition(":")

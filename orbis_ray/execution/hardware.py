@@ -19,7 +19,8 @@ from orbis_ray.store import files
 from orbis_ray.store.hashing import value_digest
 
 IN_SUBMITTED_JOB = "ORBIS_SLURM_JOB"
-"""Set in a job that may be restarted on another kind of node, so that no key depends on this node's processor."""
+"""A variable that is set in a job which may restart on another kind of node, so that no key depends on the processor.
+"""
 _TRY_EACH_GPU = """
 import json, torch
 usable, reasons = {}, []
@@ -50,7 +51,7 @@ class GpuSurvey(NamedTuple):
     """What torch makes of one machine's NVIDIA cards."""
 
     usable: dict[str, Gpu]
-    """By UUID."""
+    """The GPUs that torch can use, by UUID."""
     reasons: list[str]
     """torch's own words for why it cannot use the others."""
 
@@ -134,7 +135,10 @@ def local_gpus() -> dict[str, Gpu]:
 
 @cache
 def survey_gpus() -> GpuSurvey:
-    """Only torch can tell whether a card or a driver is too old for it. Asking takes seconds, so the answer is kept."""
+    """This machine's GPUs.
+
+    Only torch can tell that one is too old for it, which takes seconds, so the answer is kept.
+    """
     import pynvml
 
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -170,7 +174,8 @@ def _as_survey(usable: dict[str, list[Any]], reasons: list[str]) -> GpuSurvey:
 
 
 def _cpu_has_bf16() -> bool:
-    """With these instructions a ResNet trains in about 0.6 of the time; without them bf16 is many times slower.
+    """Whether the CPU has bf16 instructions. With them a ResNet takes about 0.6 of the time, and without them far
+    longer.
 
     torch knows too, but importing it would take the 2 s that a whole rerun may take.
     """

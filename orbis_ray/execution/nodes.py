@@ -85,7 +85,10 @@ def with_coming(alive: Sequence[Mapping[str, float]]) -> Nodes:
 
 
 def _launchable(alive: int) -> Nodes:
-    """`ray up` has filled in each cloud instance type's resources. A machine of one's own shows them as it joins."""
+    """The nodes that the autoscaler may start.
+
+    `ray up` gives a cloud type's resources; an own machine's show as it joins.
+    """
     launch_file, kinds = Path(_LAUNCH_FILE).expanduser(), Nodes()
     config = (launch_file.is_file() and yaml.safe_load(launch_file.read_bytes())) or {}
     most = config.get("max_workers", 0)

@@ -39,7 +39,7 @@ class _ShardRunner:
 
 
 def run_on_pool(jobs: Sequence[Job], request: Request, actors: int) -> Iterator[Update]:
-    """Each row is one shard, which an actor reads, runs and stores, so that only its outcome comes back.
+    """Run each job as one row of a Ray Data pool. An actor reads, runs and stores it, so only its outcome comes back.
 
     Ray Data restarts a lost actor and repeats its rows, which is safe since a stored shard is skipped.
     """

@@ -37,7 +37,7 @@ _TUNE_SETTINGS = {
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",
 }
 _IDLE_SECONDS = 60.0
-"""After this an idle actor goes, so that the autoscaler can release its node."""
+"""How long an idle actor stays, before it goes so that the autoscaler can release its node."""
 _WORTH_AN_ACTOR = 0.5
 """The seconds of waiting work for which another actor is asked for."""
 _MOST_FAILED_STARTS = 10

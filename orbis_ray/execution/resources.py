@@ -40,7 +40,7 @@ class NodeKind(NamedTuple):
     gpus: float
     accelerator: str = ""
     is_known: bool = True
-    """If not, the node has yet to show its size, and is taken to hold one request of any size."""
+    """Whether the node has shown its size. Until then it is taken to hold one request of any size."""
     gpu_gib: float = USUAL_GPU_GIB
 
     def holds(self, request: Request) -> int:
@@ -138,7 +138,7 @@ def check_works(works: Iterable[Work], nodes: Nodes) -> None:
     for request, is_shard, workers in sorted(
         {(request_for(w, nodes), w.stage.is_shard, w.stage.workers) for w in works if w.stage.device}
     ):
-        _check(request, nodes, "embed_" * is_shard)
+        _check(request, nodes, "embed_" if is_shard else "")
         if (most := slots(nodes, request)) < workers:
             raise InputError(f"encoder.workers: {workers}: there is room for at most {most}, each with {request}.")
 

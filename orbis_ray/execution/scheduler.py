@@ -46,7 +46,7 @@ class Scheduler:
         self.planner, self.events, self.session = planner, events, session
         self._builder, self._plugins, self._tick = planner.builder, planner.sweep.plugins, tick
         self.trials: dict[Request, Waiting] = defaultdict(lambda: Waiting(self._builder.needed))
-        """Those that are ready for Tune, by what they ask of a node."""
+        """The trials that are ready for Tune, by what they ask of a node."""
         self.preparing: set[Work] = set()
         """Short work after which more trials can run. Trials wait for it, so that their groups are whole."""
         self._here = ThreadPoolExecutor(2)

@@ -64,7 +64,7 @@ class StatusMeter:
         """The time, and the work done, when heavy work first made progress."""
 
     def read(self) -> Status | None:
-        """None if the last reading is still fresh."""
+        """The sweep's status, or None if the last reading is still fresh."""
         now, builder, running = time.monotonic(), self._planner.builder, self._events.running
         if now < self._next_reading or not builder.missing:
             return None

@@ -9,7 +9,10 @@ from orbis_ray.graph.builder import Work
 from orbis_ray.store.entries import Ref
 
 _WORTH_A_JOB = 1.0
-"""In seconds. Tune takes some hundredths of one to start a trial, so shorter groups are bundled."""
+"""The least seconds of work in a job.
+
+Tune takes some hundredths of one to start a trial, so short groups are bundled.
+"""
 
 
 class Waiting:

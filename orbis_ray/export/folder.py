@@ -33,7 +33,7 @@ FORMAT = "orbis_ray model 1"
 _CONFIG, _CODE, _WEIGHTS = "config.json", "model.py", "model.safetensors"
 _PACKAGES = {"image": ["pillow"], "text": ["tokenizers", "transformers"], "vector": []}
 _LARGEST_DRIFT = 0.02
-"""Of the headline metric. bfloat16 or another device moves a few borderline images, and changed code moves many."""
+"""How far the headline metric may move. bfloat16 or another device moves a few borderline images, changed code many."""
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("orbis_ray", "export"), trim_blocks=True)
 
 
@@ -43,7 +43,7 @@ class Exported:
 
     recorded: float | None
     measured: float | None
-    """None if they were not checked."""
+    """The headline on test as the exported model gives it, or None if that was not checked."""
 
 
 def check_destination(destination: str, key: str) -> None:

@@ -28,7 +28,7 @@ from orbis_ray.training.task import TASKS
 _HARDWARE = Hardware("cpu", "fp32")
 _COMPARED_INPUTS = 8
 _LARGEST_FEATURE_DRIFT = 0.15
-"""Of the features' length: loose enough for features that were computed in bfloat16."""
+"""How far features may move, as a share of their length: enough for features that were computed in bfloat16."""
 
 
 class _StoredData(TrialData):
@@ -81,7 +81,7 @@ class Restored:
             self._inputs = dict(self.context.inputs)
 
     def scores(self, inputs: torch.Tensor) -> Any:
-        """[B, classes] by the method's main inference rule, as an array."""
+        """The [B, classes] scores by the method's main inference rule, as an array."""
         return self._head_scores(self.encoder(inputs) if self.encoder else inputs)
 
     def examples(self) -> torch.Tensor:

@@ -101,7 +101,8 @@ def network_source(
     body = re.sub(r";  [\w =]+ = None$", "", textwrap.dedent(body).strip(), flags=re.MULTILINE)
     used = {name: value for name, value in code.globals.items() if re.search(rf"(?<![\w.]){name}\b(?!\s*=)", body)}
     imports = [_import(name, value) for name, value in used.items() if name != "torch"]
-    imports += ["import timm"] if any("timm." in made for made in init.values()) else []
+    if any("timm." in made for made in init.values()):
+        imports.append("import timm")
     return ModelSource(sorted(set(imports)), "\n".join(_assignment(*item) for item in init.items()), body, state)
 
 

@@ -58,7 +58,7 @@ def source_file(module: str) -> Path | None:
 
 @cache
 def source_of(module: str) -> bytes:
-    """Read once per process, as an import is, so that a digest describes the code that this process runs."""
+    """A module's source, read once per process as an import is, so that a digest describes the code that runs."""
     path = source_file(module)
     if path is None:
         raise StageError(f"the source of {module} cannot be read, so its results cannot be keyed")
@@ -112,7 +112,7 @@ def parse_source(source: bytes, package: str) -> tuple[str, set[str]]:
 
 
 def parse_module(module: str) -> tuple[str, set[str]]:
-    """`parse_source` for the module of this name."""
+    """The digest and the imports of the module of this name, as `parse_source` gives them."""
     path = source_file(module)
     return parse_source(source_of(module), module if path and path.stem == "__init__" else module.rpartition(".")[0])
 
@@ -126,7 +126,7 @@ def release_entry(module: str) -> list[str]:
 
 @cache
 def _module(module: str) -> tuple[str, list[str]]:
-    """Its digest and its imports. Parsing all that a trial imports would be half of a rerun, so the table is asked."""
+    """A module's digest and imports. They come from `released.json` if possible, since parsing is half of a rerun."""
     _digested.add(module)
     entry = _released().get(module)
     if not entry or entry[0] != content_digest(source_of(module)).hex():
@@ -149,7 +149,7 @@ def modules_used(roots: tuple[str, ...]) -> dict[str, str]:
 
 @cache
 def own_modules(roots: tuple[str, ...]) -> list[str]:
-    """Those of `modules_used` that are the user's."""
+    """The user's own modules among `modules_used`."""
     return [module for module in modules_used(roots) if not module.startswith("orbis_ray.")]
 
 
@@ -171,7 +171,7 @@ def _released() -> dict[str, list[str]]:
 
 @cache
 def edited_modules(roots: tuple[str, ...]) -> list[str]:
-    """Those of `modules_used` that are not as they were released: a plug-in's, and any that were edited here."""
+    """The modules used that are not as they were released: a plug-in's, and any that were edited here."""
     return [name for name, digest in modules_used(roots).items() if [digest] != _released().get(name, [])[1:2]]
 
 
@@ -245,5 +245,6 @@ def load_same_code(roots: tuple[str, ...], expected: str, with_torch: bool = Tru
             "reads does. If you edited it during the sweep, run the command again; on a cluster, "
             "install the same version on every node."
         )
-    for module in modules_used(roots) if with_torch else ():
-        importlib.import_module(module)
+    if with_torch:
+        for module in modules_used(roots):
+            importlib.import_module(module)

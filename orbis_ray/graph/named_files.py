@@ -22,7 +22,7 @@ from orbis_ray.store.entries import Store
 from orbis_ray.store.hashing import DIGEST_DTYPE, value_digest
 
 Named = dict[str, str | None]
-"""By absolute location, the digest of what lies there, or None for nothing."""
+"""The digest of what lies at each absolute location, or None for nothing."""
 _DECLARED = "declared:"
 """Comes before a location in `Named` that is an input whatever a stage does to it."""
 
@@ -37,7 +37,10 @@ class Contents:
         self._outputs = Outputs(store) if store else None
 
     def digest(self, location: str, is_declared: bool = False) -> str | None:
-        """None where there is no input. A declared input is one even if a stage has written it."""
+        """The digest of a file or folder, or None if there is no input.
+
+        A declared one counts even if a stage wrote it.
+        """
         if (location, is_declared) not in self._found:
             self._found[location, is_declared] = self._digest(location, is_declared)
         return self._found[location, is_declared]

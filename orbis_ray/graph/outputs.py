@@ -31,6 +31,9 @@ class Outputs:
         return set(files.children(f"{self._store.root}/outputs"))
 
     def _name(self, path: str) -> str:
-        """It is taken from the output folder, so that it holds after a project has moved together with that."""
+        """A path's name in the list.
+
+        It starts from the output folder, so it holds after a project has moved with that.
+        """
         is_remote = files.is_remote(self._store.out) or files.is_remote(path)
         return value_digest(path if is_remote else os.path.relpath(path, self._store.out))

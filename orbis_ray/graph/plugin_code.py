@@ -68,8 +68,10 @@ class PluginCode:
                 continue
             read = reads.on_import.get(str(path), {})
             changed = [each.partition(":")[2] for each, digest in read.items() if reads.current_digest(each) != digest]
-            for what in [path] if path.read_bytes() != source_of(name) else changed:
-                raise InputError(f"{what} has changed since this process imported {name}. Start Python again.")
+            if path.read_bytes() != source_of(name):
+                changed.insert(0, str(path))
+            if changed:
+                raise InputError(f"{changed[0]} has changed since this process imported {name}. Start Python again.")
             root = import_root(name, path)
             sent = folders.setdefault(str(root), {})
             sent[str(path.relative_to(root))] = source_of(name)

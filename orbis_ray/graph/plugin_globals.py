@@ -27,7 +27,7 @@ Owner = ModuleType | type | FunctionType
 Variables = dict[str, Any]
 
 _on_import: dict[str, dict[Owner, Variables] | None] = {}
-"""By plug-in module: the variables of each owner in it, or None until the module has been imported."""
+"""The variables of each owner in each plug-in module, or None until the module has been imported."""
 
 
 def remember_imported(modules: Iterable[str], is_new: bool = False) -> None:
@@ -53,7 +53,7 @@ class PluginGlobals:
 
     @contextlib.contextmanager
     def in_place(self) -> Iterator[None]:
-        """Within it, the plug-ins' code sees and changes this stage's values."""
+        """Put this stage's values in place for the block, so that the plug-ins' code sees and changes them."""
         if self._is_in_place:
             yield
             return
@@ -66,7 +66,7 @@ class PluginGlobals:
             self._values = {owner: _swap(owner, values) for owner, values in others.items()}
 
     def changeable(self) -> Variables:
-        """By full name, the variables that this stage has set or has a copy of. Call it with them in place."""
+        """The variables that this stage has set or has a copy of, by full name. Call it with them in place."""
         return {
             f"{_full_name(owner)}:{name}": value
             for owner, first in self._first.items()

@@ -28,14 +28,14 @@ from typing import Any, Protocol
 from orbis_ray.store import files
 
 Reads = dict[str, str]
-"""Digests by name."""
+"""The digests of some reads, by name."""
 MADE = "made by the plug-in"
 """The digest of a read once the plug-in has made that path itself, such as a folder for its logs."""
 
 on_import: dict[str, Reads] = defaultdict(dict)
-"""By plug-in file: what it read while the plug-ins were loaded. This is part of its code's digest."""
+"""What each plug-in file read while the plug-ins were loaded. This is part of its code's digest."""
 later: dict[str, Reads] = defaultdict(dict)
-"""By plug-in file: what it has read in this process while a stage ran, and may have kept in memory since."""
+"""What each plug-in file has read in this process while a stage ran, and may have kept in memory since."""
 watched: set[str] = set()
 """The files of plug-ins, and of the user's modules that they import."""
 
@@ -44,7 +44,7 @@ class Listener(Protocol):
     """A running stage, which is told what plug-ins read and write."""
 
     def add(self, readers: set[str], found: Reads) -> None:
-        """These plug-in files have just read this."""
+        """Take in what these plug-in files have just read."""
 
     def wrote(self, path: str, is_listed: bool) -> None:
         """A plug-in has made this path. `is_listed` says that it lies in a folder that a plug-in has listed."""
@@ -80,7 +80,7 @@ _variables: Mapping[str, str | None] = {}
 
 @contextlib.contextmanager
 def loading(sources: Iterable[str], variables: Mapping[str, str | None]) -> Iterator[None]:
-    """Surrounds the import of these files. For `variables`, they see these values in place of this process's own."""
+    """Watch the import of these files. For `variables`, they see these values in place of this process's own."""
     global _is_loading, _variables
     watched.update(sources)
     _watch()
@@ -178,7 +178,7 @@ def _readers(frame: FrameType | None) -> set[str]:
 
 
 def _direct_readers(frame: FrameType) -> set[str]:
-    """As `_readers`, but none if a library asks: what that looks for, such as a proxy or a cache, is its own affair."""
+    """The plug-in files that ask for themselves. What a library looks for, such as a proxy or a cache, is its own."""
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _PASSING_ON:
         frame = frame.f_back
     return _readers(frame) if frame.f_code.co_filename in watched else set()
@@ -186,7 +186,7 @@ def _direct_readers(frame: FrameType) -> set[str]:
 
 @contextlib.contextmanager
 def _unheard() -> Iterator[None]:
-    """Surrounds this module's own work with files."""
+    """Keep this module's own work with files from counting as a plug-in's."""
     _state.is_busy = True
     try:
         yield
@@ -200,8 +200,9 @@ def _record(readers: set[str], name: str, digest: str | None = None) -> None:
     # Output may appear between the driver's import and a worker's, so listings and `exists` are only traced.
     for source in readers:
         (on_import if _is_loading and name.startswith(("file:", "env:")) else later)[source] |= read
-    for listener in () if _is_loading else list(_listeners):
-        listener.add(readers, read)
+    if not _is_loading:
+        for listener in list(_listeners):
+            listener.add(readers, read)
 
 
 def _is_on() -> bool:
@@ -312,7 +313,7 @@ def _launch(readers: set[str], event: str, arguments: tuple[Any, ...]) -> None:
 
 
 class _WatchedQuestion:
-    """Stands for `os.path.exists` or the like, so that `if file.exists(): ...` runs again once the file is there."""
+    """A stand-in for `os.path.exists` or the like, so that `if file.exists(): ...` runs again once the file exists."""
 
     def __init__(self, ask: Callable[..., bool]) -> None:
         self._ask = ask

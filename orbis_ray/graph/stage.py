@@ -18,7 +18,7 @@ from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
 
 Progress = Callable[["Stage", float], None]
-"""Told how much of a stage is done, from 0 to 1."""
+"""A function that is told how much of a stage is done, from 0 to 1."""
 
 
 class Stage:
@@ -37,7 +37,7 @@ class Stage:
     )
 
     label: str = ""
-    """For people; not part of the key."""
+    """The stage's name in messages. It is not part of the key."""
     device: str | None = None
     """The device type that torch needs, or None for a stage that does not import torch."""
     seconds: float = 0.0
@@ -48,7 +48,7 @@ class Stage:
     group: str | None = None
     """Stages of one group do part of their work once when they run together."""
     sort_key: str = ""
-    """Within a group, the stages that have most in common sort next to each other by this."""
+    """The order within a group, which puts the stages that have most in common next to each other."""
     needs: Sequence["Stage"] = ()
     """What must be stored before this runs."""
 
@@ -110,7 +110,7 @@ class Stage:
         return own_modules(self.code_roots())
 
     def turn(self) -> contextlib.AbstractContextManager[None]:
-        """Surrounds each stretch of this stage's work, where several stages take turns in one process."""
+        """A context for each stretch of this stage's work, as several stages may take turns in one process."""
         return self._plugins_turn() if self._user_modules else contextlib.nullcontext()
 
     @contextlib.contextmanager
@@ -138,7 +138,7 @@ class Stage:
         self.tidy(store)
 
     def tidy(self, store: Store) -> None:
-        """Called once the output is committed."""
+        """Remove what the stage needed only until its output was committed, such as checkpoints."""
 
     @cached_property
     def key_inputs(self) -> dict[str, Any]:

@@ -23,7 +23,8 @@ from orbis_ray.store.hashing import value_digest
 
 _CHANGED = "changed while the stage ran"
 _HOME = "home:"
-"""In a trace, the plug-in's folder as the stage ran, from which a moved project's paths are found."""
+"""The item of a trace that holds the plug-in's folder as the stage ran, from which a moved project's paths are found.
+"""
 _traces_for_keys: "_StoredTraces | None" = None
 
 
@@ -72,7 +73,7 @@ class Trace:
     """Records the reads and outputs of one running stage as it goes, so that its checkpoints are covered too."""
 
     def __init__(self, store: Store, key: str, roots: tuple[str, ...], named: list[str]) -> None:
-        """`named` are the paths that the stage's settings name, whether or not anything lies there."""
+        """Start recording. `named` are the paths that the stage's settings name, whether or not anything lies there."""
         self._store, self._key, self._sources = store, key, set(sources_of(roots))
         self._home, self._outputs = _home(roots), Outputs(store)
         self._named = tuple(f"{path}/" for path in named)
@@ -103,7 +104,10 @@ class Trace:
         if readers & self._sources and not found.items() <= self._seen.items():
             for name, digest in found.items():
                 both = {digest, self._seen.get(name, digest)}
-                self._seen[name] = reads.MADE if reads.MADE in both else _CHANGED if len(both) > 1 else digest
+                if reads.MADE in both:
+                    self._seen[name] = reads.MADE
+                else:
+                    self._seen[name] = _CHANGED if len(both) > 1 else digest
             self._has_news = True
             if os.getpid() != self._process:  # a fork ends without closing its trace
                 self.flush()
@@ -152,12 +156,13 @@ def _is_unused(path: str) -> bool:
 
 
 def _earlier_reads(sources: Iterable[str]) -> Reads:
-    """A plug-in may have cached what it read for an earlier stage, and Python caches the modules that it loaded."""
+    """What these plug-in files read for earlier stages, and may have kept, as Python keeps a loaded module."""
     found = {name: digest for source in sources for name, digest in reads.later[source].items()}
     if any(map(_loads_modules, sources)):  # it may be handed one that another plug-in has loaded
         for source, read in [*reads.later.items(), *reads.on_import.items()]:
             found |= {name: digest for name, digest in read.items() if name.removeprefix("file:") in reads.watched}
-            found |= read if source not in reads.on_import else {}
+            if source not in reads.on_import:
+                found |= read
     return found
 
 

@@ -27,7 +27,8 @@ class GalleryStage(Stage):
     def __init__(
         self, selected: Images, scored: tuple[np.ndarray, np.ndarray] | None, train: Images, memberships: np.ndarray
     ) -> None:
-        """`scored` has each selected image's score and nearest class, if the open set was scored.
+        """A gallery of the selected images. `scored` has each one's score and nearest class, if the open set was
+        scored.
 
         Each class's selection is then shown from its best image to its worst, since the best alone would flatter it.
         """

@@ -43,7 +43,10 @@ class IntakeStage(Stage):
     is_shard = True
 
     def __init__(self, table: EmbeddingTable, stored: Sequence[Ref], read: str | list[str], stamp: str) -> None:
-        """`read` is a shard, or loose files. `stamp` changes when they do, and `stored` are the table's segments."""
+        """An intake of `read`, a shard or loose files.
+
+        `stamp` changes when they do, and `stored` are the table's segments.
+        """
         self.table, self.stored, self.read = table, tuple(stored), read
         self.label = read if isinstance(read, str) else f"{len(read):,} open files"
         self.device = table.encoder.hardware.device if table.encoder else None
@@ -73,7 +76,7 @@ class IntakeStage(Stage):
         return Output({"segments": segments, "scanned": scanned}, {"index": index_of(rows)})
 
     def _batches(self) -> Iterator[list[Member | None]]:
-        """None stands for a file that cannot be opened."""
+        """The images to take in, a batch at a time. None stands for a file that cannot be opened."""
         if isinstance(self.read, str):
             found: Iterator[Member | None] = members(self.read)
         else:
@@ -99,6 +102,6 @@ def seconds_per_byte(table: EmbeddingTable, shards: Sequence[FileStat]) -> float
 
 @lru_cache(maxsize=1)
 def _digests_in(out: str, segments: tuple[Ref, ...]) -> np.ndarray:
-    """Sorted. A worker loads them once for all its stages."""
+    """The sorted digests that these segments hold. A worker loads them once for all its stages."""
     entries = filter(None, map(Store(out).get, segments))
     return np.sort(np.concatenate([np.zeros(0, DIGEST_DTYPE), *(entry.array("digests") for entry in entries)]))

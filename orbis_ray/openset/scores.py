@@ -43,7 +43,7 @@ class ScoreStage(Stage):
     def __init__(
         self, table: EmbeddingTable, usable: Images, train: Inputs, memberships: np.ndarray, by_class: bool
     ) -> None:
-        """`usable` is sorted by digest, and `memberships` is boolean [len(train), classes]."""
+        """A scoring of `usable`, which is sorted by digest. `memberships` is boolean [len(train), classes]."""
         self.table, self.usable, self.train = table, usable, train
         self.memberships, self.by_class = memberships, by_class
         self.label = f"{len(usable):,} open images against {memberships.shape[1]} classes"

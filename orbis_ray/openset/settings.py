@@ -79,7 +79,7 @@ class EncoderSettings(Settings):
 
     @property
     def side(self) -> int:
-        """`size`, or its default."""
+        """The side of the encoder's images: `size`, or its default."""
         return self.size or (32 if self.architecture in ("cnn", "mlp") else 224)
 
 
@@ -101,7 +101,7 @@ class SimclrSettings(ViewSettings):
     warmup: Share = 0.1
     """The share of the run over which the learning rate rises."""
     weight_decay: NonNegative = 1e-6
-    """On all but biases and BatchNorm."""
+    """The weight decay, on all but biases and BatchNorm."""
     kappa: Positive = 0.1
     """The contrastive temperature."""
 

@@ -111,7 +111,7 @@ class SimclrRun(Stateful):
         return self.settings.lr * (1 + math.cos(math.pi * (step - warmup) / (self.stop - warmup))) / 2
 
     def loss_and_gradients(self, views: torch.Tensor) -> tuple[torch.Tensor, Sequence[torch.Tensor]]:
-        """Of the whole batch, from this worker's [2b, 3, size, size] first and then second views."""
+        """The whole batch's loss and gradients, from this worker's [2b, 3, size, size] first and then second views."""
         with recomputing([self.network] if self._tight else []):
             loss = nt_xent(self.group.gather_views(self._replica(views)), self.settings.kappa)
             return loss, self.group.gradients(loss, self.optimizer.parameters)

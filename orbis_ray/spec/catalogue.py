@@ -23,7 +23,7 @@ TRY_FIRST = (
 )
 _TEXT = {"type": "string"}
 _WITH_VARIABLE = {"type": "string", "pattern": r"\$\{|%\s*$"}
-"""Any value may come from a variable, and shares may be percentages."""
+"""The schema of a value that comes from a variable, or is a percentage."""
 
 
 def summary(kind: type) -> str:
@@ -40,9 +40,13 @@ def role(kind: type) -> str:
 
 def needs(kind: type[Declaration]) -> str:
     """What a component needs beyond class labels, in a few words."""
-    found = [f"bias labels ({', '.join(kind.needs_bias_labels)})"] * bool(kind.needs_bias_labels)
-    found += ["an open set"] * kind.uses_pool
-    found += [" or ".join(f"{each}s" for each in kind.input_kinds)] * (kind.input_kinds != Declaration.input_kinds)
+    found = []
+    if kind.needs_bias_labels:
+        found.append(f"bias labels ({', '.join(kind.needs_bias_labels)})")
+    if kind.uses_pool:
+        found.append("an open set")
+    if kind.input_kinds != Declaration.input_kinds:
+        found.append(" or ".join(f"{each}s" for each in kind.input_kinds))
     return ", ".join(found) or "nothing"
 
 

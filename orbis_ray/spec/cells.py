@@ -146,7 +146,7 @@ class Sweep:
             own = as_layer([*variant.settings.values(), *inner.values()])
             taken, below = with_rivals(own), stacked(self.file.base, own)
             for outer in outer_points:
-                for key in taken & outer.keys():
+                if key := min(taken & outer.keys(), default=None):
                     raise outer[key].origin.error(
                         f"the grid sweeps {key}, and the variant '{name}' sets it too. "
                         "Give the other variants a grid of their own instead."
@@ -174,7 +174,7 @@ class Sweep:
         return any(all(values.get(key) in listed for key, listed in each.items()) for each in self._exclusions)
 
     def _exclusion(self, layer: Layer, dataset: str) -> dict[str, list[Any]]:
-        """Each key with the values that match; a list means any of them."""
+        """One exclusion: each key with the values that match, where a list means any of them."""
         return {
             key: [self._meaning(replace(given, written=value), dataset) for value in as_list(given.written) or [None]]
             for key, given in layer.items()
@@ -207,7 +207,8 @@ class Sweep:
         space = {key: Range.of(each) for key, each in written.items() if key not in fixed}
         acting = {key for layer in replace(cell, space=space).probes() for key in self.resolved(layer).used}
         space = {key: span for key, span in space.items() if key in acting}
-        for key, span in space.items() if search.sampler == "grid" else ():
+        listed_ranges = space if search.sampler == "grid" else {}
+        for key, span in listed_ranges.items():
             if span.listed is None:
                 raise written[key].refused("search.sampler: grid tries every value, so it needs a choice or int range")
             if combinations(space) > limits.SEARCH_TRIALS:
@@ -223,9 +224,11 @@ def _refuse_idle_variants(variants: dict[str, Variant], cells: list[Cell]) -> No
         acts = any(key in cell.setup.used or key.startswith("resources.") for key in own_keys[cell.variant])
         if "method" in cell.given or acts or (cell.space and variants[cell.variant].search.settings):
             idle.discard(cell.variant)
+    if not idle:
+        return
     first: dict[str, str] = {}
     as_written = [cell for cell in cells if not variants[cell.variant].is_overridden]
-    for cell in sorted(as_written, key=lambda cell: cell.variant in idle) if idle else ():
+    for cell in sorted(as_written, key=lambda cell: cell.variant in idle):
         other = first.setdefault(repr((sorted(cell.setup.used.items()), cell.space)), cell.variant)
         if cell.variant in idle and other != cell.variant:
             raise variants[cell.variant].origin.error(

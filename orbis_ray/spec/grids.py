@@ -20,7 +20,7 @@ class Grid:
 
     @classmethod
     def read(cls, written: Any, origin: Origin) -> "Grid":
-        """From a mapping of axes, or a list of such mappings."""
+        """The grid that is written as a mapping of axes, or as a list of such mappings."""
         products = (as_layer(dotted(as_mapping(each, "a grid", origin), origin)) for each in as_list(written) or [{}])
         return cls([{name: _values(axis) for name, axis in axes.items()} for axes in products])
 
@@ -48,7 +48,7 @@ class Grid:
         )
 
     def with_axes(self, axes: Product) -> "Grid":
-        """Each product with these axes too, in place of any of the same name."""
+        """This grid with these axes in each product, in place of any of the same name."""
         return Grid([product | axes for product in self.without(with_rivals(axes)).products])
 
 

@@ -3,7 +3,7 @@
 FILE_BYTES = 1 << 20
 NESTING = 20
 VALUES = 200_000
-"""In one file, counting those that aliases repeat."""
+"""The most values in one file, counting those that aliases repeat."""
 EXTENDED_FILES = 50
 CELLS = 100_000
 SEEDS = 1_000

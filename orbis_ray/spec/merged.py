@@ -19,7 +19,7 @@ class Checker:
     """Checks the settings of a sweep's cells. What they have in common is checked once, and is one object."""
 
     def __init__(self, datasets: Sequence[str]) -> None:
-        """`datasets` are all those of the sweep: a `data.*` setting is known if one of them has it."""
+        """A checker for a sweep with these data sets. A `data.*` setting is known if one of them has it."""
         self._datasets = tuple(datasets)
         self._sections = Sections()
         self._owners: dict[tuple[str, str], tuple[str, type[Settings]]] = {}
@@ -97,7 +97,7 @@ class Merged:
         return self._section(prefix, owner).settings
 
     def use(self, prefix: str, owner: type[Settings]) -> Any:
-        """As `peek`, and they count among the settings that act on the cell."""
+        """The cell's checked settings of this class, which now count among the settings that act on the cell."""
         section = self._section(prefix, owner)
         self.used |= section.values
         return section.settings

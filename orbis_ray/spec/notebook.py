@@ -67,7 +67,9 @@ def _statement(name: str, value: Any, statements: dict[str, str]) -> str:
             package = path.partition(".")[0]
             if statements.get(package) == f"import {package} as {package}" and source_file(path):
                 statements.setdefault(path, f"import {path}")  # `import PIL` does not give `PIL.ImageOps`
-        lines = [ast.unparse(definition), *[f"{name} = {value.__name__}"] * (name != value.__name__)]
+        lines = [ast.unparse(definition)]
+        if name != value.__name__:
+            lines.append(f"{name} = {value.__name__}")
         return "\n".join([*lines, *_current_values(name, value, statements)])
     try:
         return f"{name} = {_literal(value, statements)}"
@@ -83,13 +85,14 @@ def _statement(name: str, value: Any, statements: dict[str, str]) -> str:
 
 
 def _current_values(name: str, value: Any, statements: dict[str, str]) -> Iterator[str]:
-    """Its plain attributes and defaults as they are now, since the names that gave them may have changed since."""
+    """Statements that give a class or function its present attributes and defaults, whose sources may have changed."""
     if inspect.isfunction(value):
         held = {"__defaults__": value.__defaults__, "__kwdefaults__": value.__kwdefaults__}
     else:
         held = {attribute: each for attribute, each in vars(value).items() if not attribute.startswith("__")}
-    is_settings = inspect.isclass(value) and issubclass(value, Settings)
-    for attribute, each in () if is_settings else held.items():
+    if inspect.isclass(value) and issubclass(value, Settings):
+        return
+    for attribute, each in held.items():
         if inspect.isfunction(each):
             yield from _current_values(f"{name}.{attribute}", each, statements)
         elif each is not None or inspect.isclass(value):
@@ -125,7 +128,7 @@ def _functions(value: Any) -> list[Any]:
 
 
 def _definition(value: Any) -> ast.AST:
-    """Its `class` or `def` statement. A notebook keeps each cell's text in `linecache`, the latest last."""
+    """The `class` or `def` statement of a value. A notebook keeps each cell's text in `linecache`, the latest last."""
     code = next((function.__code__ for function in _functions(value)), None)
     script = getattr(sys.modules.get(value.__module__), "__file__", None)
     for place in [code.co_filename] if code else [script] if script else reversed(list(linecache.cache)):

@@ -42,20 +42,20 @@ class Setup:
     """All that a cell's trials do. Cells of one sweep with equal data, or an equal encoder, share that object."""
 
     method: str
-    """In canonical order, with any add-on that its settings switch off."""
+    """The method's name in canonical order, with any add-on that its settings switch off."""
     spec: TrialSpec
-    """Its `select` may still be `auto`, which only the data can settle."""
+    """What each trial does. Its `select` may still be `auto`, which only the data can settle."""
     data: DataChoice
     init: str
     open: OpenSettings | None
     pool: PoolSettings | None
-    """None if no open images are trained on."""
+    """The settings of the open images, or None if none are trained on."""
     encoder: EncoderChoice | None
     resources: ResourceSettings
     used: dict[str, Any]
     """The settings that act, by dotted name."""
     values: dict[str, Any]
-    """Those, and the given ones that do not act."""
+    """The settings that act, and the given ones that do not."""
 
     @cached_property
     def described(self) -> str:

@@ -105,7 +105,7 @@ class SweepFile:
 
     @property
     def chosen_variants(self) -> list[str]:
-        """All of them, unless `--set variants=...` names some."""
+        """The names of the variants to run: all, unless `--set variants=...` names some."""
         if not (given := self.single.get("variants")):
             return list(self.variants)
         wanted = [str(name) for name in as_list(given.written)] or [""]
@@ -174,7 +174,7 @@ class SweepFile:
 
 
 def load_sweep_file(source: str | dict[str, Any], overrides: Sequence[str] = ()) -> SweepFile:
-    """From a file's location, or from its content. Each of `overrides` is `KEY=VALUE`."""
+    """Read a sweep from a file's location, or from its content. Each of `overrides` is `KEY=VALUE`."""
     if isinstance(source, dict) or source == "-":
         label, stem, location = "the sweep", "sweep", ""
         document = parse_yaml(sys.stdin.buffer.read(limits.FILE_BYTES + 1), label) if source == "-" else source
@@ -224,7 +224,7 @@ def _extended(sweep: SweepFile, document: Any, origin: Origin, read: list[str]) 
 
 
 def _merged(lower: SweepFile, document: dict[str, Any], origin: Origin) -> SweepFile:
-    """`document` wins: what its base fixes is no longer an axis, a variant's setting or searched."""
+    """`lower` with `document` laid over it. What that one's base fixes is no longer swept, varied or searched."""
     for key in document:
         if key not in TOP_LEVEL and not str(key).startswith(("search.", "ablate.")):
             hint = suggestion(str(key), TOP_LEVEL)

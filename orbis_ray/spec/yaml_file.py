@@ -36,7 +36,7 @@ class LinedMapping(dict[str, Any]):
     """A mapping that was read from YAML, and knows its line numbers."""
 
     lines: dict[str, int]
-    """Where each key was written."""
+    """The line on which each key was written."""
 
 
 class _Loader(yaml.CSafeLoader):
@@ -135,7 +135,9 @@ def _check_commas(items: list[Any]) -> None:
 
 
 def _check_limits(content: bytes) -> None:
-    """On the stream of events, before anything is built: nested aliases are cheap to load and explode when walked."""
+    """Refuse an oversized file from its events, before it is built: nested aliases load cheaply and explode when
+    walked.
+    """
     anchors: dict[str, tuple[int, int]] = {}  # the values and the depth that each stands for
     opened: list[list[Any]] = [[None, 0, 0]]  # the anchor, the count when it opened, and the depth inside it
     count = 0

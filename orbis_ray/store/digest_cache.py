@@ -13,7 +13,7 @@ from orbis_ray.store.files import FileStat
 from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
 
 UNREACHABLE = content_digest(b"\0a file that is missing or cannot be opened")
-"""Stands for the digest of such a file, so that it is reported with the other unreadable images."""
+"""The digest of a file that cannot be opened, so that it is reported with the other unreadable images."""
 _FILES_PER_BATCH = 512
 _SECONDS_BETWEEN_SAVES = 60
 

@@ -23,7 +23,7 @@ class Garbage(NamedTuple):
 
     reason: str
     path: str
-    """Of a file or a folder, from the store's root."""
+    """The path of the file or folder, from the store's root."""
     bytes: int
 
 
@@ -35,8 +35,9 @@ def find_garbage(store: Store, keep_last: int | None = None, forget: Sequence[st
     # Listed before the plans are read, so that nothing is newer than the plan that would name it.
     stored = {file.location.removeprefix(f"{store.root}/"): file for file in files.walk(store.root)}
     names = sweep_names(store)
-    for name in set(forget) - set(names):
-        raise InputError(f"--forget: there is no sweep '{name}'. {suggestion(name, names)}")
+    for name in forget:
+        if name not in names:
+            raise InputError(f"--forget: there is no sweep '{name}'. {suggestion(name, names)}")
     named: set[str] = set()
     dropped = set()
     for name in names:
@@ -47,7 +48,8 @@ def find_garbage(store: Store, keep_last: int | None = None, forget: Sequence[st
                 dropped.add(f"plans/{name}/{invocation}.json")
             else:
                 named.update(_named_by(plan))
-                later += [plan] if keep_last else []
+                if keep_last:
+                    later.append(plan)
     judge = _Judge(store, named)
     sizes: Counter[tuple[str, str]] = Counter()
     for path, file in stored.items():

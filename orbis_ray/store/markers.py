@@ -24,7 +24,7 @@ class Markers:
     def __init__(self) -> None:
         self._listed: dict[str, FileStat] = {}
         self._unread: dict[str, set[str]] = defaultdict(set)
-        """By folder, the listed markers that are not in `_contents`."""
+        """The listed markers of each folder that are not in `_contents`."""
         self._contents: dict[str, bytes] = {}
         self._asked: Counter[str] = Counter()
         self._lock = threading.Lock()

@@ -16,7 +16,7 @@ def path_of(digest: bytes) -> str:
 
 
 def read(digest: bytes) -> bytes | None:
-    """None unless a whole copy is here."""
+    """The content with this digest, or None unless this node has a whole copy."""
     with contextlib.suppress(OSError):
         if content_digest(content := files.read(path_of(digest))) == digest:
             return content

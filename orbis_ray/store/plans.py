@@ -25,7 +25,7 @@ class DataSummary(BaseModel):
     classes: list[Text]
     bias_values: list[Text]
     counts: dict[str, int]
-    """Images per split."""
+    """The number of inputs in each split."""
     conflicting: dict[str, int]
     """Conflicting images per split, where that is known."""
     headline: str
@@ -66,7 +66,7 @@ class PoolSummary(BaseModel):
 
     selected: int
     skipped: int
-    """Unreadable files."""
+    """The number of unreadable files."""
     leaked: int
     """Duplicates of validation or test images."""
     screen: str
@@ -87,7 +87,7 @@ class PlannedCell(BaseModel):
     """One combination of settings, which has a row for each seed."""
 
     variant: str
-    """Empty in a sweep without variants."""
+    """The variant's name, which is empty in a sweep without variants."""
     method: str
     dataset: str
     rho: float | None
@@ -111,7 +111,7 @@ class PlannedCell(BaseModel):
     bias_labels: list[str] = []
     """The splits whose bias labels this cell uses: `train`, `val`."""
     method_bias_labels: list[str] | None = None
-    """Those of `bias_labels` that it would use under any checkpoint rule."""
+    """The splits among `bias_labels` that the cell would use under any checkpoint rule."""
     finder: str | None = None
     """The name of the finder that infers its bias labels."""
     finder_train: dict[str, Any] | None = None
@@ -130,7 +130,7 @@ class PlannedRow(BaseModel):
     cell: int
     seed: int
     key: str | None = None
-    """None while the key waits for an earlier stage, or if that stage failed."""
+    """The trial's key. It is None while it waits for an earlier stage, or if that stage failed."""
     attempt: str | None = None
     """Which training of that key the row shows, once there is one. `--rerun` gives the same key another."""
     scoring: str | None = None
@@ -175,7 +175,7 @@ class SearchSummary(BaseModel):
     """What each point was trained with. No row of the sweep has these."""
     points: list[SearchPoint] = []
     winner: int | None = None
-    """A point's number."""
+    """The number of the winning point."""
     importances: dict[str, float] = {}
 
 
@@ -196,20 +196,20 @@ class Plan(BaseModel):
 
     name: str
     invocation: str
-    """Unique, and sorts by starting time."""
+    """The invocation's ID, which is unique and sorts by starting time."""
     source: Text
     """The sweep file as it was typed."""
     file: Text = ""
     """The sweep file's location; empty for a sweep without one. From release 0.1.0, only the end of its path."""
     file_from_out: Text = ""
-    """Its path from the output folder, if both are local."""
+    """The sweep file's path from the output folder, if both are local."""
     overrides: list[Text]
     axes: list[str]
     """The dotted names that grids sweep, in the file's order, apart from method, dataset and rho."""
     variant_settings: list[str]
     """The other dotted names that variants set."""
     tuned: list[str] = []
-    """Those of `axes` that are hyperparameters, of which a summary shows only the best on validation."""
+    """The `axes` that are hyperparameters, of which a summary shows only the best on validation."""
     metric: str | None = None
     """The headline of the tables, without its split; None for each data set's own."""
     objective: str | None = None
@@ -254,7 +254,7 @@ def sweep_names(store: Store) -> list[str]:
 
 
 def invocations(store: Store, name: str) -> list[str]:
-    """Oldest first."""
+    """The IDs of a sweep's stored invocations, oldest first."""
     found = files.children(f"{store.root}/plans/{name}")  # a file manager may have left files of its own
     return [file.removesuffix(".json") for file in found if file.endswith(".json") and not file.startswith(".")]
 

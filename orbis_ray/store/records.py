@@ -25,7 +25,7 @@ class GroupResult(BaseModel):
     count: int
     correct: int
     identity: int | None = None
-    """Where groups overlap, this takes the place of `bias`."""
+    """The group's identity, which takes the place of `bias` where groups overlap."""
 
 
 class Record(BaseModel):
@@ -36,9 +36,9 @@ class Record(BaseModel):
     What cannot be computed is absent."""
     select: str
     step: int
-    """Of the chosen checkpoint."""
+    """The step of the chosen checkpoint."""
     oracle_step: int
-    """Of the checkpoint with the best headline metric on test, which the `oracle_test` metrics describe."""
+    """The step with the best headline metric on test, which the `oracle_test` metrics describe."""
     steps: int
     curve: list[dict[str, float]]
     """One point per evaluation: `step`, the `val` and `test` metrics, and `loss.<term>` since the last point."""

@@ -15,7 +15,7 @@ from orbis_ray.tracking.destination import Destination
 
 
 class Claim(NamedTuple):
-    """One writer's file."""
+    """The file by which one writer claims a sweep."""
 
     writer: str
     sweep: str
@@ -32,12 +32,12 @@ class OwnClaim:
         print(sweep, end="", file=self._file, flush=True)
 
     def drop(self) -> None:
-        """From now on the writer counts as dead."""
+        """Give up the claim. From now on the writer counts as dead."""
         self._file.close()
 
 
 def claims(destination: Destination) -> list[Claim]:
-    """Those of this machine's writers, alive or dead."""
+    """The claims of this machine's writers, alive or dead."""
     found = []
     for path in glob.glob(glob.escape(_path(destination, "")) + "*"):
         with contextlib.suppress(FileNotFoundError), open(path, encoding="utf-8") as file:

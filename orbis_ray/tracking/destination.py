@@ -23,7 +23,7 @@ class Destination:
     """One MLflow store, and the local files that go with it."""
 
     uri: str
-    """Of a server or a database server, possibly with a password. Empty for SQLite."""
+    """The URI of a server or a database server, possibly with a password. It is empty for SQLite."""
     database: str
     """The absolute path of an SQLite file, or empty."""
     artifacts: str
@@ -48,7 +48,7 @@ class Destination:
         return f"{self.lock}.receipt"
 
     def full_uri(self) -> str:
-        """For MLflow alone."""
+        """The URI with any password, to be given to MLflow alone."""
         return self.uri or sqlite_uri(self.database)
 
     def scrubbed(self, text: str) -> str:

@@ -22,5 +22,5 @@ QUIET = {
 
 
 def mlflow_environment() -> dict[str, str]:
-    """For a process that has yet to import MLflow."""
+    """The environment variables for a process that has yet to import MLflow."""
     return {name: value for name, value in os.environ.items() if name not in _REDIRECTING} | QUIET

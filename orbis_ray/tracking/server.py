@@ -21,7 +21,7 @@ _SECONDS_TO_STOP = 5
 
 @contextlib.contextmanager
 def serving(destination: Destination, port: int | None) -> Iterator[tuple[str, Callable[[], NoReturn]]]:
-    """Once the server listens: its address, and a function that waits for it to fail."""
+    """Run an MLflow server. Once it listens, this gives its address, and a function that waits for it to fail."""
     port = _free_port(port)
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
     command += ["--no-serve-artifacts", "--uvicorn-opts", "--log-level warning --timeout-graceful-shutdown 1"]

@@ -37,7 +37,7 @@ def _pixels(*locations: str) -> np.ndarray:
 
 
 def _read_batch(location: str) -> tuple[np.ndarray, np.ndarray]:
-    """[N] labels, which are the numbers after the key `labels`, and uint8 [N, 3, 32, 32], which is the long string."""
+    """A batch file's [N] labels, after the key `labels`, and its uint8 [N, 3, 32, 32] pixels, the long string."""
     labels: list[int] = []
     pixels, in_labels, by_column = None, False, False
     for value in _values(location):

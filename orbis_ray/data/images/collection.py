@@ -77,7 +77,7 @@ class EncodedImages(Images):
     """Images that are kept as the bytes of image files: loose, or inside a shard."""
 
     sizes: np.ndarray
-    """[N], in bytes."""
+    """The [N] sizes of the files, in bytes."""
 
     def content(self, row: int) -> bytes:
         """The bytes of one image file."""
@@ -177,7 +177,10 @@ def _made(make: Callable[..., np.ndarray], _identity: bytes, *arguments: Any) ->
 
 
 class AlteredImages(Images):
-    """Each of `originals` after the module-level `alter(picture, *arguments)`. The arguments are JSON values."""
+    """Images that are `originals` after the module-level `alter(picture, *arguments)`.
+
+    The arguments are JSON values.
+    """
 
     def __init__(self, originals: Images, alter: Callable[..., Image.Image], arguments: tuple) -> None:
         self._originals, self._alter, self._arguments = originals, alter, arguments

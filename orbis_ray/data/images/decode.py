@@ -125,7 +125,7 @@ def _decoded(content: bytes, least: int) -> Image.Image:
     if min(image.size) >= 2 * least:
         image.draft(None, (least, least))
     if (values := _deep_values(image, content)) is None:
-        return _as_rgb(_upright(image))
+        return as_rgb(_upright(image))
     picture = _in_eight_bits(values, *_black_and_white(np.array([_levels(values)])))
     picture.info[_DEEP_VALUES] = values
     return picture
@@ -186,7 +186,8 @@ def _in_eight_bits(values: np.ndarray, black: float, white: float) -> Image.Imag
     return Image.fromarray(np.broadcast_to(np.rint(255 * scaled).astype(np.uint8), (*values.shape[:2], 3)))
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def as_rgb(image: Image.Image) -> Image.Image:
+    """An 8-bit picture of any mode in RGB."""
     if image.has_transparency_data:
         # The colour stored under a transparent pixel is arbitrary; show white there, as viewers do.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -26,7 +26,7 @@ class Source:
         self.shape = shape
         self.count = count
         self.identity = identity
-        """Equal for sources that give the same tensors."""
+        """A digest that is equal for sources that give the same tensors."""
         self.stages = list(shards)
         """What must be stored before it can be opened. They stay on the driver."""
         self.shards = [stage.ref for stage in shards]

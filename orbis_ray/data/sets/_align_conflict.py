@@ -18,7 +18,7 @@ _LABELS_IN_NAME = re.compile(r"_(\d{1,3})_(-?\d{1,3})\.\w+$")
 
 
 class AlignConflict(Dataset):
-    """`<pct>/align`, `<pct>/conflict`, `valid` in either place, and `test`, with files named `<id>_<y>_<b>.<ext>`."""
+    """The folders `<pct>/align`, `<pct>/conflict`, `valid` in either place, and `test`, of `<id>_<y>_<b>.<ext>`."""
 
     headline: ClassVar[str]
     classes: ClassVar[list[str] | None] = None

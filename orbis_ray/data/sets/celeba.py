@@ -115,7 +115,10 @@ class Celeba(Dataset):
 
 
 def _sheet(source: str, columns: list[str]) -> Sheet:
-    """In the text files, the attributes' header omits the file column, and the partition has no header."""
+    """One of CelebA's tables.
+
+    As text, the attributes' header omits the file column, and the partition has no header.
+    """
     lines, first_line = [" ".join(line.split()) if source.endswith(".txt") else line for line in read_lines(source)], 1
     if source.endswith(".txt"):
         is_first = re.compile(r"[^\s#]+\.\w+\s" if columns == ["partition"] else r"(?i)[^#]*\sMale\s")
