@@ -95,7 +95,9 @@ def main(photos: str, bar: str, mnist: str, cifar: str | None = None) -> None:
     flagged("BAR", scanned(train), scanned(test))
     for name, root in (("cmnist", str(Path(mnist).absolute())), ("digits", None)):
         splits = DATASETS[name](DATASETS[name].Settings(root=root), 0.01, FINDER).load().splits
-        flagged(name, scanned(splits["train"].images), scanned(splits["val"].images, splits["test"].images))
+        flagged(
+            name, scanned(splits["train"].as_images()), scanned(splits["val"].as_images(), splits["test"].as_images())
+        )
     digits = (read_idx(find_mnist(mnist)[f"{stem}-images-idx3-ubyte"], 3) for stem in ("train", "t10k"))
     flagged("MNIST", *(of_pictures(Image.fromarray(digit).convert("RGB") for digit in each) for each in digits))
     if cifar:

@@ -40,14 +40,14 @@ def with_extra_images(manifest: Manifest, settings: ExtraSettings, finder: Image
     if train.inputs.kind != "image":
         raise InputError(f"data.extra: it adds images, and this data has {manifest.noun}")
     if settings.extra_labels == "random":
-        held_out = np.concatenate([split.images.digests for name, split in manifest.splits.items() if name != "train"])
+        held_out = np.concatenate([split.inputs.digests for name, split in manifest.splits.items() if name != "train"])
         images = open_images(settings.extra, "data.extra", finder)
         extra = _at_random(images, held_out, len(manifest.classes), settings.extra_per_class)
     else:
         extra = _curated(settings.extra, manifest.classes, settings.extra_per_class, finder)
     labels = Labels(np.concatenate([train.labels.label, extra.labels.label]))
     kind = "random images with arbitrary labels" if settings.extra_labels == "random" else "labelled images"
-    joined = Split(JoinedImages([train.images, extra.images]), labels)
+    joined = Split(JoinedImages([train.as_images(), extra.as_images()]), labels)
     note = f"Training has {len(extra):,} extra {kind}, and so no bias labels."
     return manifest.with_train(joined, note)
 

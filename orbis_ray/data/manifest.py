@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from orbis_ray.data.images.collection import Images
 from orbis_ray.data.inputs import Inputs
+from orbis_ray.data.map_style import read_items
 from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
 
@@ -33,6 +35,10 @@ class Labels:
     """Boolean [N, K]: the row is known to follow that bias."""
     identities: np.ndarray | None = None
     """Boolean [N, G]: which of the manifest's overlapping `identities` the row has."""
+
+    def __post_init__(self) -> None:
+        for name, given in self.arrays().items():
+            object.__setattr__(self, name, np.asarray(given))  # a plug-in may have lists or tensors
 
     def __len__(self) -> int:
         return len(self.label)
@@ -65,7 +71,29 @@ class Split:
     """One part of a data set, such as its training set: images, texts or vectors, and a label for each."""
 
     inputs: Inputs
+    """A map-style torch `Dataset` may be given here, and is then read into images, texts or vectors."""
     labels: Labels
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.inputs, Inputs):
+            object.__setattr__(self, "inputs", read_items(self.inputs)[0])
+        if len(self.inputs) != len(self.labels):
+            raise InputError(f"a split has {len(self.inputs):,} inputs and {len(self.labels):,} labels")
+
+    @classmethod
+    def of_items(cls, dataset: Any) -> "Split":
+        """The split of a map-style torch `Dataset` whose items are `(input, label)`."""
+        inputs, given = read_items(dataset)
+        for row, label in enumerate(given):
+            number = np.asarray(label)
+            if number.size != 1 or number.dtype.kind not in "buif" or number.item() % 1:
+                raise InputError(f"{inputs.name(row)} must be (input, label) with a class's number, not {label!r}")
+        return cls(inputs, Labels(np.array([np.asarray(label).item() for label in given], np.int64)))
+
+    def as_images(self) -> Images:
+        """The inputs of a split that is known to hold images."""
+        assert isinstance(self.inputs, Images)
+        return self.inputs
 
     @property
     def images(self) -> Any:
@@ -76,7 +104,7 @@ class Split:
         return len(self.labels)
 
     def take(self, rows: np.ndarray) -> "Split":
-        """These rows, in this order."""
+        """The split of these rows, in this order."""
         return Split(self.inputs.take(rows), self.labels.take(rows))
 
 
@@ -98,10 +126,11 @@ class Manifest:
     headline: str
     """The metric that tables show, such as `conflicting`."""
     bias_values: list[str] = field(default_factory=list)
+    """The names of the values that `Labels.bias` numbers."""
     task: str = "single_label"
     """The name of a file in `training/tasks`."""
     notes: list[str] = field(default_factory=list)
-    """Printed with the plan and in the report."""
+    """Remarks that are printed with the plan and in the report."""
     biases: dict[str, list[str]] = field(default_factory=dict)
     """With several biases, the values of each by its name, in the order of the columns of `Labels.biases`."""
     identities: list[str] = field(default_factory=list)
@@ -110,6 +139,13 @@ class Manifest:
     """The rows from which validation or test was drawn here, if the data came without them."""
     encoding: dict[str, Any] | None = None
     """How to read a new table for prediction: see `tables.features.Encoding`."""
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(split, Split) for split in self.splits.values()):
+            splits = {
+                name: each if isinstance(each, Split) else Split.of_items(each) for name, each in self.splits.items()
+            }
+            object.__setattr__(self, "splits", splits)
 
     @property
     def noun(self) -> str:
@@ -137,5 +173,8 @@ class Manifest:
             return
         if len(self.classes) < 2:
             raise InputError(f"{source} has only the class '{self.classes[0]}', and at least two are needed")
+        for name, split in self.splits.items():
+            if len(strays := np.setdiff1d(split.labels.label, np.arange(len(self.classes)))):
+                raise InputError(f"{source} has {len(self.classes)} classes, and the label {strays[0]} in {name}")
         if missing := [self.classes[c] for c in np.setdiff1d(np.arange(len(self.classes)), trained)]:
             raise InputError(f"{source} has no training {self.noun} of the class {some_of(list(map(repr, missing)))}")

@@ -198,7 +198,7 @@ class Pools:
             summary.per_class = np.bincount(scored[1], minlength=data.task.classes).tolist()
             if settings.pool == "relevant":
                 summary.threshold = float(scored[0].min()) if settings.tau is None else settings.tau
-        gallery = GalleryStage(images, scored, data.manifest.splits["train"].images, data.memberships)
+        gallery = GalleryStage(images, scored, data.manifest.splits["train"].as_images(), data.memberships)
         self._builder.tasks.start(self._add_gallery(gallery, summary, setup))
         return Selection(images, scored[1] if scored else None, scored[0] if scored else None, summary)
 

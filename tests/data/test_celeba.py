@@ -37,7 +37,7 @@ def test_one_attribute(layouts, target, column):
     assert sizes(manifest) == {"train": 16, "val": 4, "test": 4}
     for number, split in enumerate(manifest.splits.values()):
         rows = np.flatnonzero(number == PARTITIONS)
-        assert [name[-10:] for name in names(split.images)] == [NAMES[row] for row in rows]
+        assert [name[-10:] for name in names(split.inputs)] == [NAMES[row] for row in rows]
         assert split.labels.label.tolist() == (VALUES[rows, column] == 1).tolist()
         assert split.labels.bias.tolist() == (VALUES[rows, 20] == 1).tolist()
         assert split.labels.aligned.tolist() == (VALUES[rows, column] != VALUES[rows, 20]).tolist()
@@ -53,7 +53,7 @@ def test_all_attributes_with_the_unscored_last(layouts):
 
 def test_a_fraction_is_the_first_of_each_gender(layouts):
     manifest = load("celeba", layouts["torchvision"], target="all", fraction=0.25)
-    assert [name[-10:] for name in names(manifest.splits["train"].images)] == NAMES[:4]
+    assert [name[-10:] for name in names(manifest.splits["train"].inputs)] == NAMES[:4]
     assert len(manifest.splits["test"]) == 4
 
 

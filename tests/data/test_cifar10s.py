@@ -35,37 +35,37 @@ def test_grey(tree, source):
     manifest = load("cifar10s", tree(source))
     assert (manifest.classes[0], manifest.classes[9], manifest.task) == ("airplane", "truck", "two_domain")
     train, test = manifest.splits["train"], manifest.splits["test"]
-    assert is_grey(pixels(train.images)).tolist() == (train.labels.bias == 1).tolist()
+    assert is_grey(pixels(train.inputs)).tolist() == (train.labels.bias == 1).tolist()
     original = TEST if source == "cifar10_batches" else TEST[np.argsort(np.arange(20) % 10, kind="stable")]
-    colour, grey = np.split(pixels(test.images), 2)
+    colour, grey = np.split(pixels(test.inputs), 2)
     np.testing.assert_array_equal(colour, original)
     np.testing.assert_allclose(grey[..., 0], original @ [0.299, 0.587, 0.114], atol=0.51)
     assert test.labels.bias.tolist() == [0] * 20 + [1] * 20
-    assert len(set(test.images.digests)) == 40
+    assert len(set(test.inputs.digests)) == 40
 
 
 @pytest.mark.parametrize(("variant", "step"), [("d16", 2), ("d8", 4)])
 def test_scaled_down(tree, variant, step):
     test = load("cifar10s", tree("cifar10_batches"), variant=variant, resample="nearest").splits["test"]
     small = TEST[:, step // 2 :: step, step // 2 :: step]
-    np.testing.assert_array_equal(pixels(test.images)[20:], small.repeat(step, 1).repeat(step, 2))
+    np.testing.assert_array_equal(pixels(test.inputs)[20:], small.repeat(step, 1).repeat(step, 2))
 
 
 def test_cropped(tree):
     test = load("cifar10s", tree("cifar10_batches"), variant="c28", resample="nearest").splits["test"]
-    np.testing.assert_array_equal(pixels(test.images)[20:, ::31, ::31], TEST[:, 2::27, 2::27])
+    np.testing.assert_array_equal(pixels(test.inputs)[20:, ::31, ::31], TEST[:, 2::27, 2::27])
 
 
 def test_grey_too_changes_training_only(tree):
     splits = load("cifar10s", tree("cifar10_batches"), variant="d8", grey_too=True).splits
-    assert is_grey(pixels(splits["train"].images)).sum() == 200
-    assert not is_grey(pixels(splits["test"].images)).any()
+    assert is_grey(pixels(splits["train"].inputs)).sum() == 200
+    assert not is_grey(pixels(splits["test"].inputs)).any()
 
 
 def test_each_variant_has_its_own_digests(tree):
     choices = [{"variant": name} for name in ("grey", "c28", "d16", "d8")] + [{"variant": "d8", "resample": "nearest"}]
     assert (
-        len({load("cifar10s", tree("cifar10_batches"), **each).splits["test"].images.digest for each in choices}) == 5
+        len({load("cifar10s", tree("cifar10_batches"), **each).splits["test"].inputs.digest for each in choices}) == 5
     )
 
 
@@ -73,7 +73,7 @@ def test_imagenet(tree):
     manifest = load("cifar10s", tree("cifar10_batches"), variant="i", cinic=tree("cinic10"))
     for name, split in manifest.splits.items():
         rows = np.flatnonzero(split.labels.bias == 1)
-        found = names(split.images.take(rows))
+        found = names(split.inputs.take(rows))
         assert len(set(found)) == len(found)
         for location, label in zip(found, split.labels.label[rows], strict=True):
             assert location.startswith(f"{tree('cinic10')}/{name}/{manifest.classes[label]}/n0")
@@ -87,8 +87,8 @@ def test_one_domain_trains_on_the_same_pictures(tree, variant, domain):
         load("cifar10s", tree("cifar10_folders"), variant=name, fraction=0.5).splits["train"]
         for name in ("gray", variant)
     )
-    assert names(train.images) == names(skewed.images)
-    assert set(is_grey(pixels(train.images))) == {bool(domain)}
+    assert names(train.inputs) == names(skewed.inputs)
+    assert set(is_grey(pixels(train.inputs))) == {bool(domain)}
     assert set(train.labels.bias) == {domain}
     with pytest.raises(InputError, match="takes no rho"):
         load("cifar10s", tree("cifar10_folders"), 0.05, variant=variant)
@@ -97,7 +97,7 @@ def test_one_domain_trains_on_the_same_pictures(tree, variant, domain):
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
 def test_batches_in_every_protocol(tmp_path, protocol):
     train = load("cifar10s", trees.cifar10_batches(tmp_path, 2, protocol=protocol), variant="ctct").splits["train"]
-    np.testing.assert_array_equal(pixels(train.images), TRAIN[:20])
+    np.testing.assert_array_equal(pixels(train.inputs), TRAIN[:20])
     assert train.labels.label.tolist() == LABELS[:20].tolist()
 
 
@@ -111,7 +111,7 @@ def test_a_batch_as_python_2_wrote_it(tmp_path):
     (trees.cifar10_batches(tmp_path, 2) / "cifar-10-batches-py/test_batch").write_bytes(content)
     test = load("cifar10s", tmp_path).splits["test"]
     assert test.labels.label.tolist() == [7, 3, 7, 3]
-    np.testing.assert_array_equal(pixels(test.images)[:2], TEST[:2])
+    np.testing.assert_array_equal(pixels(test.inputs)[:2], TEST[:2])
 
 
 def test_no_pickled_code_runs(tmp_path):
@@ -120,10 +120,10 @@ def test_no_pickled_code_runs(tmp_path):
             return os.mkdir, (str(tmp_path / "ran"),)
 
     batch = trees.cifar10_batches(tmp_path, 2) / "cifar-10-batches-py/test_batch"
-    expected = pixels(load("cifar10s", tmp_path).splits["test"].images)
+    expected = pixels(load("cifar10s", tmp_path).splits["test"].inputs)
     data = TEST.transpose(0, 3, 1, 2).reshape(20, -1)
     batch.write_bytes(pickle.dumps({b"first": MakesFolder(), b"labels": LABELS[:20].tolist(), b"data": data}))
-    np.testing.assert_array_equal(pixels(load("cifar10s", tmp_path).splits["test"].images), expected)
+    np.testing.assert_array_equal(pixels(load("cifar10s", tmp_path).splits["test"].inputs), expected)
     assert not (tmp_path / "ran").exists()
 
 

@@ -22,27 +22,27 @@ def test_made_from_mnist(tree):
     content = gzip.decompress((tree("mnist") / "MNIST/raw/train-images-idx3-ubyte.gz").read_bytes())
     grey = np.frombuffer(content[16:], np.uint8).reshape(-1, 28, 28, 1)[220:]
     colours = np.array(list(COLOURS.values()))[val.labels.bias]
-    np.testing.assert_allclose(pixels(val.images, 28), grey * colours[:, None, None], atol=6)
+    np.testing.assert_allclose(pixels(val.inputs, 28), grey * colours[:, None, None], atol=6)
     assert val.labels.label.tolist() == list(range(10)) * 2
     assert (val.labels.aligned == (val.labels.label == val.labels.bias)).all()
 
 
 def test_made_pixels_are_the_same_one_by_one(tree):
-    images = load("cmnist", tree("mnist"), 0.1).splits["test"].images.take(np.array([5, 2]))
+    images = load("cmnist", tree("mnist"), 0.1).splits["test"].inputs.take(np.array([5, 2]))
     np.testing.assert_array_equal(pixels(images, 28), [np.asarray(images.open(row)) for row in range(2)])
 
 
 def test_a_smaller_rho_conflicts_in_a_subset_and_shares_the_test_set(tree):
     few, many = (load("cmnist", tree("mnist"), rho).splits for rho in (0.02, 0.2))
     assert (few["train"].labels.aligned >= many["train"].labels.aligned).all()
-    assert few["train"].images.digest != many["train"].images.digest
-    assert few["test"].images.digest == many["test"].images.digest
+    assert few["train"].inputs.digest != many["train"].inputs.digest
+    assert few["test"].inputs.digest == many["test"].inputs.digest
 
 
 def test_unpacked_files(tree, tmp_path):
     for file in (tree("mnist") / "MNIST/raw").iterdir():
         (tmp_path / file.stem.replace("-idx", ".idx")).write_bytes(gzip.decompress(file.read_bytes()))
-    unpacked, packed = (load("cmnist", root, 0.1).splits["train"].images for root in (tmp_path, tree("mnist")))
+    unpacked, packed = (load("cmnist", root, 0.1).splits["train"].inputs for root in (tmp_path, tree("mnist")))
     np.testing.assert_array_equal(pixels(unpacked, 28), pixels(packed, 28))
 
 

@@ -39,11 +39,11 @@ def test_images_travel_to_a_worker_and_no_held_out_image_is_trained_on(tree, nam
     source, rho = EXAMPLES[name]
     splits = load(name, tree(source), rho).splits
     for split in splits.values():
-        assert len(split.images) == len(split.labels)
+        assert len(split.inputs) == len(split.labels)
         rows = np.array([len(split) - 1, 0])
-        sent = pickle.loads(pickle.dumps(split.images.take(rows)))
-        np.testing.assert_array_equal(pixels(sent), pixels(split.images)[rows])
-    assert not np.isin(splits["train"].images.digests, splits["test"].images.digests).any()
+        sent = pickle.loads(pickle.dumps(split.inputs.take(rows)))
+        np.testing.assert_array_equal(pixels(sent), pixels(split.inputs)[rows])
+    assert not np.isin(splits["train"].inputs.digests, splits["test"].inputs.digests).any()
 
 
 @pytest.mark.parametrize("name", ["bar", "cifar10s", "table", "waterbirds"])
@@ -96,7 +96,7 @@ def test_labels_come_from_the_end_of_the_name(tree, name, rho, counts, conflicti
     assert sizes(manifest) == counts
     assert (~manifest.splits["train"].labels.aligned).sum() == conflicting
     for split in manifest.splits.values():
-        for location, label, bias in zip(names(split.images), split.labels.label, split.labels.bias, strict=True):
+        for location, label, bias in zip(names(split.inputs), split.labels.label, split.labels.bias, strict=True):
             assert location.endswith(f"_{label}_{bias}.png")
 
 
@@ -115,7 +115,7 @@ def test_bar_takes_alignment_from_the_folder_and_has_no_bias_labels(tree):
     manifest = load("bar", tree("bar"), 0.05)
     assert sizes(manifest) == {"train": 36, "val": 6, "test": 12}
     train = manifest.splits["train"]
-    assert train.labels.aligned.tolist() == ["/align/" in name for name in names(train.images)]
+    assert train.labels.aligned.tolist() == ["/align/" in name for name in names(train.inputs)]
     assert all(split.labels.bias is None for split in manifest.splits.values())
     with pytest.raises(InputError, match=r"needs a share of conflicting images.*1%, 5%"):
         load("bar", tree("bar"))
@@ -176,7 +176,7 @@ class TestFolder:
     def test_an_unreadable_image_is_named(self, root):
         (root / "test/dog/bad.jpg").write_text("<html>Forbidden</html>")
         with pytest.raises(InputError, match=r"test/dog/bad.jpg: it is a page of HTML"):
-            pixels(load("folder", root).splits["test"].images)
+            pixels(load("folder", root).splits["test"].inputs)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -185,4 +185,4 @@ def test_a_bucket_gives_what_a_disk_does(tree, monkeypatch, name):
     monkeypatch.setattr(buckets, "file_system", lambda *_: fs.SubTreeFileSystem("/", fs.LocalFileSystem()))
     remote = load(name, f"s3:/{tree(source)}", rho)
     assert essence(remote) == essence(load(name, tree(source), rho))
-    assert len(pixels(remote.splits["test"].images)) == len(remote.splits["test"])
+    assert len(pixels(remote.splits["test"].inputs)) == len(remote.splits["test"])

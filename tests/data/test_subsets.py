@@ -26,7 +26,7 @@ def group_sizes(split):
 def test_the_limited_cifar10s_has_238_and_12():
     train = kept([[4750, 250], [250, 4750]] * 5, fraction="5%")
     assert group_sizes(train) == [238, 12, 12, 238] * 5
-    assert names(train.images)[237:239] == ["image #237", "image #4750"]
+    assert names(train.inputs)[237:239] == ["image #237", "image #4750"]
 
 
 def test_many_small_groups_keep_their_share():
@@ -41,7 +41,7 @@ def test_the_counts_of_table_2(aligned, conflicting):
 
 
 def test_a_smaller_count_is_a_subset_and_a_percentage_is_a_count():
-    few, many, half = (set(names(kept([[40, 4], [4, 40]], keep_aligned=count).images)) for count in (10, 40, "50%"))
+    few, many, half = (set(names(kept([[40, 4], [4, 40]], keep_aligned=count).inputs)) for count in (10, 40, "50%"))
     assert few < many == half
 
 
@@ -59,15 +59,15 @@ def test_impossible_counts(tree):
 
 def test_validation_cut_from_training(tree):
     splits = load("bar", tree("bar_original"), val_fraction=0.25).splits
-    assert [name[-5] for name in names(splits["val"].images)] == ["3"] * 6
-    assert [name[-5] for name in names(splits["train"].images)] == ["0", "1", "2"] * 6
+    assert [name[-5] for name in names(splits["val"].inputs)] == ["3"] * 6
+    assert [name[-5] for name in names(splits["train"].inputs)] == ["0", "1", "2"] * 6
 
 
 def test_curated_extra_images(tree):
     manifest = load("bffhq", tree("bffhq"), 0.005, extra=tree("curated"), extra_per_class=3)
     train = manifest.splits["train"]
     assert sizes(manifest) == {"train": 26 + 6, "val": 6, "test": 8}
-    assert [name[-14:] for name in names(train.images)[26:]] == [f"{c}/curated{n}.png" for c in "01" for n in range(3)]
+    assert [name[-14:] for name in names(train.inputs)[26:]] == [f"{c}/curated{n}.png" for c in "01" for n in range(3)]
     assert train.labels.label[26:].tolist() == [0, 0, 0, 1, 1, 1]
     assert train.labels.bias is None
 
@@ -77,7 +77,7 @@ def test_random_extra_images_are_balanced_and_never_held_out(tree, tmp_path):
     train = load("bffhq", tree("bffhq"), 0.005, extra=tmp_path, extra_labels="random", extra_per_class=3).splits[
         "train"
     ]
-    assert sorted(names(train.images)[26:]) == [f"{tmp_path}/{number:05}.png" for number in range(6)]
+    assert sorted(names(train.inputs)[26:]) == [f"{tmp_path}/{number:05}.png" for number in range(6)]
     assert np.bincount(train.labels.label[26:]).tolist() == [3, 3]
 
 

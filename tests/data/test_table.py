@@ -36,7 +36,7 @@ def test_labels_and_alignment(read, clean):
     )
     assert sizes(manifest) == {"train": 24, "val": 20, "test": 8}
     train = manifest.splits["train"]
-    assert [name.split("/")[-2] for name in names(train.images)] == ["cat"] * 12 + ["dog"] * 12
+    assert [name.split("/")[-2] for name in names(train.inputs)] == ["cat"] * 12 + ["dog"] * 12
     assert train.labels.label.tolist() == [0] * 12 + [1] * 12
     assert train.labels.bias.tolist() == [1] * 10 + [0] * 12 + [1] * 2
     assert train.labels.aligned.tolist() == ([True] * 10 + [False] * 2) * 2
@@ -191,6 +191,6 @@ def test_a_damaged_table_gives_sound_data_or_an_input_error(read, clean):
             continue
         loaded += 1
         for split in manifest.splits.values():
-            assert len(split.images) == len(split.labels) > 0
+            assert len(split.inputs) == len(split.labels) > 0
             assert 0 <= split.labels.label.min() <= split.labels.label.max() < len(manifest.classes)
     assert loaded > 10

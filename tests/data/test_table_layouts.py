@@ -128,7 +128,7 @@ def test_a_table_for_each_split(root, rows, clean, pattern):
     manifest = load("table", root)
     assert essence(manifest) == clean
     np.testing.assert_array_equal(
-        pixels(manifest.splits["val"].images), pixels(load("folder", root).splits["val"].images)
+        pixels(manifest.splits["val"].inputs), pixels(load("folder", root).splits["val"].inputs)
     )
 
 

@@ -16,8 +16,8 @@ def test_validation_is_cut_from_the_end_of_each_group(cifar):
     assert sizes(cut) == {"train": 320, "val": 80, "test": 40}
     train, val = cut.splits["train"], cut.splits["val"]
     assert np.bincount(val.labels.label[~val.labels.aligned]).tolist() == [2] * 10
-    assert sorted([*train.images.digests, *val.images.digests], key=bytes) == sorted(
-        whole.splits["train"].images.digests, key=bytes
+    assert sorted([*train.inputs.digests, *val.inputs.digests], key=bytes) == sorted(
+        whole.splits["train"].inputs.digests, key=bytes
     )
 
 

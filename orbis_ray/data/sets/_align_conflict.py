@@ -36,7 +36,7 @@ class AlignConflict(Dataset):
         for split in splits.values():
             assert split.labels.bias is not None
             if split.labels.bias.min() < 0:
-                raise InputError(f"{split.images.name(int(split.labels.bias.argmin()))} has a negative bias label")
+                raise InputError(f"{split.inputs.name(int(split.labels.bias.argmin()))} has a negative bias label")
         classes = named_or_numbered(self.classes, [split.labels.label for split in splits.values()])
         bias_values = named_or_numbered(None, [split.labels.arrays()["bias"] for split in splits.values()])
         return Manifest(classes, splits, self.headline, bias_values)

@@ -52,7 +52,7 @@ class Bar(AlignConflict):
         for name, sources in (folders | {"test": (f"{root}/test",)}).items():
             split = self.named(*sources)
             flags = np.arange(len(split)) < len(self.images_in(aligned)) if name == "train" else None
-            splits[name] = Split(split.images, Labels(split.labels.label, aligned=flags))
+            splits[name] = Split(split.inputs, Labels(split.labels.label, aligned=flags))
         return Manifest(named_or_numbered(None, [split.labels.label for split in splits.values()]), splits, "overall")
 
     def _original(self, root: str) -> Manifest:

@@ -86,8 +86,8 @@ class Cifar10s(Dataset):
         domain = _domains(train.labels.label, _PUBLISHED_RHO if self.rho is None else self.rho)
         is_altered = np.full(len(train), _ONE_DOMAIN[variant] == 1) if variant in _ONE_DOMAIN else domain == 1
         kept, altered = np.flatnonzero(~is_altered), np.flatnonzero(is_altered)
-        parts = [train.images.take(kept), self._second_domain(train.take(altered), "train", classes)]
-        both = JoinedImages([test.images, self._second_domain(test, "test", classes)])
+        parts = [train.as_images().take(kept), self._second_domain(train.take(altered), "train", classes)]
+        both = JoinedImages([test.as_images(), self._second_domain(test, "test", classes)])
         # The variant i has other pictures in its second domain; the rest show each test picture twice.
         unit = None if variant == "i" else np.tile(np.arange(len(test)), 2)
         splits = {
@@ -102,9 +102,9 @@ class Cifar10s(Dataset):
             return manifest
         train, test = manifest.splits["train"], manifest.splits["test"]
         splits = {
-            name: Split(split.images, Labels(split.labels.label, np.full(len(split), domain)))
+            name: Split(split.inputs, Labels(split.labels.label, np.full(len(split), domain)))
             for name, split in manifest.splits.items()
-        } | {"test": Split(test.images, replace(test.labels, aligned=None))}
+        } | {"test": Split(test.inputs, replace(test.labels, aligned=None))}
         return replace(manifest, splits=splits, notes=[f"All {len(train):,} training images are of one domain."])
 
     def _cifar(self) -> tuple[list[str], dict[str, Split]]:
@@ -121,8 +121,10 @@ class Cifar10s(Dataset):
         if settings.variant == "i":
             return self._from_imagenet(split.labels.label, name, classes)
         if settings.variant not in _DOMAINS:
-            return AlteredImages(split.images, _grey, ())
-        images = AlteredImages(split.images, _grey, ()) if settings.grey_too and name == "train" else split.images
+            return AlteredImages(split.as_images(), _grey, ())
+        images = (
+            AlteredImages(split.as_images(), _grey, ()) if settings.grey_too and name == "train" else split.as_images()
+        )
         return AlteredImages(images, _degraded, (settings.variant, settings.resample))
 
     def _from_imagenet(self, label: np.ndarray, name: str, classes: list[str]) -> Images:

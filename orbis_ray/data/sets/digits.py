@@ -60,7 +60,7 @@ class Digits(Dataset):
     def open_set(self) -> Images:
         photos = [self.finder.file_digest(str(_shipped(name))) for name in _PHOTOS]
         patches = MadeImages.of("digits photo patch", _PATCHES, _photo_patches, (), photos)
-        return JoinedImages([self._split("open", 0.0).images, patches])
+        return JoinedImages([self._split("open", 0.0).as_images(), patches])
 
     def _split(self, part: str, rho: float) -> Split:
         _, labels = _coloured(part, rho)
