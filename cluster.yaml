@@ -43,7 +43,8 @@ available_node_types:
       IamInstanceProfile: {Name: orbis-worker}  # CHANGE, or create it as docs/cluster.md says
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings:  # with room for the node's copy of the images that it reads
-        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 300, VolumeType: gp3, Encrypted: true}}
+        - DeviceName: /dev/sda1  # gp3 gives 125 MB/s and 3,000 reads a second unless more is paid for
+          Ebs: {VolumeSize: 300, VolumeType: gp3, Throughput: 500, Iops: 6000, Encrypted: true}
 
 # One by one, since Ray reads every byte of a mount, even of a virtual environment that it is told to exclude.
 file_mounts:

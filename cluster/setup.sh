@@ -6,7 +6,7 @@ project=$(cd "$(dirname "$0")/.." && pwd)
 venv=$HOME/.orbis/venv
 
 [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet --constraint "$project/cluster/constraints.txt" --editable "$project"
+"$venv/bin/pip" install --quiet --constraint "$project/cluster/constraints.txt" --editable "${project}[text]"
 
 {
   printf 'export PATH=%q:"$PATH"\n' "$venv/bin"

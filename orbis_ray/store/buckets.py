@@ -51,8 +51,8 @@ def adopt(given: Mapping[str, str]) -> None:
     os.environ.update(given)
 
 
-def file_system(bucket: str) -> fs.FileSystem:
-    """`bucket` is such as `s3://name`."""
+def file_system(bucket: str) -> tuple[fs.FileSystem, str]:
+    """The file system of a bucket such as `s3://name`, and what its paths there start with, such as `name/`."""
     with _opening:
         return _opened(bucket, *access().values())
 
@@ -62,11 +62,16 @@ def _written() -> dict[str, str]:
 
 
 @cache
-def _opened(bucket: str, *_access: str) -> fs.FileSystem:
+def _opened(bucket: str, *_access: str) -> tuple[fs.FileSystem, str]:
     uri = _written().get(bucket, bucket)
     pa.set_io_thread_count(max(pa.io_thread_count(), REQUESTS_AT_ONCE))  # which is also its limit on connections
     try:
-        return _s3(urllib.parse.urlsplit(uri)) if uri.startswith("s3://") else fs.FileSystem.from_uri(uri)[0]
+        if uri.startswith("s3://"):
+            return _s3(urllib.parse.urlsplit(uri)), f"{bucket.removeprefix('s3://')}/"
+        # Each scheme has its own rule for which part of a URI is the path, so pyarrow is shown one with a file in it.
+        start, mark, query = uri.partition("?")
+        system, path = fs.FileSystem.from_uri(f"{start}/file{mark}{query}")
+        return system, path.removesuffix("file")
     except (OSError, ValueError) as error:
         raise InputError(f"cannot open {bucket}: {without_secrets(str(error))}") from None
 
@@ -83,11 +88,11 @@ def _s3(uri: urllib.parse.SplitResult) -> fs.FileSystem:
     }
     variable = os.environ.get
     endpoint = options.pop("endpoint_override", "") or variable("AWS_ENDPOINT_URL_S3") or variable("AWS_ENDPOINT_URL")
+    region = options.pop("region", "") or variable("AWS_REGION") or variable("AWS_DEFAULT_REGION")
     if not endpoint:
-        options["region"] = options.get("region") or fs.resolve_s3_region(uri.netloc.rpartition("@")[2])
-        return fs.S3FileSystem(**options)
+        return fs.S3FileSystem(region=region or fs.resolve_s3_region(uri.netloc.rpartition("@")[2]), **options)
     # Another server's client has no business with Amazon, which it would ask for a region and for an instance's role.
-    options.setdefault("region", variable("AWS_REGION") or variable("AWS_DEFAULT_REGION") or "us-east-1")
+    options["region"] = region or "us-east-1"
     was_set = _NO_METADATA in os.environ
     os.environ.setdefault(_NO_METADATA, "true")
     try:

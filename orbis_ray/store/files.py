@@ -31,6 +31,7 @@ _PARTIAL = ".partial-"
 _URI = re.compile(
     r"(?P<scheme>[^:]*://)(?P<user>[^/:@]*:[^@]*@|[^/@]*@)?(?P<bucket>[^/?]*)(?P<path>[^?]*)(?P<query>.*)", re.S
 )
+_AZURE_CONTAINER = re.compile(r"abfss?://[^:@]+@")
 
 
 class FileStat(NamedTuple):
@@ -52,8 +53,10 @@ def absolute(location: str, start: str = "") -> str:
     """`location` as seen from the folder `start` (by default the working directory)."""
     location = location.removeprefix("file://")
     if is_remote(location) and (uri := _URI.fullmatch(location)):
-        bucket = uri["scheme"] + uri["bucket"]
-        if uri["user"] or uri["query"]:
+        # Azure writes the container where other schemes have the user.
+        container = uri["user"] if _AZURE_CONTAINER.fullmatch(f"{uri['scheme']}{uri['user']}") else ""
+        bucket = uri["scheme"] + container + uri["bucket"]
+        if (uri["user"] and not container) or uri["query"]:
             user = urllib.parse.quote(uri["user"] or "", safe=":@%")  # secret keys often hold a slash
             buckets.remember(bucket, uri["scheme"] + user + uri["bucket"] + uri["query"])
         return bucket + uri["path"].rstrip("/")
@@ -81,7 +84,9 @@ def _split(location: str) -> tuple[fs.FileSystem, str]:
     scheme, remote, path = location.partition("://")
     if not remote:
         return _LOCAL, location
-    return buckets.file_system(f"{scheme}://{path.partition('/')[0]}"), path
+    bucket, _, inside = path.partition("/")
+    system, start = buckets.file_system(f"{scheme}://{bucket}")
+    return system, start + inside if inside else start.removesuffix("/") or start
 
 
 def _info(location: str) -> fs.FileInfo:
@@ -127,8 +132,9 @@ def walk(folder: str, skipped: Callable[[str], bool] = lambda name: False) -> li
 
 
 def _listed_files(folder: str, recursive: bool) -> list[FileStat]:
-    scheme = folder[: len(folder) - len(_split(folder)[1])]
-    return [FileStat(scheme + i.path, i.size, i.mtime_ns) for i in _listing(folder, recursive) if i.is_file]
+    path = _split(folder)[1]
+    listed = (info for info in _listing(folder, recursive) if info.is_file)
+    return [FileStat(f"{folder}/{i.path.removeprefix(path).lstrip('/')}", i.size, i.mtime_ns) for i in listed]
 
 
 def _walk_disk(folder: str, skipped: Callable[[str], bool], above: tuple[bytes, ...]) -> Iterator[FileStat]:

@@ -3,10 +3,12 @@
 import contextlib
 import fcntl
 import os
+import re
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy
 from mlflow import MlflowClient
@@ -17,6 +19,9 @@ from orbis_ray.tracking.destination import Destination, sqlite_uri
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _PAGE_SIZE = 250
+_PAUSES_SECONDS = (0.5, 1, 2, 4, 8, 16, 32)
+"""Together over a minute, which is the usual window of a rate limit."""
+_TOO_MANY_REQUESTS = re.compile(r"too many 429 error|error code 429\b|\b429 Client Error")
 
 
 @contextlib.contextmanager
@@ -35,7 +40,33 @@ def connect(destination: Destination) -> MlflowClient:
     elif not destination.is_server:
         sqlalchemy.create_engine(destination.uri).connect().close()  # MLflow would retry a refusal for minutes
     uri = destination.full_uri()
-    return MlflowClient(uri, registry_uri=uri)
+    client = MlflowClient(uri, registry_uri=uri)
+    return cast(MlflowClient, _Patient(client)) if destination.is_server else client
+
+
+class _Patient:
+    """A client that waits and asks again when the server answers 429, Too Many Requests.
+
+    MLflow's own retries are off, since they also repeat a request that timed out, which can make a run twice.
+    """
+
+    def __init__(self, client: MlflowClient) -> None:
+        self._client = client
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        method = getattr(self._client, name)
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            for pause in _PAUSES_SECONDS:
+                try:
+                    return method(*arguments, **options)
+                except Exception as error:  # its type depends on the part of MLflow that asked
+                    if not _TOO_MANY_REQUESTS.search(str(error)):
+                        raise
+                time.sleep(pause)
+            return method(*arguments, **options)
+
+        return call
 
 
 def every_page(search: Callable[..., Any]) -> Iterator[Any]:

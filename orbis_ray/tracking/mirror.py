@@ -15,6 +15,7 @@ from typing import Any
 
 from orbis_ray.store import buckets
 from orbis_ray.store.entries import Ref, Store
+from orbis_ray.store.leases import only_lease_in
 from orbis_ray.store.plans import Plan, PlannedRow
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.tracking.claims import claims
@@ -82,9 +83,14 @@ class Mirror:
         self._store = store
         self._destination = find_destination(store, tracking_uri)
         self._writer: _Writer | None = None
+        self._waits_for_the_end = bool(self._destination.database) and "SLURM_JOB_ID" in os.environ
+        """Jobs on several nodes share an SQLite file whose locks may not reach between them. So a job opens it once,
+        at its end, when no other job has it open."""
 
     def update(self, plan: Plan) -> None:
         """Have this saved plan mirrored in the background."""
+        if self._waits_for_the_end:
+            return
         writer = self._writer
         if writer and writer.process.poll() is not None and time.monotonic() > writer.started + _RESTART_SECONDS:
             self.abort()
@@ -141,10 +147,11 @@ class Mirror:
         return is_shown and all(claim.is_alive for claim in claims(self._destination))
 
     def _finish(self, plan: Plan) -> str | None:
-        try:
-            return self._request(plan, last=True).problem()
-        finally:
-            self.abort()
+        with only_lease_in(f"{self._destination.lock}.jobs") if self._waits_for_the_end else contextlib.nullcontext():
+            try:
+                return self._request(plan, last=True).problem()
+            finally:
+                self.abort()
 
     def _request(self, plan: Plan, last: bool) -> _Writer:
         self._writer = self._writer or _Writer(self._store, self._destination)

@@ -6,9 +6,12 @@ import json
 import os
 import subprocess
 import uuid
+from unittest import mock
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from pyarrow import fs
 
 import orbis_ray
 from orbis_ray.data.images.decode import Geometry
@@ -164,3 +167,37 @@ def test_bad_locations_are_named_without_their_secrets(server):
     assert "nFEMI" not in str(refusal.value)
     with pytest.raises(InputError, match=r"cannot open s3://other: .* Did you mean 'endpoint_override'"):
         Store("s3://other/out?endpoint_overide=http://127.0.0.1:1").create()
+
+
+@pytest.mark.parametrize(
+    ("uri", "path"),
+    [
+        ("abfs://one@account.dfs.core.windows.net/runs/a b%20", "one/runs/a b%20"),
+        ("abfss://two@account.dfs.core.windows.net/runs?credential_kind=anonymous", "two/runs"),
+        ("abfs://account.blob.core.windows.net/three/runs", "three/runs"),
+        ("gs://anonymous@four/runs", "four/runs"),
+    ],
+)
+def test_a_location_has_the_path_that_pyarrow_reads_in_it(monkeypatch, uri, path):
+    monkeypatch.setenv("ORBIS_BUCKET_ACCESS", "")
+    assert files._split(files.absolute(uri))[1] == path
+
+
+def test_a_file_system_whose_paths_leave_out_the_host_is_written_and_listed(monkeypatch, tmp_path):
+    """HDFS is one. It needs Java and a server, so this disk stands in for it."""
+    as_hdfs = mock.Mock(from_uri=lambda uri: (fs.LocalFileSystem(), urlsplit(uri).path))
+    monkeypatch.setattr("orbis_ray.store.buckets.fs.FileSystem", as_hdfs)
+    folder = files.absolute(f"hdfs://namenode:8020{tmp_path}")
+    files.write(f"{folder}/a", b"content")
+    assert (tmp_path / "a").read_bytes() == b"content"
+    assert [file.location for file in files.walk(folder)] == [f"{folder}/a"]
+
+
+def test_the_region_in_the_environment_is_used_without_an_endpoint(monkeypatch):
+    for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "ORBIS_BUCKET_ACCESS"):
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv("AWS_REGION", "eu-north-1")
+    monkeypatch.setattr("orbis_ray.store.buckets.fs", arrow := mock.Mock())
+    files._split(f"s3://{uuid.uuid4().hex}/runs")
+    assert arrow.S3FileSystem.call_args.kwargs["region"] == "eu-north-1"
+    assert not arrow.resolve_s3_region.called

@@ -92,7 +92,7 @@ def test_only_workers_are_spot_instances():
 def test_the_pins_lie_within_what_the_package_accepts():
     pins = dict(re.findall(r"^(\S+)==(\S+)", (ROOT / "cluster/constraints.txt").read_text(), re.M))
     needs = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
-    assert {"ray", "torch", "pillow"} <= pins.keys()
+    assert {"ray", "torch", "pillow", "transformers"} <= pins.keys()
     assert [need for need in needs if need.name in pins and pins[need.name] not in need.specifier] == []
 
 
