@@ -8,13 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from orbis_ray.errors import InputError, OrbisError
-from orbis_ray.execution import check_platform
+from orbis_ray.execution import SWEEP_ARGUMENTS, check_platform
 
 if TYPE_CHECKING:
     import pandas as pd
-
-ARGUMENTS = "ORBIS_SWEEP_ARGUMENTS"
-"""The variable in which `run_sweep` hands the sweep's process its arguments."""
 
 
 def run_sweep(
@@ -116,8 +113,7 @@ def _run_command(source: str | dict[str, Any], arguments: list[str]) -> dict[str
     file, content = ("-", _as_yaml(source)) if isinstance(source, dict) else (source, "")
     command = [sys.executable, "-m", "orbis_ray.sweep"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    # A URI may hold a password, and every user of the machine can read a command line.
-    environment[ARGUMENTS] = json.dumps(["--json", *arguments, "--", file])
+    environment[SWEEP_ARGUMENTS] = json.dumps(["--json", *arguments, "--", file])
     ended = subprocess.run(command, input=content.encode(), stdout=subprocess.PIPE, env=environment, check=False)
     summary = json.loads(ended.stdout or "{}")
     if "invocation" not in summary:

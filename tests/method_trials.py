@@ -32,7 +32,7 @@ def run(store, *stages):
 def resumed(store, *stages):
     """`run`, stopped at the first evaluation and continued from the checkpoints."""
     paused = run(store, *(stage.paused_after(1) for stage in stages))
-    assert [stage.checkpoints(store).latest()[0] for stage in stages] == [each["steps"] for each in paused]
+    assert [stage.checkpoints(store).latest_step() for stage in stages] == [each["steps"] for each in paused]
     found = run(store, *stages)
     for stage, start, whole in zip(stages, paused, found, strict=True):
         stage.tidy(store)

@@ -11,6 +11,7 @@ from orbis_ray.cli.predict import predict
 from orbis_ray.cli.report import report
 from orbis_ray.cli.run import run
 from orbis_ray.cli.select import select
+from orbis_ray.cli.slurm import slurm
 from orbis_ray.cli.sweep import sweep
 from orbis_ray.cli.ui import ui
 
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 app.command(no_args_is_help=True)(init)
 app.command(no_args_is_help=True)(sweep)
+app.command(no_args_is_help=True)(slurm)
 app.command()(report)
 app.command()(ui)
 app.command(no_args_is_help=True)(export)

@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import sys
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -69,6 +70,9 @@ class Events:
             return
         assignment.waiting_since = None
         self._watch(work, update)
+        if update.warning and update.warning not in self.builder.tally.warnings:
+            self.builder.tally.warnings.add(update.warning)
+            print(update.warning, file=sys.stderr, flush=True)  # now, while there is time to make room
         if update.ended:
             assignment.left.remove(work)
             del self.running[work]

@@ -22,6 +22,8 @@ from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.lazy import torch
 from orbis_ray.store import buckets
 from orbis_ray.store.entries import Ref, Store
+from orbis_ray.training.loop import LoopStage
+from orbis_ray.training.state.notice import note_progress
 
 REAL_HOME = "ORBIS_REAL_HOME"
 """A private Ray starts under a home folder of its own, and its workers find the user's here."""
@@ -41,6 +43,7 @@ class Update(NamedTuple):
     """An evaluation: its step, losses and validation metrics."""
     ended: bool = False
     failure: Failure | None = None
+    warning: str = ""
 
 
 Tell = Callable[[Update], None]
@@ -82,6 +85,8 @@ def perform(
                 torch.set_num_threads(threads)
             for stage, result in type(group[0]).run_together(list(left.values()), store, progress) if left else ():
                 error = result if isinstance(result, Exception) else attempt(stage.commit, store, result)
+                if error is None:
+                    note_progress()
                 yield stage.ref, None if error is None else failure(error)
                 del left[stage.ref]
         except (Exception, SystemExit) as shared:
@@ -103,6 +108,9 @@ def perform_and_tell(store: Store, groups: Groups, threads: int, tell: Tell, rai
         for point in getattr(stage, "curve", ())[points_told[stage.ref] :]:
             points_told[stage.ref] += 1
             tell(Update(stage.ref, share, without_test(point)))
+        if isinstance(stage, LoopStage) and stage.warning:
+            tell(Update(stage.ref, share, warning=stage.warning))
+            stage.warning = ""
         if (now := time.monotonic()) >= due.get(stage.ref, 0):
             due[stage.ref] = now + _SECONDS_BETWEEN_UPDATES
             tell(Update(stage.ref, share))

@@ -27,9 +27,9 @@ _EVERY_SESSION = {
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would answer SIGTERM with a stack dump and an abort
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
 }
-_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 """On Linux too, a 0 here keeps every listener on loopback. Ray reads it as it is imported."""
-_TOKEN = "RAY_AUTH_TOKEN"
+TOKEN = "RAY_AUTH_TOKEN"
 """Ray reads it once in a process, so it outlasts a session, as the one above does."""
 _PRIVATE_SESSION = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -58,7 +58,7 @@ class RaySession:
         """Call this before any code of the user's, such as a plug-in or a callback, that may import Ray."""
         os.environ.update(_EVERY_SESSION)
         if not self.address and "ray" not in sys.modules:
-            os.environ[_LOOPBACK] = "0"
+            os.environ[LOOPBACK] = "0"
 
     def start(self) -> None:
         """On the main thread only: Ray's processes end with the thread that started them."""
@@ -74,7 +74,7 @@ class RaySession:
         except SystemExit:  # Ray's answer to SIGTERM, until the handler is put back
             raise KeyboardInterrupt from None
         finally:
-            changed = {name for name in os.environ if os.environ[name] != before.get(name)} - {_LOOPBACK, _TOKEN}
+            changed = {name for name in os.environ if os.environ[name] != before.get(name)} - {LOOPBACK, TOKEN}
             self._undo.callback(os.environ.update, {name: before[name] for name in changed & before.keys()})
             for name in changed - before.keys():
                 self._undo.callback(os.environ.pop, name, None)
@@ -108,9 +108,9 @@ class RaySession:
             raise InputError(f"--address: cannot join Ray at {without_secrets(address)}: {describe(error)}") from None
 
     def _start_private(self) -> None:
-        if os.environ.get(_LOOPBACK) != "0":
-            raise InputError(f"Ray is imported already, so it would listen on the network. Set {_LOOPBACK}=0 first.")
-        os.environ.setdefault(_TOKEN, secrets.token_hex(32))
+        if os.environ.get(LOOPBACK) != "0":
+            raise InputError(f"Ray is imported already, so it would listen on the network. Set {LOOPBACK}=0 first.")
+        os.environ.setdefault(TOKEN, secrets.token_hex(32))
         variables = node_variables(self.scratch)
         import ray  # under the user's own home, before that is swapped
 

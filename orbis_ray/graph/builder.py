@@ -45,6 +45,8 @@ class Tally:
     embedded: int = 0
     """The open images that it has embedded."""
     workers_lost: int = 0
+    warnings: set[str] = field(default_factory=set)
+    """What stages have warned of, and the user has been told."""
     traces: dict[str, str] = field(default_factory=dict)
     """The traceback of each unforeseen error, by its message."""
 

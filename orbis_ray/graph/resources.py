@@ -24,8 +24,9 @@ class ResourceSettings(Settings):
     """Whether passes over images run on a Ray Data actor pool; with `auto`, those long enough to repay its start."""
     lockstep: Count | None = None
     """The most trials that one worker steps side by side: by default 32 for a small model, and otherwise 8."""
-    checkpoint_seconds: NonNegative = 60.0
-    """The time between checkpoints, which is the most work that a lost machine costs."""
+    checkpoint_seconds: NonNegative | None = None
+    """The time between checkpoints, which is the most work that a lost machine costs: by default a minute, or as much
+    longer as keeps them to 2% of the time."""
 
     @field_validator("gpus", "embed_gpus")
     @classmethod

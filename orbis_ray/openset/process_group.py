@@ -86,14 +86,17 @@ class GroupCheckpoints(Checkpoints):
         if self._group.rank == 0:
             super().save(step, state)
 
-    def latest(self) -> tuple[int, bytes] | None:
+    def latest_step(self) -> int:
+        own = super().latest_step() if self._group.rank == 0 else 0
+        return int(self._group.from_leader(np.array([own]), self._device)[0])
+
+    def _content(self, step: int) -> bytes | None:
         leads = self._group.rank == 0
-        step, content = (super().latest() if leads else None) or (0, b"")
-        step, length = self._group.from_leader(np.array([step, len(content)]), self._device).tolist()
-        if not length:
+        content = (super()._content(step) if leads else None) or b""
+        if not (length := int(self._group.from_leader(np.array([len(content)]), self._device)[0])):
             return None
         own = np.frombuffer(content, np.uint8) if leads else np.zeros(length, np.uint8)
-        return step, self._group.from_leader(own, self._device).tobytes()
+        return self._group.from_leader(own, self._device).tobytes()
 
     def clear(self) -> None:
         if self._group.rank == 0:

@@ -21,7 +21,8 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _PAGE_SIZE = 250
 _PAUSES_SECONDS = (0.5, 1, 2, 4, 8, 16, 32)
 """Together over a minute, which is the usual window of a rate limit."""
-_TOO_MANY_REQUESTS = re.compile(r"too many 429 error|error code 429\b|\b429 Client Error")
+_TOO_MANY_REQUESTS = re.compile(r"(code|many) 429\b|\b429 client|too.many.requests|rate.limit|request.limit", re.I)
+"""MLflow drops the status of an answer in JSON, so its words have to tell."""
 
 
 @contextlib.contextmanager

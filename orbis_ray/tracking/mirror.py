@@ -22,6 +22,7 @@ from orbis_ray.tracking.claims import claims
 from orbis_ray.tracking.contents import look, plan_digest
 from orbis_ray.tracking.destination import Destination, find_destination
 from orbis_ray.tracking.environment import mlflow_environment
+from orbis_ray.tracking.owners import experiment_names
 
 _RESTART_SECONDS = 60
 _SECOND_TRY_SECONDS = 5
@@ -142,8 +143,9 @@ class Mirror:
 
     def holds(self, plan: Plan) -> bool:
         """Whether a quick look shows that there is nothing to write, not even the end of a killed sweep's runs."""
-        found = look(self._destination, plan.name)
-        is_shown = found is not None and found.shows(plan_digest(plan, self._destination))
+        digest = plan_digest(plan, self._destination)
+        found = (look(self._destination, name) for name in experiment_names(self._store, self._destination, plan.name))
+        is_shown = any(each and each.shows(digest) for each in found)
         return is_shown and all(claim.is_alive for claim in claims(self._destination))
 
     def _finish(self, plan: Plan) -> str | None:

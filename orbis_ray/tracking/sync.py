@@ -1,7 +1,5 @@
 """Passes that bring MLflow in line with a plan and the records stored so far."""
 
-import contextlib
-import getpass
 import os
 import tempfile
 from collections import Counter, defaultdict
@@ -20,6 +18,7 @@ from orbis_ray.tracking.client import connect, leave_receipt, locked
 from orbis_ray.tracking.contents import HOLDS_TAG, Contents, plan_digest
 from orbis_ray.tracking.destination import Destination
 from orbis_ray.tracking.experiment import Experiment, end_runs_of, now_ms
+from orbis_ray.tracking.owners import OWNER_TAG, own_experiment_name, owner_name, user_name
 from orbis_ray.tracking.runs import REPORT, Curves, Runs, curves_of, report_run
 from orbis_ray.tracking.saved_views import SUMMARY_VIEW, VIEW_PREFIX, view_tags
 
@@ -74,7 +73,7 @@ class Sync:
     def finish(self, plan: Plan) -> None:
         """Mirror all of the plan and the files of its folder, and leave none of this process's runs RUNNING."""
         with locked(self._destination):
-            found = self._client.get_experiment_by_name(plan.name)
+            found = self._client.get_experiment_by_name(self._experiment_name(plan))
             is_there = found and found.lifecycle_stage == "active" and not self._news
             digest = plan_digest(plan, self._destination)
             if not (found and is_there and Contents.of(found.experiment_id, found.tags).shows(digest)):
@@ -113,13 +112,27 @@ class Sync:
     def _open(self, plan: Plan) -> Experiment:
         if not (self._experiment and self._experiment.is_untouched()):
             self._end_abandoned_runs()
-            self._claim = self._claim or OwnClaim(self._destination, plan.name)
+            name = self._experiment_name(plan)
+            self._claim = self._claim or OwnClaim(self._destination, name)
             origin = {"mlflow.source.name": plan.source, "mlflow.source.type": "LOCAL"}
-            with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
-                origin["mlflow.user"] = getpass.getuser()
-            self._experiment = Experiment(self._client, self._destination, plan.name, self._claim.writer, origin)
+            if user := user_name():
+                origin["mlflow.user"] = user
+            self._experiment = Experiment(self._client, self._destination, name, self._claim.writer, origin)
+            if not self._destination.is_default:
+                self._experiment.set_tags({OWNER_TAG: owner_name(self._store)})
             self._experiment.set_tags(view_tags(plan, now_ms()))
         return self._experiment
+
+    def _experiment_name(self, plan: Plan) -> str:
+        """The sweep's name, unless an experiment of that name shows another store."""
+        if self._destination.is_default or not (found := self._client.get_experiment_by_name(plan.name)):
+            return plan.name
+        if OWNER_TAG in found.tags:
+            is_ours = found.tags[OWNER_TAG] == owner_name(self._store)
+        else:  # releases before 0.3.0 left no tag
+            runs = self._client.search_runs([found.experiment_id], "tags.`orbis.id` != ''", max_results=1)
+            is_ours = all(run.data.tags.get("mlflow.user", "") == user_name() for run in runs)
+        return plan.name if is_ours else own_experiment_name(self._store, plan.name)
 
     def _end_abandoned_runs(self) -> None:
         for claim in claims(self._destination):

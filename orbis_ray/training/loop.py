@@ -1,17 +1,25 @@
 """The one training loop. It steps any number of runs side by side, and checkpoints them."""
 
 import contextlib
+import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from orbis_ray.errors import StageError
+from orbis_ray.errors import StageError, describe
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.store.entries import Output, Store
+from orbis_ray.training.memory import Memory
 from orbis_ray.training.shared import Shared
-from orbis_ray.training.state.checkpoints import Checkpoints, decode
+from orbis_ray.training.state import notice
+from orbis_ray.training.state.checkpoints import Checkpoints
 from orbis_ray.training.state.global_state import restore_globals, with_globals
+
+_SHORTEST_PERIOD_SECONDS = 60.0
+_SHARE_OF_TIME_FOR_CHECKPOINTS = 0.02
+_GUESSED_BYTES_PER_SECOND = 300e6
+"""How fast a checkpoint is taken to be written, until one has been timed."""
 
 
 class Run(Protocol):
@@ -43,11 +51,15 @@ class ModelStage(Stage):
 class LoopStage(ModelStage):
     """A stage that trains something."""
 
-    checkpoint_seconds: float = 60.0
+    checkpoint_seconds: float | None = None
+    """The time between checkpoints. By default it follows from how long they take."""
+    memory = Memory(0, 0)
     pauses = False
     """Whether the run stops short of its schedule, leaving a checkpoint for a later stage to continue from."""
     recomputes = False
     """Set to run it again after it ran out of memory: activations are then recomputed, which changes no result."""
+    warning = ""
+    """What has gone wrong without ending it, for whoever is told of its progress."""
     curve: Sequence[dict[str, float]] = ()
     """The evaluations so far, for whoever is told of its progress."""
 
@@ -65,27 +77,48 @@ class LoopStage(ModelStage):
     def run_together(
         cls, stages: Sequence[Self], store: Store, progress: Progress
     ) -> Iterator[tuple[Self, Output | Exception]]:
-        # Only runs that stand at the same step can share work, and an interrupted group may have been split up.
-        cohorts: dict[int, dict[Self, bytes]] = defaultdict(dict)
-        for stage in stages:
-            step, content = stage.checkpoints(store).latest() or (0, b"")
-            cohorts[step][stage] = content
-        while cohorts:
-            yield from _in_lockstep(cohorts.popitem()[1], store, progress)
+        waiting = list(stages)
+        while waiting:
+            # Only runs that stand at the same step can share work, and an interrupted group may have been split up.
+            cohorts: dict[int, list[Self]] = defaultdict(list)
+            while waiting:
+                stage = waiting.pop(0)
+                cohorts[stage.checkpoints(store).latest_step()].append(stage)
+            for step, cohort in cohorts.items():
+                with contextlib.closing(notice.Watch()) as job:
+                    yield from _in_lockstep(cohort, step, store, progress, job, waiting.append)
 
 
 S = TypeVar("S", bound=LoopStage)
 
 
-def _in_lockstep(saved: dict[S, bytes], store: Store, progress: Progress) -> Iterator[tuple[S, Output | Exception]]:
+def _period(stages: Collection[LoopStage], cost: float) -> float:
+    """The seconds until the next checkpoint of these stages, which takes `cost` seconds."""
+    asked = [stage.checkpoint_seconds for stage in stages if stage.checkpoint_seconds is not None]
+    return min(asked, default=max(_SHORTEST_PERIOD_SECONDS, cost / _SHARE_OF_TIME_FOR_CHECKPOINTS))
+
+
+def _in_lockstep(
+    stages: list[S],
+    first_step: int,
+    store: Store,
+    progress: Progress,
+    job: notice.Watch,
+    put_back: Callable[[S], None],
+) -> Iterator[tuple[S, Output | Exception]]:
+    """Run stages whose checkpoints are at `first_step`. One whose checkpoint turns out to be unusable is put back."""
     shared = Shared()
     runs: dict[S, Run] = {}
 
     def start(stage: S) -> None:
+        state = stage.checkpoints(store).load(first_step) if first_step else None
+        if first_step and not state:
+            put_back(stage)
+            return
         with shared.joining():
             run = stage.start(store, shared)
-            if content := saved.pop(stage):
-                run.load_state_dict(restore_globals(decode(content), stage.plugin_globals))
+            if state:
+                run.load_state_dict(restore_globals(state, stage.plugin_globals))
         runs[stage] = run
 
     def advance(stage: S) -> None:
@@ -96,9 +129,17 @@ def _in_lockstep(saved: dict[S, bytes], store: Store, progress: Progress) -> Ite
         progress(stage, run.step / run.stop)
 
     def save(stage: S) -> None:
-        with contextlib.suppress(OSError):  # the run is sound without it, and the next checkpoint may be written
-            state = with_globals(runs[stage].state_dict(), stage.plugin_globals)
-            stage.checkpoints(store).save(runs[stage].step, state)
+        run = runs[stage]
+        if run.step == first_step:
+            return
+        try:
+            stage.checkpoints(store).save(run.step, with_globals(run.state_dict(), stage.plugin_globals))
+        except OSError as error:  # the run is sound without it, and the next checkpoint may be written
+            reason = os.strerror(error.errno) if error.errno else describe(error)
+            stage.warning = f"A checkpoint could not be written to {store.out}, so an interruption costs more: {reason}"
+            progress(stage, run.step / run.stop)
+        else:
+            notice.note_progress()
 
     def finish(stage: S) -> Output:
         if stage.pauses:
@@ -122,13 +163,16 @@ def _in_lockstep(saved: dict[S, bytes], store: Store, progress: Progress) -> Ite
             if result is not None:
                 yield stage, result
 
-    period = min(stage.checkpoint_seconds for stage in saved)
-    yield from each(start, list(saved))
-    last_saved = time.monotonic()
+    yield from each(start, stages)
+    cost = sum(stage.memory.weights for stage in runs) / _GUESSED_BYTES_PER_SECOND
+    due = time.monotonic() + _period(runs, cost)
     while runs:
         yield from each(finish, [stage for stage, run in runs.items() if run.step >= run.stop])
-        if time.monotonic() - last_saved >= period:
+        is_last_call = job.has_given_notice()
+        if (began := time.monotonic()) >= due or is_last_call:
             yield from each(save, list(runs))
-            last_saved = time.monotonic()
+            due = time.monotonic() + _period(runs, time.monotonic() - began)
+        if is_last_call:
+            job.close()
         yield from each(advance, list(runs))
         shared.end_step()

@@ -53,10 +53,11 @@ def test_a_trial_that_ran_out_of_memory_is_tried_alone_without_its_old_tensors(t
     assert alive and not any(alive)
 
 
-def test_a_checkpoint_that_cannot_be_written_fails_no_trial(tmp_path, monkeypatch):
+def test_a_checkpoint_that_cannot_be_written_is_reported_once_and_fails_no_trial(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(Checkpoints, "save", save := mock.Mock(side_effect=OSError(errno.EIO, "I/O error")))
     assert errors(run(PAIR, tmp_path, "resources.checkpoint_seconds=0")) == [None, None]
-    assert save.called
+    assert save.call_count > 1
+    assert capsys.readouterr().err.count("A checkpoint could not be written") == 1
 
 
 def test_a_trial_that_cannot_be_stored_fails_alone(tmp_path, monkeypatch):

@@ -95,7 +95,7 @@ class Vandal(Method):
         batch.labels[:4], batch.rows[:] = 0, 0
         context = self.context
         context.view_pairs(context.inputs["train"], self.sampler(), batch.step, "orbis/views").numpy()[:] = 0
-        context.task.labels["test"].label[:] = 0
+        context.task.labels["val"].label[:] = 0
         return super().losses(batch)
 
     def sampler(self):
@@ -127,7 +127,7 @@ def test_every_kind_of_state_survives_a_checkpoint(store):
     stage = stage_with(store, Hoarder, model="cnn")
     straight = run(store, stage)
     run(store, stage.paused_after(1))
-    assert stage.checkpoints(store).latest()[0] == 4
+    assert stage.checkpoints(store).latest_step() == 4
     assert run(store, stage) == straight
 
 

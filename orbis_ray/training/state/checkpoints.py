@@ -1,10 +1,16 @@
-"""Checkpoints as single safetensors files, `store/checkpoints/<key>/<step>-<digest>`. Nothing is pickled."""
+"""Checkpoints as safetensors files, `store/checkpoints/<key>/<step>-<digest>`. Nothing is pickled.
+
+Large `bytes` in a state, such as the weights that an evaluation has kept, cannot change. Each lies beside the
+checkpoints as `kept-<digest>`, and is written once for all those that hold it.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import io
 import json
+import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +22,8 @@ from orbis_ray.store.entries import Store, array_bytes
 from orbis_ray.store.hashing import content_digest
 
 _LAYOUT = "layout"
+_KEPT = "kept-"
+_SMALLEST_KEPT_APART = 1 << 20
 
 
 class Checkpoints:
@@ -25,25 +33,50 @@ class Checkpoints:
         self._folder = f"{store.root}/checkpoints/{key}"
 
     def save(self, step: int, state: Any) -> None:
-        """Write the state after `step` updates, and then delete the older ones."""
-        content = encode(state)
+        """Write the state after `step` updates, and then delete what only older ones needed."""
+        kept: dict[str, bytes] = {}
+        content = encode(state, kept)
         name = f"{step:012d}-{content_digest(content).hex()}"
         with contextlib.suppress(FileNotFoundError):  # another sweep has finished the same trial, and is clearing up
+            before = files.children(self._folder)
+            if any(other > name for other in before if other[0].isdigit() and not other.startswith(name[:12])):
+                return  # another sweep is further on with the same trial, and needs its own kept files
+            for new in kept.keys() - before:
+                files.write(f"{self._folder}/{new}", kept[new])
             files.write(f"{self._folder}/{name}", content)
-            for older in files.children(self._folder):
-                if older < name:
-                    files.delete(f"{self._folder}/{older}")
+            for older in set(before) - {name, *kept}:
+                files.delete(f"{self._folder}/{older}")
 
-    def latest(self) -> tuple[int, bytes] | None:
-        """The step and content of the newest checkpoint that is whole."""
-        for name in reversed(files.children(self._folder)):
-            with contextlib.suppress(FileNotFoundError):  # another sweep may be running the same trial
-                content = files.read(f"{self._folder}/{name}")
-                step, _, digest = name.partition("-")
-                if content_digest(content).hex() == digest:
-                    return int(step), content
+    def latest_step(self) -> int:
+        """The step of the newest checkpoint, or 0. Nothing is read."""
+        return max((int(name.partition("-")[0]) for name in self._names()), default=0)
+
+    def load(self, step: int) -> Any:
+        """The state after `step` updates. None if it has gone or is damaged, and it then counts no longer."""
+        content = self._content(step)
+        try:
+            return content and decode(content, self._checked)
+        except FileNotFoundError:
+            for name in self._names(step):
                 files.delete(f"{self._folder}/{name}")
+            return None
+
+    def _names(self, step: int | None = None) -> list[str]:
+        names = [name for name in files.children(self._folder) if re.fullmatch(r"\d+-[0-9a-f]+", name)]
+        return names if step is None else [name for name in names if name.startswith(f"{step:012d}-")]
+
+    def _content(self, step: int) -> bytes | None:
+        for name in self._names(step):
+            with contextlib.suppress(FileNotFoundError):  # another sweep may be running the same trial
+                return self._checked(name)
         return None
+
+    def _checked(self, name: str) -> bytes:
+        content = files.read(f"{self._folder}/{name}")
+        if content_digest(content).hex() != name.partition("-")[2]:
+            files.delete(f"{self._folder}/{name}")
+            raise FileNotFoundError(name)
+        return content
 
     def clear(self) -> None:
         """Delete them all."""
@@ -51,11 +84,17 @@ class Checkpoints:
             files.delete(self._folder)
 
 
-def encode(state: Any) -> bytes:
-    """The content of a checkpoint, from nested lists and dicts of tensors, arrays and JSON scalars."""
+def encode(state: Any, kept: dict[str, bytes] | None = None) -> bytes:
+    """The content of a checkpoint, from nested lists and dicts of tensors, arrays and JSON scalars.
+
+    If `kept` is given, large `bytes` are put there by name, and the content only names them.
+    """
     tensors: dict[str, torch.Tensor] = {}
 
     def layout(value: Any) -> Any:
+        if kept is not None and (whole := _large_bytes_behind(value)):
+            kept[name := _KEPT + content_digest(whole).hex()] = whole
+            return {"kept": name}
         if isinstance(value, torch.Tensor | np.ndarray):
             name = str(len(tensors))
             tensors[name] = value if isinstance(value, torch.Tensor) else _as_tensor(array_bytes(value))
@@ -68,12 +107,20 @@ def encode(state: Any) -> bytes:
     return weights_bytes({**tensors, _LAYOUT: _as_tensor(text)})
 
 
+def _large_bytes_behind(value: Any) -> bytes | None:
+    """A snapshot holds `bytes` as a flat array on the same memory."""
+    if not isinstance(value, np.ndarray) or value.dtype != np.uint8 or not isinstance(value.base, bytes):
+        return None
+    is_all_of_it = value.shape == (len(value.base),) and value.flags.c_contiguous
+    return value.base if is_all_of_it and value.size >= _SMALLEST_KEPT_APART else None
+
+
 def _as_tensor(content: bytes) -> torch.Tensor:
     return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
 
-def decode(content: bytes) -> Any:
-    """The state that `encode` was given."""
+def decode(content: bytes, read_kept: Callable[[str], bytes] | None = None) -> Any:
+    """The state that `encode` was given. `read_kept` gives what it put in `kept`."""
     from safetensors.torch import load
 
     tensors = load(content)
@@ -83,6 +130,8 @@ def decode(content: bytes) -> Any:
             return [rebuild(item) for item in node] if isinstance(node, list) else node
         if "items" in node:
             return {name: rebuild(item) for name, item in node["items"]}
+        if read_kept and "kept" in node:
+            return np.frombuffer(read_kept(node["kept"]), np.uint8)
         if "array" in node:
             return np.load(io.BytesIO(tensors[node["array"]].numpy().tobytes()), allow_pickle=False)
         return tensors[node["tensor"]].to(node["device"])
