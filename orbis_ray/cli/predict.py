@@ -21,8 +21,13 @@ def predict(
     to: Annotated[
         str | None, typer.Option("--to", metavar="FILE", help="A .csv file to write. By default standard output.")
     ] = None,
+    device: Annotated[
+        str,
+        typer.Option("--device", metavar="auto|cpu|cuda", help="By default $ORBIS_DEVICE, else a GPU if there is one."),
+    ] = "auto",
 ) -> None:
     """Classify images, texts or vectors with an exported model, and write one line of CSV for each."""
+    from orbis_ray.execution.hardware import claim_device
     from orbis_ray.store import files
 
     if to and not to.lower().endswith(".csv"):
@@ -30,10 +35,12 @@ def predict(
     if to and files.stat(absolute(to)) and not files.read(absolute(to), 16).startswith(_EARLIER_PREDICTIONS):
         raise InputError(f"--to: {to} exists and holds no predictions, so it is left as it is. Name a new file.")
 
+    device = claim_device(device)
+
     from orbis_ray.export.predictions import predictions
     from orbis_ray.results.spreadsheet import csv_bytes
 
-    rows = list(predictions(absolute(model), inputs))
+    rows = list(predictions(absolute(model), inputs, device))
     content = csv_bytes(list(rows[0]), (row.values() for row in rows))
     if to:
         files.write(absolute(to), content)

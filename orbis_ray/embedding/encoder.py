@@ -20,6 +20,7 @@ from orbis_ray.models.statistics import STATISTICS
 from orbis_ray.models.weights import WeightsStage, load_weights
 from orbis_ray.store.entries import Entry, Store
 
+_TOKENS_PER_BATCH = {"cpu": 512, "cuda": 8192}
 _loaded: dict[str, Any] = {}
 
 
@@ -53,17 +54,20 @@ class Encoder:
         The batch always has that one size, padded if need be, since kernels round differently at other sizes.
         """
         network = self._network(store)
-        return _features(network, to_device(pixels, network.mean.device).float().div_(255))
+        return _features(network, [to_device(pixels, network.mean.device).float().div_(255)])
 
     def embed_texts(self, store: Store, texts: Texts) -> np.ndarray:
         """The embeddings of these texts, as float32 [N, width]."""
-        from orbis_ray.models.text_encoder import batches_of_one_shape
+        from orbis_ray.models.text_encoder import as_batch, batches_of_one_shape
 
         assert self.tokenizer
         network, tokens = self._network(store), Tokens.of(texts, self.tokenizer, store).padded(np.arange(len(texts)))
+        batches, device = (
+            list(batches_of_one_shape(tokens, _TOKENS_PER_BATCH[self.hardware.device])),
+            network.mean.device,
+        )
         vectors = np.empty((len(texts), network.width), np.float32)
-        for rows in batches_of_one_shape(tokens):
-            vectors[rows] = _features(network, to_device(tokens[rows], network.mean.device))
+        vectors[np.concatenate(batches)] = _features(network, [as_batch(tokens[rows], device) for rows in batches])
         return vectors
 
     @property
@@ -93,9 +97,10 @@ def frozen_network(backbone: Backbone, shape: InputShape, weights: Entry, normal
     return FeatureExtractor(body, shape, statistics, precision).eval()
 
 
-def _features(network: Any, batch: torch.Tensor) -> np.ndarray:
+def _features(network: Any, batches: list[torch.Tensor]) -> np.ndarray:
+    """The features of all these batches, for which the host waits only once."""
     with torch.inference_mode():
-        vectors = network(batch).cpu().numpy()
+        vectors = torch.cat([network(batch) for batch in batches]).cpu().numpy()
     if not np.isfinite(vectors).all():
         raise StageError("the encoder gives NaN or infinite features")
     return vectors

@@ -90,6 +90,29 @@ def hardware_chooser(cluster_gpus: Callable[[], list[bool]] | None = None) -> Ca
     return choose
 
 
+def claim_device(device: str) -> str:
+    """Settle `--device` for work in this process, by a sweep's rule. Call it before torch has used a GPU."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"--device: '{device}': accepted: auto, cpu, cuda")
+    if device == "auto":
+        device = stated_device() or "auto"
+    if device == "cpu":
+        return device
+    if survey_gpus().bf16_by_card():
+        os.environ.update(only_usable_gpus())
+        return "cuda"
+    if device == "cuda":
+        raise InputError("--device: cuda needs a GPU, and this machine has none")
+    return "cpu"
+
+
+def only_usable_gpus() -> dict[str, str]:
+    """The variable that hides the cards that torch cannot use. A slice of a card keeps the name that it was given."""
+    if not local_gpus() or "MIG" in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
+        return {}
+    return {"CUDA_VISIBLE_DEVICES": ",".join(local_gpus())}
+
+
 def hardware_used(sweep: Sweep) -> list[Hardware]:
     """Each device and precision that the sweep's trials or encoders run on."""
     setups = [cell.setup for cell in sweep.cells]

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orbis_ray.errors import InputError, describe, without_secrets
-from orbis_ray.execution.hardware import local_cpus, local_gpus
+from orbis_ray.execution.hardware import local_cpus, local_gpus, only_usable_gpus
 from orbis_ray.execution.jobs import REAL_HOME
 from orbis_ray.execution.nodes import cluster_nodes
 from orbis_ray.execution.resources import USUAL_GPU_GIB, NodeKind, Nodes
@@ -137,9 +137,7 @@ def node_variables(scratch: str) -> dict[str, str]:
     variables |= {REAL_HOME: os.path.expanduser("~"), "PYTHONUSERBASE": site.getuserbase()}
     if (source_root := str(Path(__file__).parents[2])) not in site.getsitepackages():
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [source_root, os.environ.get("PYTHONPATH")]))
-    if local_gpus() and "MIG" not in os.environ.get("CUDA_VISIBLE_DEVICES", ""):
-        variables["CUDA_VISIBLE_DEVICES"] = ",".join(local_gpus())  # or Ray would hand out unusable cards too
-    return variables
+    return variables | only_usable_gpus()
 
 
 @contextlib.contextmanager

@@ -23,11 +23,10 @@ _Batch = tuple[list[dict[str, Any]], torch.Tensor, Sequence[str | None]]
 """The columns that name each input, the inputs as the model takes them, and why any of them could not be read."""
 
 
-def predictions(folder: str, given: Sequence[str]) -> Iterator[dict[str, Any]]:
+def predictions(folder: str, given: Sequence[str], device: str = "cpu") -> Iterator[dict[str, Any]]:
     """One row per input in the `given` files, all with the same columns. An unreadable image's `error` says why."""
     with opened(folder) as code:
         batches = _image_batches if code.CONFIG.get("inputs", "image") == "image" else _row_batches
-        device = "cuda" if torch.cuda.is_available() else "cpu"
         model = code.load().to(device)
         for names, batch, errors in batches(code, given):
             columns = code.predict(model, batch.to(device))

@@ -5,6 +5,7 @@ same for every batch of a data set, and both rows are filled with PADDING. The e
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,11 +37,14 @@ class TextEncoder(nn.Module):
         return cls(AutoModel.from_config(AutoConfig.for_model(**config), dtype=torch.float32))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        lengths = padded_lengths(tokens.cpu().numpy())
+        lengths = padded_lengths(_on_host(tokens))
         order = np.argsort(lengths, kind="stable")
         ends = _cheapest_split(lengths[order], _TOKENS_PER_PASS.get(tokens.device.type, 0))
-        parts = [self._pooled(tokens[rows, :, : lengths[rows[-1]]]) for rows in np.split(order, ends[:-1])]
-        return torch.cat(parts)[np.argsort(order)]
+        by_length = tokens.index_select(0, _moved(order, tokens.device))
+        parts = [
+            self._pooled(by_length[start:end, :, : lengths[order[end - 1]]]) for start, end in pairwise([0, *ends])
+        ]
+        return torch.cat(parts).index_select(0, _moved(np.argsort(order), tokens.device))
 
     def _pooled(self, tokens: Tensor) -> Tensor:
         ids, segments = tokens.long().unbind(1)
@@ -48,6 +52,23 @@ class TextEncoder(nn.Module):
         extra = {"token_type_ids": segments.clamp(min=0)} if self._has_segments else {}
         states = self.transformer(input_ids=ids.where(mask, self._padding_id), attention_mask=mask.long(), **extra)[0]
         return (states * mask.unsqueeze(2)).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+
+
+def as_batch(tokens: np.ndarray, device: torch.device) -> Tensor:
+    """The tokens on the device. The tensor keeps the array, so that the encoder need not wait for their lengths."""
+    batch: Any = _moved(tokens, device)
+    batch.on_host = tokens
+    return batch
+
+
+def _on_host(tokens: Any) -> np.ndarray:
+    is_as_it_came = tokens.is_cuda and hasattr(tokens, "on_host") and not tokens.is_inference() and not tokens._version
+    return tokens.on_host if is_as_it_came else tokens.cpu().numpy()
+
+
+def _moved(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def padded_lengths(tokens: np.ndarray) -> np.ndarray:

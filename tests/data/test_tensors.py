@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import torch
 from PIL import Image
@@ -35,6 +37,17 @@ def test_freeing_the_device_changes_no_row(tmp_path):
     free_device_memory()
     assert tensors.resident is None
     np.testing.assert_array_equal(tensors.gather(rows), values[rows])
+
+
+def test_prefetched_rows_of_a_file_are_read_off_the_training_thread(tmp_path, monkeypatch):
+    tensors = opened(values := np.arange(40, dtype=np.float32).reshape(20, 2), tmp_path)
+    free_device_memory()
+    threads, read = [], tensors._read
+    monkeypatch.setattr(tensors, "_read", lambda rows: threads.append(threading.current_thread()) or read(rows))
+    tensors.prefetch(rows := np.array([7, 19, 0]))
+    np.testing.assert_array_equal(tensors.gather(np.tile(rows, 2)), values[np.tile(rows, 2)])
+    assert len(threads) == 1
+    assert threads[0] is not threading.current_thread()
 
 
 def test_a_preview_names_columns_and_categories():

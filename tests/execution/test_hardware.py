@@ -53,6 +53,17 @@ def test_a_card_that_torch_cannot_use_stops_the_sweep_unless_the_cpu_is_chosen(t
     assert hardware.hardware_chooser()("auto", "auto") == Hardware("cpu", "fp32")
 
 
+def test_predict_follows_the_same_rule(torch_finds, tmp_path):
+    torch_finds({}, "the driver is too old")
+    with pytest.raises(InputError, match="the driver is too old"):
+        invoke("predict", tmp_path, "image.png")
+    assert hardware.claim_device("cpu") == "cpu"
+    torch_finds({})
+    assert hardware.claim_device("auto") == "cpu"
+    with pytest.raises(InputError, match="needs a GPU"):
+        hardware.claim_device("cuda")
+
+
 def test_an_unusable_card_beside_a_usable_one_is_named_and_left_out(torch_finds, capsys):
     torch_finds({"GPU-a": True}, "no kernel image is available")
     assert hardware.hardware_chooser()("auto", "auto") == Hardware("cuda", "bf16")

@@ -13,7 +13,12 @@ _SHIFT = 4
 
 def as_floats(inputs: torch.Tensor) -> torch.Tensor:
     """Gathered inputs as networks take them: uint8 pixels become floats in [0, 1], and tokens and vectors a copy."""
-    return inputs.float().div_(255) if inputs.dtype == torch.uint8 else inputs.clone()
+    if inputs.dtype == torch.uint8:
+        return inputs.float().div_(255)
+    copy = inputs.clone()
+    if vars(inputs) and not inputs.is_inference() and not inputs._version:
+        vars(copy).update(vars(inputs))  # what `text_encoder.as_batch` has noted holds while nobody edits the tokens
+    return copy
 
 
 def augment(pixels: torch.Tensor, kind: str, views: ViewSettings, rng: np.random.Generator) -> torch.Tensor:

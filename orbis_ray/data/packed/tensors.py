@@ -18,6 +18,7 @@ from orbis_ray.data.packed.texts import Tokens
 from orbis_ray.models.hardware import to_device
 from orbis_ray.models.networks import Statistics
 from orbis_ray.models.shape import InputShape
+from orbis_ray.models.text_encoder import as_batch
 from orbis_ray.store.entries import Store
 from orbis_ray.store.hashing import array_digest
 
@@ -25,6 +26,7 @@ _LARGEST_IN_MEMORY = 256 << 20
 _LARGEST_SHARE_OF_GPU = 0.2
 _KEPT_OPEN = 8
 _DECODING_THREADS = 8
+_BATCHES_READ_AHEAD = 4
 _LARGEST_PREFETCH = 512 << 20
 
 
@@ -43,7 +45,12 @@ class InputTensors:
         raise NotImplementedError
 
     def prefetch(self, rows: np.ndarray) -> None:
-        """A hint that these are gathered soon. Images that are not packed start to decode in the background."""
+        """A hint that these are gathered soon. Unless they are in memory, they start to be read in the background."""
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether `prefetch` has nothing to do."""
+        return True
 
     @cached_property
     def statistics(self) -> Statistics | None:
@@ -86,6 +93,10 @@ class JoinedTensors(InputTensors):
         for part, start in zip(self._parts, self._starts, strict=False):
             part.prefetch(rows[(rows >= start) & (rows < start + len(part))] - start)
 
+    @property
+    def is_in_memory(self) -> bool:
+        return all(part.is_in_memory for part in self._parts)
+
 
 class SomeTensors(InputTensors):
     """Some rows of an opened source, numbered anew."""
@@ -100,6 +111,10 @@ class SomeTensors(InputTensors):
     def prefetch(self, rows: np.ndarray) -> None:
         self._whole.prefetch(self._rows[rows])
 
+    @property
+    def is_in_memory(self) -> bool:
+        return self._whole.is_in_memory
+
 
 class _Packed(InputTensors):
     """Stored arrays, copied whole to the device if they fit, and otherwise read from their mapped files."""
@@ -111,13 +126,31 @@ class _Packed(InputTensors):
         room = _LARGEST_SHARE_OF_GPU * torch.cuda.mem_get_info()[0] if device.type == "cuda" else _LARGEST_IN_MEMORY
         fits = sum(shard.nbytes for shard in shards) <= room
         self.resident = torch.from_numpy(np.concatenate(shards)).to(device) if fits else None
+        self._started: dict[bytes, Future[np.ndarray]] = {}
 
     def gather(self, rows: np.ndarray) -> Tensor:
         if self.resident is not None:
             return self.resident.index_select(0, to_device(rows, self._device))
-        owners = np.searchsorted(self._starts, rows, "right") - 1
-        pieces = [self._shards[owner][rows[owners == owner] - self._starts[owner]] for owner in np.unique(owners)]
-        return to_device(np.concatenate(pieces)[np.argsort(np.argsort(owners, kind="stable"))], self._device)
+        distinct, places = np.unique(rows, return_inverse=True)
+        started = self._started.get(distinct.tobytes())
+        read = started.result() if started else self._read(distinct)
+        return to_device(read, self._device).index_select(0, to_device(places, self._device))
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.resident is not None
+
+    def prefetch(self, rows: np.ndarray) -> None:
+        if self.is_in_memory or not len(rows) or (key := (distinct := np.unique(rows)).tobytes()) in self._started:
+            return
+        self._started[key] = _decoders().submit(self._read, distinct)
+        if len(self._started) > _BATCHES_READ_AHEAD:
+            del self._started[next(iter(self._started))]
+
+    def _read(self, sorted_rows: np.ndarray) -> np.ndarray:
+        owners = np.searchsorted(self._starts, sorted_rows, "right") - 1
+        places = sorted_rows - self._starts[owners]
+        return np.concatenate([self._shards[owner][places[owners == owner]] for owner in np.unique(owners)])
 
 
 class _Tokenised(InputTensors):
@@ -125,7 +158,7 @@ class _Tokenised(InputTensors):
         self._tokens, self._device = tokens, device
 
     def gather(self, rows: np.ndarray) -> Tensor:
-        return to_device(self._tokens.padded(rows), self._device)
+        return as_batch(self._tokens.padded(rows), self._device)
 
 
 class _Decoded(InputTensors):
@@ -134,6 +167,10 @@ class _Decoded(InputTensors):
     def __init__(self, images: Images, geometry: Geometry, device: torch.device) -> None:
         self._images, self._geometry, self._device = images, geometry, device
         self._started: dict[int, Future[np.ndarray]] = {}
+
+    @property
+    def is_in_memory(self) -> bool:
+        return False
 
     def prefetch(self, rows: np.ndarray) -> None:
         for row in rows.tolist():
