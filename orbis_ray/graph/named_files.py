@@ -115,14 +115,15 @@ def digests_if_files(words: Iterable[str], start: str = "") -> dict[str, str]:
     """
     digests = {}
     for word in words:
-        if not any(map(str.isalnum, word)):  # such as the separator "/"
+        is_separator = not any(map(str.isalnum, word))  # such as "/" or "."
+        if is_separator or (files.is_remote(word) and not word.startswith(("s3://", "file://"))):
             continue
         try:
             location = files.absolute(os.path.expanduser(word), start)
-            digest = None if files.is_remote(location) else _contents.digest(location)
+            digest = _contents.digest(location)
         except (OSError, ValueError):  # it is too long or too odd for a path
             continue
-        if (found := _collected.get()) is not None and not files.is_remote(location):
+        if (found := _collected.get()) is not None:
             found[location] = digest
         if digest:
             digests[word] = digest

@@ -18,8 +18,8 @@ class Outputs:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def __contains__(self, path: str) -> bool:
-        return bool(self._names) and self._name(path) in self._names
+    def __contains__(self, path: object) -> bool:
+        return bool(self._names) and self._name(str(path)) in self._names
 
     def add(self, path: str) -> None:
         if path not in self:

@@ -37,7 +37,7 @@ def import_plugin(module: str, variables: Mapping[str, str | None] | None = None
             for name in unseen:
                 del reads.on_import[sources[name]]
             raise
-    remember_imported(unseen, is_new=True)
+    remember_imported(unseen)
     return imported
 
 

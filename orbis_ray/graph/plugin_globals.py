@@ -30,14 +30,17 @@ _on_import: dict[str, dict[Owner, Variables] | None] = {}
 """The variables of each owner in each plug-in module, or None until the module has been imported."""
 
 
-def remember_imported(modules: Iterable[str], is_new: bool = False) -> None:
-    """Keep these modules' variables as they stand, unless that is done. `is_new` says that they were just loaded."""
-    modules = list(modules)
-    if is_new:
-        _on_import.update(dict.fromkeys(modules))
-    copier = _Copier()
-    for name in modules:
-        if _on_import.get(name, _ABSENT) is None and name in sys.modules:
+def remember_imported(new: Iterable[str] = ()) -> None:
+    """Keep the variables of the plug-ins' modules as they stand, if one has been imported since that was last done.
+
+    `new` are further modules, which may be imported only later. All are taken together, since one module's import may
+    change or share another's variables.
+    """
+    _on_import.update(dict.fromkeys(new))
+    imported = [name for name in _on_import if name in sys.modules]
+    if any(_on_import[name] is None for name in imported):
+        copier = _Copier()
+        for name in imported:
             _on_import[name] = {owner: copier.variables(_variables(owner)) for owner in _owners(sys.modules[name])}
 
 
@@ -45,7 +48,7 @@ class PluginGlobals:
     """One stage's values of the variables in these modules."""
 
     def __init__(self, modules: Iterable[str]) -> None:
-        remember_imported(modules := list(modules))
+        remember_imported()
         self._first = {owner: values for name in modules for owner, values in (_on_import.get(name) or {}).items()}
         copier = _Copier()
         self._values = {owner: copier.variables(values) for owner, values in self._first.items()}
@@ -179,8 +182,9 @@ class _Copier:
         is_constant = type(value).__hash__ not in (None, object.__hash__) or not hasattr(value, "__dict__")
         if is_constant or isinstance(value, type):
             return value
+        kind: Any = type(value)
         try:
-            made = self._copies[id(value)] = type(value).__new__(type(value))
+            made = self._copies[id(value)] = kind.__new__(kind)
         except TypeError:
             return value
         vars(made).update(self.variables(vars(value)))

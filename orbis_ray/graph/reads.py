@@ -261,10 +261,15 @@ def _touch(readers: set[str], event: str, path: str, arguments: tuple[Any, ...])
 
 
 def _read(readers: set[str], path: str) -> None:
-    if _is_made(path) or _is_from_child(path):
+    name = f"file:{path}"
+    # A file that was an input until now may as well have been edited by the user, so it stays one.
+    was_input = any(later[source].get(name, MADE) != MADE for source in readers)
+    if _is_made(path):
         _make(readers, path)
-    else:
-        _record(readers, f"file:{path}")
+    elif was_input or not _is_from_child(path):
+        _record(readers, name)
+    elif _was_read(readers, f"exists:{path}"):
+        _record(readers, f"exists:{path}", MADE)
 
 
 def _make(readers: set[str], path: str) -> None:

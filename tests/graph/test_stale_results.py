@@ -291,3 +291,24 @@ def test_report_prints_its_table_from_a_read_only_store(tmp_path, monkeypatch):
     printed = invoke("report", "--out", tmp_path)
     assert "vanilla" in printed
     assert "is read-only" in printed
+
+
+def test_a_trial_sees_what_each_plug_in_has_registered_with_a_shared_module(tmp_path):
+    (tmp_path / f"{(shared := f'shared_{uuid.uuid4().hex}')}.py").write_text("SCALES = {}")
+    sweep = sweep_with(tmp_path, "return SCALES['later']", top=f"from {shared} import SCALES")
+    later = tmp_path / f"plugin_{uuid.uuid4().hex}.py"
+    source = "from orbis_ray.plugin import Method\nclass Later(Method):\n    name = 'later'"
+    later.write_text(f"import {shared}\n{shared}.SCALES['later'] = 2\n{source}")
+    assert scales(run(sweep | {"plugins": [*sweep["plugins"], str(later)]}, tmp_path / "out")) == ([2], 1)
+
+
+def test_an_input_that_changes_while_a_child_runs_stays_an_input(tmp_path):
+    (tmp_path / "scale").write_text("2")
+    scale = """
+        (HERE / "scale").read_text()
+        subprocess.run(["touch", HERE / "scale"])
+        return (HERE / "scale").read_text()"""
+    sweep = sweep_with(tmp_path, scale, {"mine.path": str(tmp_path / "scale")})
+    assert scales(run(sweep, tmp_path / "out")) == ([2], 1)
+    (tmp_path / "scale").write_text("3")
+    assert scales(run(sweep, tmp_path / "out")) == ([3], 1)
