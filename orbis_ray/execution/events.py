@@ -29,7 +29,7 @@ class Assignment:
     left: set[Work]
     is_shared: bool
     waiting_since: float | None
-    """None once a worker has begun on it."""
+    """When the work was handed over, or None once a worker has begun on it."""
 
 
 class Events:
@@ -106,7 +106,8 @@ class Events:
         elif failure.kind == "memory":
             self._try_with_more_memory(work, had_company)
         else:
-            self.builder.tally.traces |= {failure.message: failure.trace} if failure.trace else {}
+            if failure.trace:
+                self.builder.tally.traces[failure.message] = failure.trace
             self.builder.finish(work, (DamagedEntry if failure.kind == "damage" else StageError)(failure.message))
 
     def _try_with_more_memory(self, work: Work, had_company: bool) -> None:

@@ -67,7 +67,7 @@ def perform(
         return found
 
     def attempt(action: Callable[..., T], *arguments: Any) -> T | Exception:
-        """An error in beginning or storing one stage is no fault of its neighbours."""
+        """The result of `action`, or its error: one in beginning or storing a stage is no fault of its neighbours."""
         try:
             return action(*arguments)
         except Exception as error:
@@ -83,7 +83,9 @@ def perform(
         try:
             if group[0].device:
                 torch.set_num_threads(threads)
-            for stage, result in type(group[0]).run_together(list(left.values()), store, progress) if left else ():
+            if not left:
+                continue
+            for stage, result in type(group[0]).run_together(list(left.values()), store, progress):
                 error = result if isinstance(result, Exception) else attempt(stage.commit, store, result)
                 if error is None:
                     note_progress()

@@ -28,7 +28,7 @@ _EVERY_SESSION = {
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
 }
 LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-"""On Linux too, a 0 here keeps every listener on loopback. Ray reads it as it is imported."""
+"""The variable that, at 0, keeps every listener on loopback, on Linux too. Ray reads it as it is imported."""
 TOKEN = "RAY_AUTH_TOKEN"
 """Ray reads it once in a process, so it outlasts a session, as the one above does."""
 _PRIVATE_SESSION = {
@@ -61,7 +61,10 @@ class RaySession:
             os.environ[LOOPBACK] = "0"
 
     def start(self) -> None:
-        """On the main thread only: Ray's processes end with the thread that started them."""
+        """Start Ray or connect to it.
+
+        Call it on the main thread: Ray's processes end with the thread that started them.
+        """
         if self.started:
             return
         before = dict(os.environ)

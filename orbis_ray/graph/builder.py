@@ -28,9 +28,9 @@ class Work:
     alone: bool = False
     """Whether it must have a worker to itself, as memory ran out in company."""
     ran_out_of_memory: bool = False
-    """If so, it shares its GPU with no other worker from now on."""
+    """Whether it has run out of memory, and so shares its GPU with no other worker from now on."""
     point: dict[str, float] = field(default_factory=dict)
-    """Its latest evaluation."""
+    """The stage's latest evaluation."""
 
     @property
     def seconds_left(self) -> float:
@@ -55,7 +55,10 @@ class Builder:
     """The dependency graph of a sweep: which stages are stored, which are missing, and which of those can run now."""
 
     def __init__(self, store: Store, rerun: bool = False, writes: bool = True, tally: Tally | None = None) -> None:
-        """With `rerun`, trials of earlier commands count as missing. Without `writes`, nothing in the store changes."""
+        """A builder for one planning.
+
+        With `rerun`, earlier trials count as missing. Without `writes`, nothing is stored.
+        """
         self.store, self.tally = store, tally or Tally()
         self._rerun, self.writes = rerun, writes
         store.refresh()
@@ -81,7 +84,10 @@ class Builder:
     def build(
         self, stage: Stage, resources: ResourceSettings, prepare: Callable[[], Awaitable[None]] | None = None
     ) -> Promise[None]:
-        """`prepare` gets those needs of a missing stage that are too costly to work out for a stored one."""
+        """Have a stage stored.
+
+        `prepare` gets those of its needs that are too costly to work out if it is stored already.
+        """
         return self.tasks.once(stage.ref, lambda: self._build(stage, resources, prepare))
 
     def is_stored(self, stage: Stage) -> bool:

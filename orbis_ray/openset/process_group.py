@@ -40,7 +40,7 @@ class ProcessGroup:
         return cls(torch.distributed.get_rank(), size)
 
     def part(self, rows: np.ndarray) -> np.ndarray:
-        """This worker's share. All shares are equal, so up to `size` − 1 rows go to nobody."""
+        """This worker's share of the rows. All shares are equal, so up to `size` − 1 rows go to nobody."""
         count = len(rows) // self.size
         return rows[self.rank * count : (self.rank + 1) * count]
 

@@ -34,7 +34,9 @@ def remember(bucket: str, uri: str) -> None:
 
 
 def with_options(location: str) -> str:
-    """For a command that a user will paste: with the server that was named for its bucket, but no credentials."""
+    """A location for a command that a user will paste: with the server that was named for its bucket, but no
+    credentials.
+    """
     query = urllib.parse.urlsplit(_written().get("/".join(location.split("/")[:3]), "")).query
     options = [(name, without_secrets(value)) for name, value in urllib.parse.parse_qsl(query) if name in _S3_OPTIONS]
     return f"{location}?{urllib.parse.urlencode(options, safe=':/')}" if options else location
@@ -78,8 +80,8 @@ def _opened(bucket: str, *_access: str) -> tuple[fs.FileSystem, str]:
 
 def _s3(uri: urllib.parse.SplitResult) -> fs.FileSystem:
     options: dict[str, Any] = dict(urllib.parse.parse_qsl(uri.query))
-    for name in options.keys() - _S3_OPTIONS:
-        raise ValueError(f"its query has an unknown option. {suggestion(name, _S3_OPTIONS)}")
+    if unknown := options.keys() - _S3_OPTIONS:
+        raise ValueError(f"its query has an unknown option. {suggestion(min(unknown), _S3_OPTIONS)}")
     if uri.username:
         options["access_key"], options["secret_key"] = map(urllib.parse.unquote, (uri.username, uri.password or ""))
     options |= {

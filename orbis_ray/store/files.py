@@ -99,7 +99,7 @@ def is_folder(location: str) -> bool:
 
 
 def stat(location: str) -> FileStat | None:
-    """None unless `location` is a file."""
+    """A file's size and times, or None unless `location` is a file."""
     if not (info := _info(location)).is_file:
         return None
     return FileStat(location, info.size, info.mtime_ns) if is_remote(location) else _stat_on_disk(location)
@@ -116,7 +116,7 @@ def children(folder: str) -> list[str]:
 
 
 def near_miss(location: str) -> str:
-    """For the message about a missing `location`: a name beside it that it may be a slip for, or nothing."""
+    """A hint for the message about a missing `location`: a name beside it that it may be a slip for, or nothing."""
     with contextlib.suppress(OSError, ValueError):
         for name in difflib.get_close_matches(location.rpartition("/")[2], children(parent(location)), 1, 0.75):
             return f" (did you mean '{name}'?)"
@@ -161,7 +161,7 @@ def _stat_on_disk(location: str) -> FileStat:
 
 
 def stats(locations: Sequence[str]) -> list[FileStat]:
-    """One for each location. In a bucket, one listing of a folder takes the place of a request for each file."""
+    """The size and times of each file. In a bucket, one listing of a folder takes the place of a request for each."""
     remote = [location for location in locations if is_remote(location)]
     listings = threaded_map(lambda folder: _listed_files(folder, False), set(map(parent, remote)))
     listed = {file.location: file for listing in listings for file in listing}
@@ -187,7 +187,9 @@ def opened(location: str) -> pa.NativeFile:
 
 def read_ahead(locations: Iterable[str]) -> None:
     """Have the system fetch these files together. From a cold disk, one after another takes three times as long."""
-    for location in locations if hasattr(os, "posix_fadvise") else ():
+    if not hasattr(os, "posix_fadvise"):
+        return
+    for location in locations:
         with contextlib.suppress(OSError, ValueError):  # reading it will tell
             descriptor = os.open(location.encode(errors="surrogateescape"), os.O_RDONLY | os.O_NONBLOCK)
             try:
@@ -212,7 +214,7 @@ def threaded_map(act: Callable[[T], R], items: Iterable[T], threads: int = bucke
 
 
 def write(location: str, content: bytes) -> None:
-    """Readers see the old file or the whole new one: a bucket's upload is atomic, and so is a local rename."""
+    """Write a file atomically, by a bucket's upload or a local rename: readers see the old one or the whole new one."""
     system, path = _split(location)
     if is_remote(location):
         with system.open_output_stream(path, compression=None) as stream:

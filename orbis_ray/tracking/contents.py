@@ -15,7 +15,7 @@ from orbis_ray.tracking.destination import Destination
 from orbis_ray.tracking.saved_views import intact_views
 
 HOLDS_TAG = "orbis.holds"
-"""On the experiment: the digest of the plan that it shows in full, or else the mark of the last process to write."""
+"""The experiment's tag for the digest of the plan that it shows in full, or else the mark of its last writer."""
 
 _LOOK_SECONDS = 2
 _OF_ONE_INVOCATION = {"invocation", "source", "file", "overrides", "entries", "plugins", "finished", "wall_seconds"}
@@ -31,7 +31,7 @@ class Contents(NamedTuple):
 
     @classmethod
     def of(cls, experiment_id: str, tags: Mapping[str, str]) -> "Contents":
-        """Read from an experiment's tags."""
+        """The contents that an experiment's tags describe."""
         return cls(experiment_id, tags.get(HOLDS_TAG, ""), intact_views(tags))
 
     def shows(self, digest: str) -> bool:
@@ -40,7 +40,7 @@ class Contents(NamedTuple):
 
 
 def plan_digest(plan: Plan, destination: Destination) -> str:
-    """Equal for two invocations that give the same runs."""
+    """A digest that is equal for two invocations that give the same runs."""
     left_out: dict[str, Any] = dict.fromkeys(_OF_ONE_INVOCATION, True) | {"rows": {"__all__": {"reused"}}}
     return content_digest((plan.model_dump_json(exclude=left_out) + destination.artifacts).encode()).hex()
 
@@ -57,7 +57,7 @@ def look(destination: Destination, experiment: str) -> Contents | None:
 
 
 def stamp(destination: Destination) -> list[int]:
-    """Changes when anyone writes to an SQLite file, or replaces it."""
+    """An SQLite file's inode, size and time, which change when anyone writes to it or replaces it."""
     status = os.stat(destination.database)
     return [status.st_ino, status.st_size, status.st_mtime_ns]
 
@@ -68,7 +68,10 @@ def save_receipt(destination: Destination, stamped: list[int], experiments: dict
 
 
 def ask_server(uri: str, experiment: str, seconds: float = _LOOK_SECONDS) -> Contents | None:
-    """One call of MLflow's REST API. Importing its client costs about 2 s of CPU, which is all that a rerun has."""
+    """The experiment, by one call of MLflow's REST API.
+
+    Importing MLflow's client would nearly double a rerun's time.
+    """
     from http.client import HTTPException
     from urllib.request import ProxyHandler, Request, build_opener
 

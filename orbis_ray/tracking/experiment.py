@@ -36,7 +36,7 @@ class _Logged:
     metrics: dict[str, float]
     tags: dict[str, str]
     curves: Curves | None
-    """None where they would have to be read back."""
+    """The run's curves, or None where they would have to be read back."""
 
     @classmethod
     def of(cls, run: MlflowRun) -> "_Logged":
@@ -54,7 +54,7 @@ class Experiment:
     def __init__(
         self, client: MlflowClient, destination: Destination, name: str, writer: str, origin: dict[str, str]
     ) -> None:
-        """`origin` holds tags for the runs that this process makes."""
+        """Open the sweep's experiment. `origin` holds tags for the runs that this process makes."""
         self._client, self._writer, self._origin = client, writer, origin
         self._mark, self._start_ms = f"partial:{uuid.uuid4().hex}", now_ms()
         self.id = self._find_or_create(destination, name)
@@ -80,7 +80,7 @@ class Experiment:
             self._client.set_experiment_tag(self.id, name, value)
 
     def put_early(self, run: MirroredRun) -> str:
-        """As `put`, for a cell's run that the last pass will complete. Until then it keeps what it has."""
+        """Write a cell's run that the last pass will complete, and return its ID. Until then it keeps what it has."""
         logged = self._logged.get(run.identity)
         if logged and logged.status == "FINISHED" and self._has_params_of(logged, run):
             return logged.id
@@ -89,10 +89,14 @@ class Experiment:
     def put(self, run: MirroredRun, parent: str | None = None) -> str:
         """Make MLflow show this run, and return its id."""
         is_running = run.status == "RUNNING"
-        tags = run.tags | {_NAME_TAG: run.name} | ({_PARENT_TAG: parent} if parent else {})
-        tags |= {_WRITER_TAG: self._writer} if is_running else {}
+        tags = run.tags | {_NAME_TAG: run.name}
+        if parent:
+            tags[_PARENT_TAG] = parent
+        if is_running:
+            tags[_WRITER_TAG] = self._writer
         digest = content_digest(repr(run.curves).encode()).hex()[:16] if run.curves and not is_running else ""
-        tags |= {_CURVES_TAG: digest} if digest else {}
+        if digest:
+            tags[_CURVES_TAG] = digest
         logged = self._logged.get(run.identity)
         has_curves = logged and logged.status == "FINISHED" and logged.tags.get(_CURVES_TAG) == digest
         # MLflow can neither change a param nor take a metric or a point away.
@@ -143,7 +147,7 @@ class Experiment:
             self._write_tags(logged, tags)
 
     def delete_emptied_experiments(self) -> None:
-        """Those that a move of the output folder left behind, unless they still hold a run."""
+        """Delete the experiments that a move of the output folder left behind, unless they still hold a run."""
         for old in self._before_moves:
             if not self._client.search_runs([old], max_results=1):
                 self._client.delete_experiment(old)

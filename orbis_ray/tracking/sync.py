@@ -33,7 +33,7 @@ class Sync:
         self._ended: set[tuple[object, ...]] = set()
         """The rows whose final state is written."""
         self._news: dict[str, Curves] = defaultdict(dict)
-        """By key: the trials that have started or been evaluated since their runs were last written."""
+        """The curves, by key, of the trials that have started or been evaluated since their runs were last written."""
         with locked(destination):
             self._client = connect(destination)
 

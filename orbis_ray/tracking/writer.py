@@ -30,7 +30,7 @@ class _Requests:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def take(self) -> list[dict[str, Any]]:
-        """All that have come, and at least one."""
+        """All the requests that have come, after waiting for at least one."""
         return [self._queue.get() for _ in range(max(1, self._queue.qsize()))]
 
     def _listen(self) -> NoReturn:

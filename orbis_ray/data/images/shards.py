@@ -28,9 +28,9 @@ class Member(NamedTuple):
 
     content: bytes
     start: int = 0
-    """Its first byte in a tar, or its row in a Parquet file."""
+    """The image's first byte in a tar, or its row in a Parquet file."""
     name: str = ""
-    """Its name in a tar, or its column in a Parquet file."""
+    """The image's name in a tar, or its column in a Parquet file."""
 
 
 def members(shard: str) -> Iterator[Member]:
