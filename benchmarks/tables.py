@@ -3,6 +3,7 @@
 A table has two classes, a bias that 95% of the rows follow, and either a sentence or 20 numbers in each row.
 """
 
+import subprocess
 import sys
 import tempfile
 import time
@@ -23,6 +24,13 @@ WRITERS = {
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
     "xlsx": lambda frame, path: frame.to_excel(path, index=False),
 }
+READING = """
+import re, sys, time
+from orbis_ray.data.dataset import DATASETS
+table = DATASETS["table"]
+table(table.Settings(root=sys.argv[1], feature_columns="x*"), None, None).load()
+print(time.process_time(), int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024)
+"""
 
 
 def made_up(rows: int) -> pd.DataFrame:
@@ -41,6 +49,14 @@ def readers(frame: pd.DataFrame, folder: Path) -> Iterator[tuple[str, float]]:
     for suffix, write in WRITERS.items():
         write(frame.drop(columns=FEATURES), table := folder / f"texts.{suffix}")
         yield f"init, texts in .{suffix}", timed_command("orbis_ray", "init", table, "-o", f"{table}.yaml")[0]
+
+
+def reading(frame: pd.DataFrame, folder: Path) -> Iterator[tuple[str, float]]:
+    """From a CSV file to split vectors, in a fresh process: its seconds of CPU, and its peak memory."""
+    frame.drop(columns=["text", "split"]).to_csv(table := folder / "unsplit.csv", index=False)
+    printed = subprocess.run([sys.executable, "-c", READING, str(table)], check=True, capture_output=True, text=True)
+    seconds, megabytes = printed.stdout.split()
+    yield f"reading numbers, in {megabytes} MB", float(seconds)
 
 
 def on_features(frame: pd.DataFrame, folder: Path) -> Iterator[tuple[str, float]]:
@@ -67,7 +83,7 @@ def main(sizes: list[int]) -> None:
     for rows in sizes:
         print(f"\n{rows:,} rows")
         with tempfile.TemporaryDirectory() as folder:
-            for timings in (readers, on_features):
+            for timings in (reading, readers, on_features):
                 for name, seconds in timings(made_up(rows), Path(folder)):
                     print(f"  {name:<34}{seconds:6.1f} s", flush=True)
 

@@ -1,4 +1,5 @@
 import shutil
+import tarfile
 
 import pytest
 
@@ -83,3 +84,30 @@ def test_webvision(tree, tmp_path):
     assert open_set(root / "info/val_filelist.txt").digest == open_set(root / "val_images_256").digest
     google_only = shutil.copytree(root, tmp_path / "copy", ignore=shutil.ignore_patterns("flickr"))
     assert open_set(google_only).digest == open_set(root / "google").digest
+
+
+def shard(path, members):
+    path.parent.mkdir(exist_ok=True)
+    with tarfile.open(path, "w") as tar:
+        for name in members:
+            trees.save(path.parent / "image.png")
+            tar.add(path.parent / "image.png", name)
+    (path.parent / "image.png").unlink()
+    return path
+
+
+def test_braces_and_globs_name_shards(tmp_path):
+    for number in range(3):
+        shard(tmp_path / f"open/s-{number:03}.tar", [f"{number}.png"])
+    patterns = {"open/s-{000..001}.tar": "01", "open/s-{000,002}.tar": "02", "o*/*.tar": "012", "open/s-00[12].*": "12"}
+    for pattern, numbers in patterns.items():
+        assert "".join(name[-5] for name in names(open_set(tmp_path / pattern))) == numbers
+    for pattern, message in {"open/s-{000..003}.tar": r"no file .*s-003\.tar", "open/t*.tar": "no file"}.items():
+        with pytest.raises(InputError, match=message):
+            open_set(tmp_path / pattern)
+
+
+def test_a_sample_of_a_shard_is_one_image(tmp_path):
+    kept = ["0.jpg", "1.jpg", "2.jpg", "3.rgb.png", "cat.1.jpg", "cat.2.jpg", "St.Ives.jpg", "St.Louis.jpg"]
+    members = ["0.jpg", "0.mask.png", "1.depth.png", "1.jpg", "2.png", "2.jpg", "3.seg.png", *kept[3:]]
+    assert [name.rpartition("/")[2] for name in names(open_set(shard(tmp_path / "a.tar", members)))] == kept

@@ -15,6 +15,7 @@ NO_VALUE = frozenset({"", "n/a", "#n/a", "nan", "null", "<na>", UNLABELLED})
 MAYBE_NO_VALUE = frozenset({"na", "n.a.", "?", "-", "--", "-1", "unknown", "unk", "missing"})
 """What people write there. These can also be real: NA is North America."""
 
+_TRUTHS = ("true", "false")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:(?:\.0+|,00?)?[eE]\+00|\.0+|,00?)")
 _CURRENCY = "[$€£¥₹]"
 _AMOUNT = re.compile(rf"([+-]?){_CURRENCY} ?(.+)|(.+?) ?{_CURRENCY}")
@@ -109,10 +110,10 @@ class Categories:
     """The categories of one column."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._places = {name.lower(): place for place, name in enumerate(names)}
-        self._places |= {name: place for place, name in enumerate(names)}
+        self._places = {name: place for place, name in enumerate(names)}
+        self._truths = {name.lower(): place for name, place in self._places.items() if name.lower() in _TRUTHS}
 
     def place(self, cell: str) -> int:
-        """The position of the cell's category, or else of one that differs only in case. -1 if there is none."""
+        """The position of the cell's category, or -1 if there is none. Programs differ on the case of `true`."""
         value = plain_value(cell)
-        return self._places.get(value, self._places.get(value.lower(), -1))
+        return self._places.get(value, self._truths.get(value.lower(), -1))

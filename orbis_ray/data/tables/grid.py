@@ -1,5 +1,6 @@
 """From the grid of cells that a library has read to a table: where its header is, and which lines are its rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ TOP_ROWS = 200
 _MOST_WIDE_TITLES = 5
 """How many lines as wide as the table may stand above its header, not counting comments."""
 _MOST_NAMES = 50
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/?[ADV]|[^\sa-z]+[!?])")
 
 Row = list[str]
 """A row's cells, without surrounding spaces, up to its last filled one."""
@@ -166,7 +168,9 @@ class Grid:
         notes = self.notes
         if not has_header:
             notes += (f"{self.source} has no header: its rows start on {self.line_word} {self.lines[0]}.",)
-        columns: list[Cells | None] = [column.filter(kept) for column in self.columns[: len(header)]]
+        first = int(kept.argmax())
+        is_unbroken = kept[first:].all()  # then a slice saves a copy of every cell
+        columns = [cells[first:] if is_unbroken else cells.filter(kept) for cells in self.columns[: len(header)]]
         return Sheet(self.source, header, columns, self.lines[kept], self.line_word, (), notes, has_header)
 
     def _place(self, at: int) -> str:
@@ -200,11 +204,12 @@ class Grid:
 
         comments, doubtful = [], []
         for at in np.flatnonzero(kept & pc.starts_with(self.columns[0], "#").to_numpy()).tolist():
-            is_hashtag = starts_with_text and widths[at] > 1 and not self.columns[0][at].as_py().startswith("# ")
+            first = self.columns[0][at].as_py()
+            is_hashtag = starts_with_text and widths[at] > 1 and not first.startswith("# ")
             if is_hashtag or (self.line_word == "line" and self.is_quoted(self.lines[at])):
                 continue
             if not 1 < widths[at] <= width or not all(self.columns[place][at].as_py() for place in needed):
                 comments.append(at)
-            elif self.line_word == "line" and not starts_with_text:
+            elif self.line_word == "line" and not starts_with_text and not _SPREADSHEET_ERROR.fullmatch(first):
                 doubtful.append(at)
         return comments, doubtful

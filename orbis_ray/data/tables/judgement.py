@@ -137,8 +137,10 @@ class Judge:
         share = (agreement - chance) / (1 - chance)
         if column.is_named_as_id:
             return share
-        # A category, such as a job, has few values for its rows, and seldom settles the class.
-        if share < (0.5 if len(sizes) ** 2 >= len(rows) else 0.9):
+        # A category, such as a job, has few values for its rows, and a survey's weights have few repeats. Both go with
+        # the class, but seldom settle it.
+        is_shaped_so = len(sizes) ** 2 >= len(rows) and is_repeat.mean() >= 1 / 3
+        if share < (0.5 if is_shaped_so else 0.9):
             return 0
         if values is column.hashes:
             return share

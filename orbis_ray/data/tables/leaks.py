@@ -7,9 +7,9 @@ from orbis_ray.errors import InputError
 
 def leak_notes(table: Table) -> list[str]:
     """The plan's sentences on features that give the class away and on units. A pattern may not take in a leak."""
-    roles, given_away = table.roles, []
+    roles, judge, given_away = table.roles, table.judge(), []
     for name in roles.inputs if roles.kind == "vector" else ():
-        verdict = table.judge.verdict(name)
+        verdict = judge.verdict(name)
         is_leak = verdict.kind in ("identifier", "label copy")
         if is_leak and name in roles.matched:
             raise InputError(
@@ -22,7 +22,7 @@ def leak_notes(table: Table) -> list[str]:
     notes = []
     if given_away:
         notes.append(f"Features that may give the class away: {some_of(given_away, 8, '; ')}.")
-    if not roles.unit and (units := table.judge.units):
+    if not roles.unit and (units := judge.units):
         notes.append(
             f"Rows with the same '{units[0]}' share their class far beyond chance. If it is a patient or the like, "
             "set data.unit_column, which keeps its rows on one side of the split."

@@ -83,8 +83,8 @@ class Profile:
 
     @cached_property
     def is_prose(self) -> bool:
-        """Whether the cells are sentences, most of which differ."""
-        return self.words_per_cell >= 3 and self.count > min(len(self._rows) / 10, 1000) and self.count > MANY_VALUES
+        """Whether the cells are sentences, and too many different ones for the long names of categories."""
+        return self.words_per_cell >= 3 and self.count > min(len(self._rows) / 4, 1000) and self.count > MANY_VALUES
 
     @cached_property
     def stray_words(self) -> list[str]:

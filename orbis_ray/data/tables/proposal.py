@@ -5,6 +5,7 @@ from typing import Any
 
 from orbis_ray.data.tables.arrays import ARRAY_SUFFIXES
 from orbis_ray.data.tables.class_column import no_label_marks
+from orbis_ray.data.tables.judgement import Judge
 from orbis_ray.data.tables.table import Table
 from orbis_ray.store import files
 
@@ -24,19 +25,19 @@ class Proposal:
 
 def propose(table: Table) -> Proposal:
     """What the table's own settings leave open: its input, its unit, and labels that mean "no label"."""
-    proposal, roles = Proposal(), table.roles
+    proposal, roles, judge = Proposal(), table.roles, table.judge()
     if marks := no_label_marks(table.classes, table.label):
         proposal.settings["data.labels"] = table.settings.labels | dict.fromkeys(marks)
     unit = None
-    if not roles.unit and not table.has_own_test and table.judge.units:
-        unit = proposal.settings["data.unit_column"] = table.judge.units[0]
+    if not roles.unit and not table.has_own_test and judge.units:
+        unit = proposal.settings["data.unit_column"] = judge.units[0]
     if not roles.kind:
-        _propose_inputs(table, unit, proposal)
+        _propose_inputs(table, judge, unit, proposal)
     return proposal
 
 
-def _propose_inputs(table: Table, unit: str | None, proposal: Proposal) -> None:
-    judge, roles = table.judge, table.roles
+def _propose_inputs(table: Table, judge: Judge, unit: str | None, proposal: Proposal) -> None:
+    roles = table.roles
     names = [name for name in table.other_columns if name not in (*roles.biases, roles.unit)]
     verdicts = {name: judge.verdict(name) for name in names}
     chosen = [name for name in names if verdicts[name].kind == "feature"]

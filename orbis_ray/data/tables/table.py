@@ -69,9 +69,8 @@ class Table:
         """What tells the rows apart."""
         return RowHashes.of(self.sheet, self.other_columns, self.rows, self.label)
 
-    @cached_property
     def judge(self) -> Judge:
-        """The judge of the other columns, which sees one of each set of copies, and no held-out split."""
+        """A judge of the other columns, which sees one of each set of copies, and no held-out split."""
         roles = self.roles
         names = [name for name in self.other_columns if roles.kind == "vector" or name not in roles.inputs]
         seen = np.flatnonzero(self.split_of == self.split_of.min())
