@@ -92,7 +92,8 @@ def _chosen(
     for name, words in given.items():
         if (label := labels.get(plain_value(name).casefold())) is None:
             raise InputError(f"data.aligned: the table has no class '{name}'. {suggestion(name, classes)}")
-        chosen |= {} if words else {(column, label): [] for column in range(len(biases))}
+        if not words:
+            chosen |= {(column, label): [] for column in range(len(biases))}
         for word in words:
             if (spelling := plain_value(word).casefold()) not in meanings:
                 known = {value for values in biases.values() for value in values}

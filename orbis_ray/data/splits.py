@@ -36,7 +36,8 @@ def with_drawn_splits(
     shares = {"test": 0.0, "val": val_fraction or 0.0}
     if "test" not in splits:
         shares["test"] = test_fraction or TEST_FRACTION
-        shares["val"] = 0.0 if "val" in splits else VAL_FRACTION if val_fraction is None else val_fraction
+        wanted = VAL_FRACTION if val_fraction is None else val_fraction
+        shares["val"] = 0.0 if "val" in splits else wanted
     elif not val_fraction or whole.labels.unit is None:
         return manifest  # `data.val_fraction` then takes the last rows of each group, as in every data set
     if sum(shares.values()) >= 1:

@@ -145,7 +145,9 @@ def current_digest(name: str, outputs: Container[str] = ()) -> str:
     if kind == "env":
         return _text_digest(name, os.environ.get(what))
     if kind == "exists":
-        return "folder" if os.path.isdir(what) else "file" if os.path.exists(what) else "absent"
+        if not os.path.exists(what):
+            return "absent"
+        return "folder" if os.path.isdir(what) else "file"
     try:
         if kind == "folder":
             shown = [child for child in os.listdir(what) if not child.startswith((".", "__"))]
@@ -309,7 +311,8 @@ def _launch(readers: set[str], event: str, arguments: tuple[Any, ...]) -> None:
         time.sleep(_CLOCK_TICK_NS / 1e9)
     if event == "subprocess.Popen":
         words, folder = [os.fsdecode(word) for word in arguments[1]], os.fsdecode(arguments[2] or "")
-        words += words[2].split() if words[1:2] == ["-c"] and words[2:] else []  # a shell's line
+        if len(words) > 2 and words[1] == "-c":  # a shell's line
+            words += words[2].split()
     else:
         words, folder = os.fsdecode(arguments[0]).split() if event == "os.system" else [], ""
     for word in words:

@@ -42,8 +42,8 @@ class _StoredTraces:
             here = _moved_read(name, traced.get(_HOME, home), home)
             found[name] = reads.current_digest(here, self._outputs)
             # A plug-in that was copied may still spell out the old path.
-            if here != name and (there := reads.current_digest(name, self._outputs)) != "absent":
-                found[name] += "" if there == digest else there
+            if here != name and (there := reads.current_digest(name, self._outputs)) not in ("absent", digest):
+                found[name] += there
         return found
 
 

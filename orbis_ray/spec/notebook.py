@@ -131,7 +131,9 @@ def _definition(value: Any) -> ast.AST:
     """The `class` or `def` statement of a value. A notebook keeps each cell's text in `linecache`, the latest last."""
     code = next((function.__code__ for function in _functions(value)), None)
     script = getattr(sys.modules.get(value.__module__), "__file__", None)
-    for place in [code.co_filename] if code else [script] if script else reversed(list(linecache.cache)):
+    home = code.co_filename if code else script
+    places = [home] if home else list(reversed(linecache.cache))
+    for place in places:
         try:
             nodes = list(ast.walk(ast.parse("".join(linecache.getlines(place)))))
         except SyntaxError:
@@ -160,5 +162,8 @@ def _local_names(definition: ast.AST) -> set[str]:
         scopes += scope.get_children()
         for symbol in scope.get_symbols():
             is_own = scope.get_type() == "function" and not symbol.is_global()
-            (inner if is_own else outer if symbol.is_referenced() else inner).add(symbol.get_name())
+            if symbol.is_referenced() and not is_own:
+                outer.add(symbol.get_name())
+            else:
+                inner.add(symbol.get_name())
     return inner - outer

@@ -118,8 +118,8 @@ def children(folder: str) -> list[str]:
 def near_miss(location: str) -> str:
     """A hint for the message about a missing `location`: a name beside it that it may be a slip for, or nothing."""
     with contextlib.suppress(OSError, ValueError):
-        for name in difflib.get_close_matches(location.rpartition("/")[2], children(parent(location)), 1, 0.75):
-            return f" (did you mean '{name}'?)"
+        if names := difflib.get_close_matches(location.rpartition("/")[2], children(parent(location)), 1, 0.75):
+            return f" (did you mean '{names[0]}'?)"
     return ""
 
 
