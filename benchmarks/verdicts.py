@@ -95,7 +95,7 @@ def with_auto_seeds(rows: list[Sample], cap: int, margin: float = DEFAULT_MARGIN
     seeds = dict.fromkeys(range(len(rows)), FIRST_LOOK)
     while True:
         baseline, *others = (first_seeds(row, count) for row, count in zip(rows, seeds.values(), strict=True))
-        found = judge([(row, baseline) for row in others], Criteria(margin, has_looks=True))
+        found = judge([(row, baseline) for row in others], Criteria(margin, cap))
         wave = next_wave([(0, row) for row, each in enumerate(found, 1) if each.is_open], seeds, cap)
         if not wave:
             return found, sum(seeds.values())
@@ -124,7 +124,7 @@ def raised_cap_rate(rows: int, tables: int) -> float:
     for _ in range(tables):
         baseline, *others = normal_table([0.0] * rows, [0.01] * rows, 30, rng)
         looks = ([(first_seeds(row, cap), baseline) for row in others] for cap in range(FIRST_LOOK, 31))
-        wrong += any(each.sign for pairs in looks for each in judge(pairs, Criteria(has_looks=True)))
+        wrong += any(each.sign for pairs in looks for each in judge(pairs, Criteria(seed_cap=30)))
     return wrong / tables
 
 

@@ -1,6 +1,7 @@
 """The `report` verb."""
 
 import errno
+import re
 import shlex
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,8 @@ from orbis_ray.errors import InputError
 
 if TYPE_CHECKING:
     from orbis_ray.store.entries import Store
+
+_LONGEST_QUESTION = 120
 
 
 def report(
@@ -35,10 +38,13 @@ def report(
     invocation: Annotated[
         str, typer.Option(metavar="ID", show_default=False, help="An earlier invocation, or the start of its ID.")
     ] = "",
+    oracle: Annotated[
+        bool, typer.Option("--oracle", help="Print every cell, with its score at the checkpoint that is best on test.")
+    ] = False,
     only_list: Annotated[bool, typer.Option("--list", help="List the stored invocations. Write nothing.")] = False,
 ) -> None:
     """Rebuild the tables and the report from the store, even while a sweep runs. Nothing is trained."""
-    from orbis_ray.report.outputs import write_outputs
+    from orbis_ray.report.outputs import write_outputs, written_line
     from orbis_ray.report.tables.terminal import print_table
     from orbis_ray.results.lookup import matching_invocations
     from orbis_ray.results.questions import ask
@@ -57,17 +63,23 @@ def report(
 
         count = write_predictions(results, absolute(predictions))
     try:
-        folder = write_outputs(results, select)
-        written = f"Report: {folder}/report.html (beside results.csv, and summary and table as .md and .tex)"
+        question = _question(baseline=baseline, metric=metric, select=select, invocation=invocation)
+        written = written_line(results, write_outputs(results, select, question), question)
     except OSError as error:
         if not _is_read_only(error):
             raise
         written = f"{store.out} is read-only, so the report's files are left as they were."
-    print_table(results)
+    print_table(results, oracle)
     print(f"\n{results.plan.name}, invocation {results.plan.invocation}: {results.tally()}.")
     print(written)
     if predictions:
         print(f"Predictions: {absolute(predictions)} ({count:,} rows)")
+
+
+def _question(**options: str | None) -> str:
+    """The options that change the tables, as part of a file's name, such as `metric-worst_group`."""
+    asked = "-".join(f"{name}-{value}" for name, value in options.items() if value)
+    return re.sub(r"[^A-Za-z0-9_]+", "-", asked)[:_LONGEST_QUESTION].strip("-")
 
 
 def _is_read_only(error: OSError) -> bool:

@@ -90,6 +90,7 @@ def _forecast(invocation: "Invocation") -> dict[str, Any]:
         **_left_out(forecast.plan),
         "stages": stages,
         "downloads": forecast.downloads,
+        "further": forecast.further._asdict() if forecast.further else None,
     }
 
 
@@ -104,6 +105,7 @@ def _prepare(invocation: "Invocation") -> dict[str, Any]:
 def _run(invocation: "Invocation") -> dict[str, Any]:
     from orbis_ray.cli.parts.forecast_text import failure_lines, hardware_line
     from orbis_ray.cli.parts.progress import progress_display
+    from orbis_ray.report.outputs import written_line
     from orbis_ray.report.tables.terminal import print_table
 
     print(hardware_line(invocation.sweep), flush=True)
@@ -120,7 +122,7 @@ def _run(invocation: "Invocation") -> dict[str, Any]:
     print(f"{counts.trained:,} trained, {counts.reused:,} reused, {counts.failed:,} failed.")
     if counts.failed_search_points:
         print(f"{counts.failed_search_points:,} search points failed; the report gives their causes.")
-    print(f"Report: {outcome.folder}/report.html (beside results.csv, and summary and table as .md and .tex)")
+    print(written_line(outcome.results, outcome.folder))
     if outcome.ui_command:
         print(f"MLflow: {outcome.ui_command}")
     return {

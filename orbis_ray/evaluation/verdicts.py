@@ -60,8 +60,8 @@ class Criteria:
 
     margin: float = DEFAULT_MARGIN
     """A difference whose whole interval lies within this of 0 is `same`."""
-    has_looks: bool = False
-    """Whether test scores decided the number of seeds, so that each look has only its share of the error rate."""
+    seed_cap: int | None = None
+    """The cap of `seeds: auto`, under which each look has only its share of the error rate. None for fixed seeds."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class Difference:
     """Whether both sides are the same trials, so that the contrast is exactly 0."""
     test_too_small: bool = False
     """For an unclear contrast, whether no number of seeds could settle it on this test set."""
+    criteria: Criteria = Criteria()
 
     @property
     def sign(self) -> int:
@@ -92,6 +93,11 @@ class Difference:
     def is_open(self) -> bool:
         """Whether it has an interval but no verdict, and more seeds could give it one."""
         return self.interval is not None and not (self.sign or self.is_same or self.test_too_small)
+
+    @property
+    def is_at_cap(self) -> bool:
+        """Whether it has all the seeds that `seeds: auto` may give it."""
+        return self.criteria.seed_cap is not None and self.n >= self.criteria.seed_cap
 
     def verdict(self, lower_is_better: bool = False) -> Verdict:
         """`better` or `worse` if the interval leaves out 0, else `same` if it lies within the margin."""
@@ -151,8 +157,8 @@ class _Estimate:
     def __init__(self, terms: _Terms, criteria: Criteria) -> None:
         self.n = n = terms.n
         self.is_identical = not terms.rows
-        self._margin = criteria.margin
-        self._share = share_of_error_rate(n) if criteria.has_looks else 1.0
+        self._criteria = criteria
+        self._share = share_of_error_rate(n) if criteria.seed_cap else 1.0
         sides = [side.values for side in terms.sides]
         self.mean = math.fsum(values.mean() for values in sides) if n else 0.0
         self.variance = n * _variance_of_means(sides) if n > 1 else 0.0
@@ -226,7 +232,14 @@ class _Estimate:
         """The contrast with its interval at this level. None if its rows have no seed in common."""
         if not self.n:
             return None
-        found = Difference(self.mean, None, self.n, None, self.covers_test, is_identical=self.is_identical)
+        found = Difference(
+            self.mean,
+            None,
+            self.n,
+            covers_test=self.covers_test,
+            is_identical=self.is_identical,
+            criteria=self._criteria,
+        )
         if self.n < 2:
             return found
         half_width = self.half_width(level) if not self.is_identical else 0.0
@@ -234,7 +247,7 @@ class _Estimate:
         if found.sign:
             return found
         # Without predictions, nothing shows how far the rows could differ on other test inputs.
-        if self.covers_test and abs(self.mean) + half_width <= self._margin:
+        if self.covers_test and abs(self.mean) + half_width <= self._criteria.margin:
             return replace(found, is_same=True)
         return replace(found, test_too_small=self._is_test_too_small(level))
 
@@ -246,7 +259,7 @@ class _Estimate:
         least = self._test_half_width(level * self._share, self._shared + self._shared_error)
         drift = _DRIFT * math.sqrt(self.moderated / self.n)
         could_be_clear = abs(self.mean) + drift > least
-        could_be_same = max(0.0, abs(self.mean) - drift) + least <= self._margin
+        could_be_same = max(0.0, abs(self.mean) - drift) + least <= self._criteria.margin
         return not (could_be_clear or could_be_same)
 
 

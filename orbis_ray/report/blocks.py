@@ -14,6 +14,10 @@ MOST_ROWS = 60
 Tone = Literal["", "better", "worse", "same", "unclear", "failed", "quiet"]
 
 
+class Routine(str):
+    """A note that says how figures are made, and warns of nothing. The terminal has a short caption in its place."""
+
+
 class Span(NamedTuple):
     """A mean with its interval, and the place of 0, as shares of a cell's width."""
 
@@ -33,6 +37,8 @@ class Value(NamedTuple):
     span: Span | None = None
     """What a page draws in the cell."""
     bold: bool = False
+    verdict: str = ""
+    """The verdict on a difference, which the terminal writes after it."""
 
 
 class Row(NamedTuple):
@@ -63,6 +69,10 @@ class Table:
     """Headers above the value headers, each with the number of columns that it spans."""
     label: str = ""
     """The end of its label in LaTeX."""
+    caption: Sequence[str] = ()
+    """The lines that the terminal prints in place of the routine notes."""
+    has_checks: bool = False
+    """Whether its labels are check marks, which stand in the middle of their columns."""
 
     @property
     def flat_headers(self) -> list[str]:

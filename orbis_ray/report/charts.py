@@ -1,7 +1,7 @@
 """Charts as data, so that a stored drawing can be found by their digest without importing matplotlib."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 COLOURS = ("#6b7280", "#0b6bcb", "#d9730d", "#0f9470", "#c23b8a", "#7a5bd6", "#a68a00", "#1499b8", "#cc3d33", "#5f8c1f")
 """On white. The first is a baseline's. The style sheet has their counterparts for dark pages."""
@@ -60,3 +60,22 @@ class HeatMap(Chart):
     rows: list[str]
     values: list[list[float | None]]
     """By row, from the bottom."""
+
+
+class Interval(NamedTuple):
+    """A mean with its interval and its verdict."""
+
+    label: str
+    low: float
+    mean: float
+    high: float
+    verdict: str
+
+
+@dataclass(frozen=True, eq=False)
+class IntervalChart(Chart):
+    """Labelled intervals under each other, around a line at 0."""
+
+    intervals: list[Interval]
+    margin: float
+    """Half the width of the band around 0."""

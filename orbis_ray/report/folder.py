@@ -1,6 +1,7 @@
 """A folder of views, and the note in the store that says which of its files are ours."""
 
 import contextlib
+import os
 
 from pydantic import BaseModel, ValidationError
 
@@ -8,6 +9,8 @@ from orbis_ray.store import files
 from orbis_ray.store.entries import Store
 from orbis_ray.store.hashing import content_digest, value_digest
 from orbis_ray.store.plans import Plan
+
+_FOR_PAPERS = (".tex", ".pdf")
 
 
 class _Contents(BaseModel):
@@ -20,8 +23,9 @@ class _Contents(BaseModel):
 class ReportFolder:
     """Where a report's files go. People keep their own files there too, so it deletes only what it wrote."""
 
-    def __init__(self, store: Store, location: str) -> None:
-        self.store, self.location = store, location
+    def __init__(self, store: Store, location: str, question: str = "") -> None:
+        """`question` tells a report under another metric, rule or baseline from the sweep's own."""
+        self.store, self.location, self.question = store, location, question
         self.notes = f"{store.root}/views/{value_digest(location.removeprefix(store.out))}"
         """The start of the names under which the store keeps what it knows of this folder."""
         self.earlier = _Contents()
@@ -29,8 +33,16 @@ class ReportFolder:
             self.earlier = _Contents.model_validate_json(files.read(f"{self.notes}-contents.json"))
         self.written: dict[str, str] = {}
 
+    def own_name(self, name: str) -> str:
+        """The name that a file gets. A question's tables and plots must not replace those that a paper includes."""
+        stem, suffix = os.path.splitext(name)
+        return f"{stem}-{self.question}{suffix}" if self.question and suffix in _FOR_PAPERS else name
+
     def write(self, name: str, content: bytes) -> None:
-        """Create or replace a file."""
+        """Create or replace a file, under its `own_name`."""
+        if self.own_name(name) != name:  # a paper may include this one too, so no later report deletes it
+            files.write(f"{self.location}/{self.own_name(name)}", content)
+            return
         self.written[name] = content_digest(content).hex()
         # Release 0.1.0 wrote no summary and promised to leave such a file alone, so one may be the user's.
         is_new = name.startswith("summary.") and name not in self.earlier.digests
@@ -41,7 +53,9 @@ class ReportFolder:
     def finish(self, invocation: str = "", select: str | None = None) -> None:
         """Remove what only the last report had, unless it was edited since, and note what the folder now shows."""
         for name, digest in self.earlier.digests.items():
-            if name not in self.written and self._digest(name) == digest:
+            if self.own_name(name) != name:
+                self.written[name] = digest
+            elif name not in self.written and self._digest(name) == digest:
                 files.delete(f"{self.location}/{name}")
         contents = _Contents(digests=self.written, invocation=invocation, select=select)
         files.write(f"{self.notes}-contents.json", contents.model_dump_json().encode())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from orbis_ray.evaluation.verdicts import Difference
+from orbis_ray.report.blocks import Routine
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, grouped
 from orbis_ray.results.missing_groups import missing_group_notes
@@ -14,14 +15,37 @@ _NOT_OF_THE_SETUP = ("host", "threads")
 """What a record says of its environment that is neither hardware nor a library."""
 
 
+def caption(
+    cells: Sequence[CellResult], differences: Iterable[Difference | None], complete: str, tuned: str = ""
+) -> list[str]:
+    """The two lines under a table in the terminal. `complete` is the file that has all its notes."""
+    counts = sorted({len(cell.rows) for cell in cells})
+    if counts == [1]:
+        first = "One seed gives no interval."
+    else:
+        first = f"Mean ± sd of {' to '.join(map(str, dict.fromkeys([counts[0], counts[-1]])))} seeds."
+    if judged := [difference for difference in differences if difference and difference.interval]:
+        seeds = "on the seeds that its rows share, " if len(counts) > 1 else ""
+        first += f" Δ: {seeds}with its 95% interval."
+        if any(difference.is_same for difference in judged):
+            first += f" same: within {words.margin(judged[0].criteria.margin)}."
+    rules = words.listed(_distinct(cell.rule for cell in cells), _MOST_VALUES, "or")
+    chosen = f"Tuned: {tuned}. " if tuned else ""
+    return [first, f"{chosen}Checkpoint: {rules}. All notes: {complete}."]
+
+
 def spread_note(cells: Sequence[CellResult]) -> str:
     """What ± stands for."""
     seeds = max(len(cell.rows) for cell in cells)
     if seeds == 1:
-        return "One seed gives no interval."
-    is_whole = all(len(cell.records) == seeds for cell in cells)
-    over = f"n = {seeds} seeds" if is_whole else f"the finished seeds of {seeds}"
-    return f"Mean ± sample standard deviation over {over}."
+        return Routine("One seed gives no interval.")
+    if any(len(cell.rows) < seeds for cell in cells):
+        over = f"n seeds, or {seeds} where no n is given"
+    elif all(len(cell.records) == seeds for cell in cells):
+        over = f"n = {seeds} seeds"
+    else:
+        over = f"the finished seeds of {seeds}"
+    return Routine(f"Mean ± sample standard deviation over {over}.")
 
 
 def checkpoint_note(cells: Sequence[CellResult], describe: Callable[[str], str] = words.selection_rule) -> str:
@@ -30,9 +54,9 @@ def checkpoint_note(cells: Sequence[CellResult], describe: Callable[[str], str] 
     usual, *others = sorted(by_rule, key=lambda rule: -len(by_rule[rule]))
     whose = {rule: _rows_with(rule, cells) for rule in others}
     if not all(whose.values()):  # the rule varies along a grid
-        return f"Checkpoint: {' or '.join(map(describe, by_rule))}."
+        return Routine(f"Checkpoint: {' or '.join(map(describe, by_rule))}.")
     exceptions = "".join(f"; for {whose[rule]}, {describe(rule)}" for rule in others)
-    return f"Checkpoint: {describe(usual)}{exceptions}."
+    return Routine(f"Checkpoint: {describe(usual)}{exceptions}.")
 
 
 def _rows_with(rule: str, cells: Sequence[CellResult]) -> str:
@@ -56,11 +80,24 @@ def _rows_with(rule: str, cells: Sequence[CellResult]) -> str:
 
 def interval_notes(differences: Iterable[Difference | None]) -> list[str]:
     """What the brackets after these differences mean."""
-    covers = {gap.covers_test for gap in differences if gap and gap.interval}
-    scope = "the seeds and the sampling of the test set"
-    scope = scope if covers == {True} else f"{scope} where predictions were stored" if True in covers else "the seeds"
-    note = f"Differences are paired by seed. Their 95% intervals cover {scope}, and are corrected for their number."
-    return [note] * bool(covers)
+    judged = [difference for difference in differences if difference and difference.interval]
+    if not judged:
+        return []
+    scope = "the seeds"
+    if any(difference.covers_test for difference in judged):
+        scope += " and the sampling of the test set"
+        scope += "" if all(difference.covers_test for difference in judged) else " where predictions were stored"
+    found = [f"Differences are paired by seed. Their 95% intervals cover {scope}, and are corrected for their number."]
+    criteria = judged[0].criteria
+    if criteria.seed_cap:
+        found.append(
+            f"Seeds were added, up to {criteria.seed_cap}, while a difference was open; the intervals allow for that."
+        )
+    if any(difference.is_same for difference in judged):
+        found.append(f"A difference is “same” if its interval lies within {words.margin(criteria.margin)} of 0.")
+    if criteria.seed_cap and len({difference.n for difference in judged}) > 1:
+        found.append("A difference uses the n seeds that all its rows share, and a mean all those of its row.")
+    return list(map(Routine, found))
 
 
 def direction_notes(cells: Sequence[CellResult]) -> list[str]:
@@ -88,7 +125,8 @@ def doubt_notes(rows: Iterable[tuple[str, CellResult]]) -> list[str]:
 
 def provenance_notes(cells: Sequence[CellResult]) -> list[str]:
     """The notes that end every table of results."""
-    return [*_group_notes(cells), *_bias_label_notes(cells), *_left_out_notes(cells), *_mixture_notes(cells)]
+    routine = map(Routine, [*_bias_label_notes(cells), *_left_out_notes(cells)])
+    return [*_group_notes(cells), *routine, *_mixture_notes(cells)]
 
 
 def _group_notes(cells: Sequence[CellResult]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from orbis_ray.report.blocks import Block, Folded, Section, Table
 from orbis_ray.report.folder import ReportFolder
 from orbis_ray.report.html.page import write_page
+from orbis_ray.report.html.sections.ablation import ablation_section
 from orbis_ray.report.html.sections.curves import learning_curves
 from orbis_ray.report.html.sections.failures import failures
 from orbis_ray.report.html.sections.groups import group_accuracy
@@ -21,6 +22,7 @@ from orbis_ray.report.html.sections.sensitivity import against_rho, against_sett
 from orbis_ray.report.html.sections.shortcuts import shortcuts
 from orbis_ray.report.html.sections.shortlist import MOST_CHARTS
 from orbis_ray.report.html.sections.verdicts import all_pairs, differences, findings
+from orbis_ray.report.tables.ablation import ablation_markdown, ablation_rows, ablation_tables, effects_rows
 from orbis_ray.report.tables.cells import results_table
 from orbis_ray.report.tables.latex import latex
 from orbis_ray.report.tables.markdown import markdown
@@ -32,24 +34,43 @@ from orbis_ray.results.spreadsheet import csv_bytes
 from orbis_ray.results.summary import Summary, summarise
 
 
-def write_outputs(results: Results, select: str | None = None) -> str:
+def write_outputs(results: Results, select: str | None = None, question: str = "") -> str:
     """Write the sweep's folder and return it. The tables come first, so they are there whatever befalls the page.
 
-    `select` is the rule that was asked for in place of the sweep's own, which export then takes too.
+    `select` is the rule that was asked for in place of the sweep's own, which export then takes too. `question`
+    names all that was asked for, and ends the names of the LaTeX and PDF files and the labels of the tables.
     """
     store, plan = results.store, results.plan
-    folder = ReportFolder(store, f"{store.out}/{plan.name}")
+    folder = ReportFolder(store, f"{store.out}/{plan.name}", question)
     folder.write("results.csv", csv_bytes(results.columns, (row.values() for row in results.rows())))
     summary = summarise(results)
     tuned, tables = summary_tables(summary), list(map(results_table, summary.comparisons))
     folder.write("summary.csv", csv_bytes(*summary_rows(summary)))
-    for stem, label, each in (("summary", f"{plan.name}-summary", tuned), ("table", plan.name, tables)):
+    name = f"{plan.name}-{question}" if question else plan.name
+    for stem, label, each in (("summary", f"{name}-summary", tuned), ("table", name, tables)):
         folder.write(f"{stem}.md", markdown(plan.name, each).encode())
         folder.write(f"{stem}.tex", latex(each, label).encode())
-    overview = Section("results", "Results", _overview(summary, tuned, tables))
-    write_page(folder, "report.html", plan.name, _facts(results), [overview, *_sections(summary, folder)])
+    if ablation := summary.ablation:
+        folder.write("ablation.csv", csv_bytes(*ablation_rows(ablation)))
+        folder.write("effects.csv", csv_bytes(*effects_rows(ablation)))
+        folder.write("ablation.md", ablation_markdown(plan.name, ablation).encode())
+        folder.write("ablation.tex", latex(ablation_tables(ablation), f"{name}-ablation").encode())
+    opening = [
+        Section("ablation", "Ablation", ablation_section(ablation)),
+        Section("results", "Results", _overview(summary, tuned, tables)),
+    ]
+    write_page(folder, "report.html", plan.name, _facts(results), [*opening, *_sections(summary, folder)])
     folder.finish(plan.invocation, select)
     return folder.location
+
+
+def written_line(results: Results, folder: str, question: str = "") -> str:
+    """The line that tells the user of a command where its report and its main tables are."""
+    stem = "ablation" if results.plan.ablation else "summary"
+    if question:
+        return f"Report: {folder}/report.html (beside {stem}-{question}.tex; {stem}.tex is left as it was)"
+    data = "results.csv, effects.csv" if results.plan.ablation else "results.csv"
+    return f"Report: {folder}/report.html (beside {data}, and {stem} as .csv, .md and .tex)"
 
 
 def _overview(summary: Summary, tuned: list[Table], tables: list[Table]) -> list[Block]:

@@ -32,6 +32,11 @@ class Condition:
         return next(iter(self.points[0].values()))
 
     @property
+    def metric(self) -> str:
+        """The headline metric of its data, in words."""
+        return words.metric_name(self.example.data.headline, self.example.data)
+
+    @property
     def lower_is_better(self) -> bool:
         """Whether less of its metric is better."""
         return self.example.data.headline in self.example.data.lower_is_better

@@ -43,7 +43,7 @@ class Results:
     @property
     def criteria(self) -> Criteria:
         """What the verdicts of this sweep must meet."""
-        return Criteria(self.plan.margin, has_looks=self.plan.seed_cap is not None)
+        return Criteria(self.plan.margin, self.plan.seed_cap)
 
     def trial(self, row: PlannedRow) -> StoredTrial | None:
         """The row's stored trial. None if it diverged, or failed in this invocation even if a later one trained it."""

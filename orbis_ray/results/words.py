@@ -138,9 +138,20 @@ def mean_and_sd(estimate: Estimate) -> str:
     return percent(estimate.mean) + ("" if estimate.sd is None else f" ± {percent(estimate.sd)}")
 
 
+def bound(fraction: float) -> str:
+    """One end of an interval in points. Near 0 it gets another digit, to show its side of 0."""
+    return percent(fraction, digits=2 if 1e-9 < abs(fraction) < 5e-4 else 1)
+
+
+def margin(fraction: float) -> str:
+    """The margin of `same`, as in "1 point"."""
+    points = f"{100 * fraction:.10g}"
+    return f"{points} point" if points == "1" else f"{points} points"
+
+
 def mean_and_interval(difference: Difference) -> str:
-    """A difference in points, as in "+2.0 [0.04, 4.0]". A bound near 0 gets another digit, to show its side of 0."""
-    bounds = ", ".join(percent(x, digits=2 if 1e-9 < abs(x) < 5e-4 else 1) for x in difference.interval or ())
+    """A difference in points, as in "+2.0 [0.04, 4.0]"."""
+    bounds = ", ".join(map(bound, difference.interval or ()))
     return percent(difference.mean, "+") + (f" [{bounds}]" if bounds else "")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from orbis_ray.evaluation.verdicts import Difference, judge, t_quantile
 from orbis_ray.results import words
+from orbis_ray.results.ablation import AblationResults, Claim
 from orbis_ray.results.rows import Results
 from orbis_ray.results.statistics import Estimate, estimate
 from orbis_ray.results.summary import Summary
@@ -21,6 +22,7 @@ Curves = dict[tuple[str, int], float]
 
 KIND_TAG, STATE_TAG, KEY_TAG, ERROR_TAG = "orbis.kind", "orbis.state", "orbis.key", "orbis.error"
 NOTE_TAG, _SUMMARY_TAG = "mlflow.note.content", "orbis.summary"
+ABLATION_TAG = "orbis.ablation"
 REPORT = "report"
 CURVE_PREFIX = "curve/"
 
@@ -59,6 +61,11 @@ def report_run(tables: str, artifacts: Iterable[str]) -> MirroredRun:
     return MirroredRun(REPORT, REPORT, "FINISHED", params=params, tags=_tags(REPORT) | {NOTE_TAG: note})
 
 
+def component_tag(component: str) -> str:
+    """The tag that has a check mark on the cells of an ablation that have this component."""
+    return _key(f"has/{component}")
+
+
 def curves_of(points: Iterable[Mapping[str, float]]) -> Curves:
     """A trial's evaluations, under the names that its run gives them."""
     return {
@@ -77,7 +84,9 @@ class Runs:
         self.rows_of: dict[int, list[PlannedRow]] = defaultdict(list)
         for row in self._plan.rows:
             self.rows_of[row.cell].append(row)
-        self._seeds = {seed: place for place, seed in enumerate(dict.fromkeys(row.seed for row in rows))}
+        # A run keeps the place that it first got, so `seeds: auto` needs room for the seeds to come.
+        seeds = dict.fromkeys([*(row.seed for row in rows), *range(self._plan.seed_cap or 0)])
+        self._seeds = {seed: place for place, seed in enumerate(sorted(seeds) if self._plan.seed_cap else seeds)}
         self._has_several_data_sets = len({data.dataset for data in self._plan.data}) > 1
         self._methods_of: dict[str, set[str]] = defaultdict(set)
         for cell in self._plan.cells:
@@ -135,6 +144,8 @@ class Runs:
                 run.metrics |= _metrics(
                     {"summary/diff": tuned.mean, "summary/diff_low": low, "summary/diff_high": high}
                 )
+        if summary.ablation:
+            _add_ablation(runs, summary.ablation)
         return runs
 
     def _differences(self, summary: Summary) -> dict[tuple[int, str], Difference]:
@@ -146,7 +157,8 @@ class Runs:
             found |= {(cell.position, headline): cell.differences[""] for cell in paired if "" in cell.differences}
             for name in beside:
                 sample = self._results.sample
-                judged = judge([(sample(cell.rows, name), sample(other.rows, name)) for cell, other in paired.items()])
+                pairs = [(sample(cell.rows, name), sample(other.rows, name)) for cell, other in paired.items()]
+                judged = judge(pairs, self._results.criteria)
                 found |= {(cell.position, name): each for cell, each in zip(paired, judged, strict=True) if each}
         return found
 
@@ -191,6 +203,29 @@ class Runs:
         labels = {"variant": cell.variant or None, "method": cell.method, "dataset": cell.dataset, "rho": cell.rho}
         values = cell.swept | cell.settings | labels | {"select": cell.select} | further
         return {_key(name): _text(value) for name, value in values.items() if value is not None}
+
+
+def _add_ablation(runs: dict[int, MirroredRun], ablation: AblationResults) -> None:
+    """Give each row of the ablation its check marks and its difference, and the full method the components' effects."""
+
+    def add(run: MirroredRun, prefix: str, claim: Claim | None) -> None:
+        if claim and (difference := claim.difference):
+            low, high = difference.interval or (None, None)
+            figures = {"diff": difference.mean, "diff_low": low, "diff_high": high, "n": difference.n}
+            run.metrics |= _metrics({f"{prefix}/{name}": value for name, value in figures.items()})
+            run.tags[_key(f"{prefix}/verdict")] = difference.verdict(claim.condition.lower_is_better)
+
+    components = ablation.planned.components
+    for line in ablation.lines:
+        run = runs[line.cell.position]
+        run.tags |= {component_tag(name): "✓" if name in line.present else "–" for name in components}
+        run.tags[ABLATION_TAG] = "yes"
+        add(run, "ablation", line.claim)
+    for effect, claim in ablation.effects:
+        prefix = "effect_over_rho" if claim.condition.is_mean else "effect"
+        for point in claim.condition.points:
+            run = runs[point[frozenset(components)].position]
+            add(run, f"{prefix}/{' x '.join(effect.components)}/{effect.kind}", claim)
 
 
 def _interval(mean: Estimate) -> tuple[float, float] | None:

@@ -1,9 +1,10 @@
 """Saved views for MLflow's list of runs, which by default shows no metric at all."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from orbis_ray.store.plans import Plan
+from orbis_ray.tracking.runs import ABLATION_TAG, component_tag
 
 VIEW_PREFIX = "mlflow.sharedViewState."
 SUMMARY_VIEW = "orbis-summary"
@@ -28,15 +29,16 @@ def intact_views(tags: Mapping[str, str]) -> list[str]:
 
 
 def view_tags(plan: Plan, now_ms: int, has_summary: bool = False) -> dict[str, str]:
-    """Experiment tags: views of the summary's cells, of all cells with their rows folded under them, and of rows."""
+    """Experiment tags: views of the ablation, of the summary, of all cells with their rows under them, and of rows."""
     headlines = [plan.metric] if plan.metric else [data.headline for data in plan.data]
     beside = [name for data in plan.data for name in (data.headline, *data.also_shown)]
     shown = [f"test_{name}" for name in dict.fromkeys(headlines + beside)]
     rho = ["rho"] if any(cell.rho is not None for cell in plan.cells) else []
     searched = list(dict.fromkeys(name for row in plan.rows for name in row.searched))[:_MOST_SETTINGS]
 
-    def view(condition: str, metrics: list[str], params: list[str]) -> dict[str, object]:
-        named = [("params", rho), ("metrics", metrics), ("params", params)]
+    def view(condition: str, metrics: list[str], params: list[str], checks: Sequence[str] = ()) -> dict[str, object]:
+        verdict = ["ablation/verdict"] if checks else []
+        named = [("params", rho), ("tags", checks), ("metrics", metrics), ("tags", verdict), ("params", params)]
         widths = {
             f"{kind}.`{name}`": max(_NARROWEST, _HEADER_MARGIN + _PIXELS_PER_CHARACTER * len(name))
             for kind, names in named
@@ -61,6 +63,11 @@ def view_tags(plan: Plan, now_ms: int, has_summary: bool = False) -> dict[str, s
         differences = [f"summary/diff{part}" for part in ("", "_low", "_high") if plan.baseline]
         metrics = [*scores, *differences, *(f"{name}/sd" for name in scores), "n"]
         views = {"Summary": view(" and tags.orbis.summary = 'yes'", metrics, [*plan.tuned, *searched])} | views
+    if plan.ablation:
+        checks = [component_tag(name) for name in plan.ablation.components[:_MOST_SETTINGS]]
+        scores = [f"test_{name}" for name in dict.fromkeys(headlines)]
+        metrics = [*scores, *(f"ablation/diff{part}" for part in ("", "_low", "_high")), "n"]
+        views = {"Ablation": view(f" and tags.{ABLATION_TAG} = 'yes'", metrics, searched, checks)} | views
     keys = {name: f"orbis-{name.lower()}" for name in views}
     return {
         VIEW_PREFIX + keys[name]: json.dumps({"name": name, "createdAt": now_ms, "state": json.dumps(state)})

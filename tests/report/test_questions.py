@@ -51,6 +51,26 @@ def asked(store, *arguments):
     ]
 
 
+def test_a_question_leaves_the_files_that_a_paper_includes(store):
+    sweep(store, "a", HISTORIES)
+    asked(store)
+    folder = Path(store.out, "a")
+    for_papers = {file: file.read_bytes() for file in folder.iterdir() if file.suffix in (".tex", ".pdf")}
+    assert {file.suffix for file in for_papers} == {".tex", ".pdf"}
+    asked(store, "--metric", "overall", "--baseline", "lff")
+    assert {file: file.read_bytes() for file in for_papers} == for_papers
+    answer = folder / "summary-baseline-lff-metric-overall.tex"
+    assert "tab:a-baseline-lff-metric-overall-summary" in answer.read_text()
+    assert 'href="plot-curves-pets-at-rho-1-baseline-lff-metric-overall.pdf"' in (folder / "report.html").read_text()
+    asked(store)
+    assert answer.exists() and not list(folder.glob("*.bak"))
+
+
+def test_the_terminal_has_the_oracle_only_when_asked(store):
+    sweep(store, "a", HISTORIES)
+    assert [" oracle\n" in invoke("report", "--out", store.out, *flag) for flag in ([], ["--oracle"])] == [False, True]
+
+
 def test_another_rule_metric_or_baseline(store):
     plan = sweep(store, "a", HISTORIES)
     assert asked(store, "--select", "last") == [("vanilla", 20.5, None), ("lff", 50.5, 30), ("jtt", 70.5, 50)]
@@ -58,7 +78,7 @@ def test_another_rule_metric_or_baseline(store):
     assert asked(store, "--baseline", "jtt") == [("vanilla", 30.5, -40), ("lff", 80.5, 10), ("jtt", 70.5, None)]
     assert shown_select(store, plan) is None
     assert asked(store, "--metric", "overall")[1] == ("lff", pytest.approx(90.25, abs=0.06), 25)
-    assert "Test overall accuracy" in Path(store.out, "a/table.tex").read_text()
+    assert "Test overall accuracy" in Path(store.out, "a/table-metric-overall.tex").read_text()
     for option, value in (("--baseline", "lf"), ("--metric", "overal"), ("--select", "val_overal")):
         with pytest.raises(InputError, match="Did you mean"):
             asked(store, option, value)

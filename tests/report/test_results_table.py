@@ -126,7 +126,7 @@ def test_the_component_ablation_fits_a_terminal(store):
 def test_columns_that_do_not_fit_go_on_below(store):
     plan = stored_plan(store, rhos=[n / 100 for n in range(1, 7)], outcome=known)
     lines = [line for line in printed(store, plan).splitlines() if re.match(r"relevant open +\+", line)]
-    assert [line.count("+12.0 [") for line in lines] == [4, 2]
+    assert [line.count("+12.0 [") for line in lines] == [3, 3, 1]  # the last is the mean over ρ
 
 
 def test_names_stay_text_in_the_terminal_and_in_markdown(store):

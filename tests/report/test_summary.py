@@ -48,7 +48,7 @@ def test_each_method_is_tuned_on_validation_and_meets_the_tuned_baseline(store):
     assert "**60.0 ± 1.0**" in written and "**61.0 ± 1.1**" in written and " 50.0 ± 1.0 " in written
     assert leading_markdown(load_results(store, tuned_plan(store))) == written
     assert "“vanilla” leads on validation. On test, “vanilla” and “jtt” are the best" in text_of(page, "results")
-    assert "seeds: auto may settle it" in text_of(page, "differences")
+    assert "unclear: try seeds: auto" in text_of(page, "differences")
     assert "lff −10.0 jtt +1.0" in text_of(page, "differences")
 
 
@@ -167,7 +167,7 @@ def test_the_last_row_of_a_leaderboard_is_in_every_view(store, capsys):
     plan = stored_plan(store, variants, seeds=1, outcome=lambda cell, seed: 0.9 if cell.variant == "mine" else 0.5)
     page = report(store, plan)
     print_table(load_results(store, plan))
-    assert capsys.readouterr().out.count("mine") == 3  # its score, its difference and its oracle
+    assert capsys.readouterr().out.count("mine") == 2  # its score and its difference
     assert text_of(page, "differences").count("mine +40.0") >= 2 and "The first" not in page.read_text()
     assert "mine</li>" in page.read_text()  # among the ten lines of a chart
     assert "continued" not in (page.parent / "summary.tex").read_text()

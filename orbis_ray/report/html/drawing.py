@@ -16,13 +16,15 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
-from orbis_ray.report.charts import COLOURS, Chart, HeatMap, Histogram, Line, LineChart
+from orbis_ray.report.charts import COLOURS, Chart, HeatMap, Histogram, IntervalChart, Line, LineChart
 
 _INK, _RULE, _GRID = "#1f2329", "#8a919c", "#e6e8ec"
 _PAGE_COLOURS = {_INK: "ink", _RULE: "quiet", _GRID: "grid"} | {code: f"c{i}" for i, code in enumerate(COLOURS)}
 _WIDTH, _HEIGHT = 4.2, 2.7
 _MARKERS = "osD^vPX<>h"
 _MOST_ANNOTATED = 9
+_VERDICT_COLOURS = {"better": COLOURS[3], "worse": COLOURS[8], "same": COLOURS[1], "unclear": COLOURS[0]}
+_INTERVAL_HEIGHT, _LONGEST_LABEL = 0.36, 60
 _STYLE: Any = {
     "axes.axisbelow": True,
     "axes.edgecolor": _RULE,
@@ -56,10 +58,13 @@ def draw(chart: Chart) -> tuple[str, bytes]:
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=(_WIDTH, _HEIGHT))
-        axes = figure.add_axes((0.14, 0.16, 0.82, 0.8), xlabel=chart.x_label, ylabel=chart.y_label)
+        is_list = isinstance(chart, IntervalChart)
+        height = 0.55 + _INTERVAL_HEIGHT * len(chart.intervals) if isinstance(chart, IntervalChart) else _HEIGHT
+        figure = Figure(figsize=(_WIDTH, height))
+        left, bottom, tall = 0.02 if is_list else 0.14, 0.432 / height, 1 - 0.54 / height
+        axes = figure.add_axes((left, bottom, 0.96 - left, tall), xlabel=chart.x_label, ylabel=chart.y_label)
         # Fixed places spare matplotlib from measuring every tick label.
-        axes.xaxis.set_label_coords(0.5, -0.12)
+        axes.xaxis.set_label_coords(0.5, -0.26 / (tall * height))
         axes.yaxis.set_label_coords(-0.13, 0.5)
         if isinstance(chart, LineChart):
             _lines(axes, chart)
@@ -67,6 +72,8 @@ def draw(chart: Chart) -> tuple[str, bytes]:
             _histogram(axes, chart)
         elif isinstance(chart, HeatMap):
             _heat_map(axes, chart)
+        elif isinstance(chart, IntervalChart):
+            _intervals(axes, chart)
         svg, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(svg, format="svg", transparent=True)
         area = _annotate(axes, chart)
@@ -119,6 +126,23 @@ def _heat_map(axes: Axes, chart: HeatMap) -> None:
         axes.text(column + 0.5, row + 0.5, f"{value:.1f}", color=colour, ha="center", va="center", fontsize=8)
 
 
+def _intervals(axes: Axes, chart: IntervalChart) -> None:
+    """Each interval has its label above it at the left, and its verdict at the right, so that colour is not needed."""
+    axes.axvspan(-chart.margin, chart.margin, color=_GRID, linewidth=0)
+    axes.axvline(0, color=_RULE, linewidth=0.8)
+    across = axes.get_yaxis_transform()  # x as a share of the width, y in lines
+    for line, (label, low, mean, high, verdict) in enumerate(chart.intervals):
+        colour = _VERDICT_COLOURS[verdict]
+        axes.plot([low, high], [line, line], color=colour, solid_capstyle="butt")
+        axes.plot([mean], [line], color=colour, marker="o")
+        text = label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
+        axes.text(0, line - 0.26, text, transform=across, fontsize=8)
+        axes.text(1, line - 0.26, verdict, transform=across, fontsize=8, color=colour, ha="right")
+    axes.set(ylim=(len(chart.intervals) - 0.7, -0.7), yticks=[])
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+
+
 def _annotate(axes: Axes, chart: Chart) -> Bbox:
     """Add the title above the chart and the legend below it. Returns the area that holds them all, in inches."""
     title = textwrap.wrap(chart.title, 52) + ([chart.measure] if isinstance(chart, HeatMap) else [])
@@ -132,7 +156,7 @@ def _annotate(axes: Axes, chart: Chart) -> Bbox:
         handles = [drawn for drawn, _ in labelled]
         axes.figure.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.54, 0), ncols=columns, frameon=False)
         below = 0.15 + 0.19 * math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
-    return Bbox([[-0.08, -below], [_WIDTH, _HEIGHT + 0.17 * len(title)]])
+    return Bbox([[-0.08, -below], [_WIDTH, axes.figure.bbox.height / axes.figure.dpi + 0.17 * len(title)]])
 
 
 def _for_page(svg: bytes) -> str:

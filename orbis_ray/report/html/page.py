@@ -44,7 +44,7 @@ def write_page(folder: ReportFolder, name: str, title: str, facts: Sequence[str]
         sections=sections,
         colours=COLOURS,
         svg=pictures.svg,
-        pdf_names={chart: file for file, chart in pdfs.items()},
+        pdf_names={chart: folder.own_name(file) for file, chart in pdfs.items()},
         thumbnails=thumbnails,
     )
     folder.write(name, page.encode(errors="backslashreplace"))

@@ -1,5 +1,7 @@
 """The results table, which Markdown, LaTeX, HTML and the terminal each draw."""
 
+from dataclasses import replace
+
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report import notes
 from orbis_ray.report.blocks import Table, Tone, Value
@@ -12,24 +14,36 @@ from orbis_ray.store.plans import DataSummary
 _MOST_WINNERS = 6
 
 
-def results_table(comparison: Comparison) -> Table:
-    """Every cell of one data set: its headline, its difference from the baseline, and the oracle."""
+def results_table(comparison: Comparison, is_lean: bool = False, has_oracle: bool = True) -> Table:
+    """Every cell of one data set: its headline, its difference from the baseline, further metrics, and the oracle.
+
+    A lean table leaves out a further metric that is 0 in most cells.
+    """
     layout, data, seeds = Layout(comparison), comparison.data, comparison.seeds
     spread = f"Mean ± sd, n = {seeds}" if seeds > 1 else "One seed, n = 1"
     quantities = [mean_of(layout, data.headline)._replace(heading=spread)]
     if not layout.has_rho_columns:
-        quantities.append(Quantity("n", "", _count))
+        quantities.append(Quantity("n", "", lambda reading: count_value(reading.cell)))
     if comparison.baseline:
         header = f"Δ from {comparison.baseline}" + " [95%]" * (seeds > 1)
         heading = f"Paired difference from {comparison.baseline}" + " [95% interval]" * (seeds > 1)
         quantities.append(Quantity(header, heading, lambda reading: from_baseline(comparison, reading)))
-    quantities += [mean_of(layout, metric) for metric in data.also_shown]
+    further_metrics = [metric for metric in data.also_shown if not (is_lean and _is_mostly_zero(comparison, metric))]
+    quantities += [mean_of(layout, metric) for metric in further_metrics]
     for split, metric in splits_beside_headline(data).items():
         further, name = mean_of(layout, metric, f"test_{split}"), words.one_line(split)
         quantities.append(further._replace(header=f"on {name}", heading=f"{further.heading} on {name}"))
-    oracle = mean_of(layout, data.headline, "oracle_test")
-    quantities.append(oracle._replace(header="oracle", heading="Oracle: the checkpoint that is best on test"))
-    return layout.table(f"{comparison.measure} on {comparison.title}", quantities, _notes(comparison))
+    if has_oracle:
+        oracle = mean_of(layout, data.headline, "oracle_test")
+        quantities.append(oracle._replace(header="oracle", heading="Oracle: the checkpoint that is best on test"))
+    table = layout.table(f"{comparison.measure} on {comparison.title}", quantities, _notes(comparison, has_oracle))
+    differences = (difference for cell in comparison.cells for difference in cell.differences.values())
+    return replace(table, caption=notes.caption(comparison.cells, differences, "table.md"))
+
+
+def _is_mostly_zero(comparison: Comparison, metric: str) -> bool:
+    means = [found.mean for cell in comparison.cells if (found := cell.estimate(f"test_{metric}"))]
+    return metric not in comparison.data.lower_is_better and 2 * sum(abs(mean) < 0.005 for mean in means) >= len(means)
 
 
 def mean_of(layout: Layout, metric: str, split: str = "test") -> Quantity:
@@ -76,7 +90,8 @@ def difference_value(comparison: Comparison, difference: Difference | None, has_
     if difference is None:
         return Value(words.NOTHING if has_baseline else "", "quiet")
     text = words.mean_and_interval(difference) + (f" (n = {difference.n})" if difference.n != seeds else "")
-    return Value(text, verdict(comparison, difference))
+    tone = verdict(comparison, difference)
+    return Value(text, tone, verdict=tone if difference.interval else "")
 
 
 def from_baseline(comparison: Comparison, reading: Reading) -> Value:
@@ -95,13 +110,13 @@ def _unfinished(cell: CellResult) -> list[str]:
     return [f"{count} {status}" for status, count in counts.items() if count]
 
 
-def _count(reading: Reading) -> Value:
-    cell = reading.cell
+def count_value(cell: CellResult) -> Value:
+    """The number of finished seeds, with those that failed or are pending."""
     missing = ", ".join(_unfinished(cell))
     return Value(f"{len(cell.records)}" + (f" ({missing})" if missing else ""), "failed" if cell.failed else "")
 
 
-def _notes(comparison: Comparison) -> list[str]:
+def _notes(comparison: Comparison, has_oracle: bool) -> list[str]:
     cells, seeds = comparison.cells, comparison.seeds
     found = [notes.spread_note(cells)]
     if comparison.baseline and seeds > 1:
@@ -112,7 +127,8 @@ def _notes(comparison: Comparison) -> list[str]:
     if len(methods) == 1 and {cell.planned.variant for cell in cells} - {"", *methods}:
         found.append(f"Every row runs {methods.pop()}.")  # as after `--set method=...`, whatever a variant is called
     found += [*notes.direction_notes(cells), notes.checkpoint_note(cells)]
-    found.append("The oracle chooses its checkpoint on the test set, so it is optimistic.")
+    if has_oracle:
+        found.append("The oracle chooses its checkpoint on the test set, so it is optimistic.")
     winners = [(cell, cell.rows[0].searched) for cell in cells if cell.rows[0].searched]
     if 0 < len(winners) <= _MOST_WINNERS:
         chosen = (

@@ -13,6 +13,7 @@ _PREAMBLE = r"""% \input this file. It looks best with \usepackage{booktabs,grap
 \providecommand{\toprule}{\hline}\providecommand{\midrule}{\hline}\providecommand{\bottomrule}{\hline}
 \providecommand{\resizebox}[3]{#3}\ifdefined\cmidrule\else\def\cmidrule(#1){\cline}\fi
 """
+_CHECK_MARK = "\\providecommand{\\checkmark}{\\ensuremath{\\surd}}% amssymb has a better one.\n"
 _GREEK_NAMES = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu mu nu xi pi rho sigma tau upsilon phi chi "
     "psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
@@ -27,7 +28,7 @@ _CHARACTERS = {
     **{character: f"\\{name}{{}}" for character, name in _LETTERS.items()},
     **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", '"': "''", "`": r"\`{}", "−": "$-$", "–": "--", "—": "---"},
-    **{"‘": "`", "’": "'", "“": "``", "”": "''"},
+    **{"‘": "`", "’": "'", "“": "``", "”": "''", "✓": r"\checkmark{}"},
 }
 _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
@@ -54,7 +55,8 @@ def latex(tables: list[Table], name: str = "results") -> str:
     """A file of floats, labelled `tab:<name>`, `tab:<name>-2` and so on unless they have endings of their own."""
     label = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", name)
     labels = (label + f"-{table.label or place + 1}" * bool(place) for place, table in enumerate(tables))
-    return _PREAMBLE + "".join(map(_floats, tables, labels))
+    floats = "".join(map(_floats, tables, labels))
+    return _PREAMBLE + (_CHECK_MARK if r"\checkmark" in floats else "") + floats
 
 
 def _floats(table: Table, label: str) -> str:
@@ -77,7 +79,7 @@ def _floats(table: Table, label: str) -> str:
 
 
 def _float(table: Table, size: str, caption: str, label: str, body: list[str]) -> str:
-    alignment = "l" * len(table.label_headers) + "r" * len(table.value_headers)
+    alignment = ("c" if table.has_checks else "l") * len(table.label_headers) + "r" * len(table.value_headers)
     lines = [
         r"\begin{table}[htbp]",
         rf"\caption{{{escape(caption)}}}{label}",

@@ -1,6 +1,7 @@
 """Tables as Markdown, padded so that the file also reads well as text."""
 
 import re
+from collections.abc import Sequence
 
 from orbis_ray.report.blocks import Table, Value
 from orbis_ray.results.words import one_line
@@ -14,9 +15,9 @@ def escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", one_line(text))
 
 
-def markdown(name: str, tables: list[Table]) -> str:
-    """A document titled `name`."""
-    blocks = [f"# {escape(name)}"]
+def markdown(name: str, tables: list[Table], findings: Sequence[str] = ()) -> str:
+    """A document titled `name`, which lists the findings above the tables."""
+    blocks = [f"# {escape(name)}", "\n".join(f"- {escape(sentence)}" for sentence in findings)]
     for table in tables:
         blocks.append(f"## {escape(table.title)}")
         for heading, rows in table.bands:

@@ -1,29 +1,36 @@
 """The summary as tables, with methods as rows and data sets × ρ as columns, and as the rows of `summary.csv`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from orbis_ray.report import notes
-from orbis_ray.report.blocks import Band, Row, Table, Value
-from orbis_ray.report.tables.cells import difference_value, mean_value, results_table, splits_beside_headline, verdict
+from orbis_ray.report.blocks import Band, Routine, Row, Table, Value
+from orbis_ray.report.tables.ablation import ablation_markdown
+from orbis_ray.report.tables.cells import difference_value, mean_value, results_table, splits_beside_headline
 from orbis_ray.report.tables.markdown import markdown
+from orbis_ray.report.tables.verdicts import VERDICT_COLUMNS, verdict_fields
 from orbis_ray.results import words
 from orbis_ray.results.cells import grouped
 from orbis_ray.results.comparison import series_names
 from orbis_ray.results.rows import Results
 from orbis_ray.results.summary import Summary, SummaryLine, summarise
 
-_FIGURES = ("n", "mean", "sd", "diff", "diff_low", "diff_high", "verdict")
+_OVER_RHO = "over_rho_"
+"""Starts the names of the columns of `summary.csv` that hold the mean of a difference over ρ."""
 
 
 def leading_tables(summary: Summary) -> list[Table]:
-    """What a reader sees first: the summary where the sweep has tuned axes, and otherwise the table of all cells."""
+    """The summary where the sweep has tuned axes, and otherwise the table of all cells."""
     return summary_tables(summary) if summary.is_tuned else list(map(results_table, summary.comparisons))
 
 
 def leading_markdown(results: Results) -> str:
-    """The sweep's leading tables as a Markdown document."""
-    return markdown(results.plan.name, leading_tables(summarise(results)))
+    """What a reader sees first, as Markdown: an ablation's findings and tables, or else the leading tables."""
+    summary = summarise(results)
+    if summary.ablation:
+        return ablation_markdown(results.plan.name, summary.ablation)
+    return markdown(results.plan.name, leading_tables(summary))
 
 
 def summary_tables(summary: Summary) -> list[Table]:
@@ -39,6 +46,9 @@ def summary_tables(summary: Summary) -> list[Table]:
     def difference(line: SummaryLine) -> Value:
         return difference_value(line.comparison, line.difference, line.baseline is not None, seeds)
 
+    def mean_over_rho(line: SummaryLine) -> Value:
+        return difference_value(line.comparison, line.mean_over_rho, False, seeds)
+
     def on_split(split: str) -> Callable[[SummaryLine], Value]:
         def value(line: SummaryLine) -> Value:
             _, metric = words.split_and_metric(line.cell.data.headline, line.cell.data)
@@ -51,11 +61,15 @@ def summary_tables(summary: Summary) -> list[Table]:
         name = words.one_line(summary.results.plan.baseline or "")
         remarks = notes.interval_notes(line.difference for line in summary.lines)
         gaps = grid.table(f"Difference from {name}{grid.subject}, in points", difference, remarks, "differences")
+        if any(line.mean_over_rho for line in summary.lines):
+            gaps = grid.with_mean_columns(gaps, mean_over_rho)
         further[f"Δ from {name}" + " [95%]" * (seeds > 1)] = gaps
     for split in dict.fromkeys(split for line in summary.lines for split in splits_beside_headline(line.cell.data)):
         name = words.one_line(split)
         further[f"on {name}"] = grid.table(f"{grid.measure} on the split {name}{grid.subject}", on_split(split), [])
     scores = grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid))
+    cells, differences = [line.cell for line in summary.lines], [line.difference for line in summary.lines]
+    scores = replace(scores, caption=notes.caption(cells, differences, "summary.md"))
     if len(grid.columns) == 1:
         for header in list(further):
             scores = scores.beside(further.pop(header), header)
@@ -108,6 +122,21 @@ class SummaryGrid:
         headers, spanning = self.column_headers()
         return Table(title, self.headers, headers, [Band("", rows)], remarks, spanning, label)
 
+    def with_mean_columns(self, table: Table, value: Callable[[SummaryLine], Value]) -> Table:
+        """One of its tables with a further column at the end for each data set's mean over ρ."""
+        for comparison, same in grouped(self.columns, lambda column: column[0]).items():
+            if len(same) == 1:
+                continue
+            own = {
+                labels: [line for line in lines if line.comparison is comparison] for labels, lines in self.rows.items()
+            }
+            rows = [Row(labels, [value(lines[0])]) for labels, lines in own.items() if lines]
+            table = table.beside(Table("", [], [], [Band("", rows)]), words.MEAN_OVER_RHO)
+            if table.spanning_headers:
+                spanning = [*table.spanning_headers, (words.one_line(comparison.data.dataset), 1)]
+                table = replace(table, spanning_headers=spanning)
+        return table
+
     def column_headers(self) -> tuple[list[str], list[tuple[str, int]]]:
         """The header of each column, and the data sets that span them."""
         if len(self.columns) == 1:
@@ -130,14 +159,15 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
     if chosen := [line for line in lines if line.criterion and line.chosen]:
         others = dict.fromkeys(line.criterion or "" for line in chosen if line.criterion != line.cell.rule)
         score = words.listed(list(map(words.checkpoint, others)), last="or") or "the same score"
-        found.append(f"Settings are chosen by {score}, averaged over seeds.")
+        found.append(Routine(f"Settings are chosen by {score}, averaged over seeds."))
     for reason, listed in grouped((line for line in lines if line.is_listed), lambda line: line.why_unranked).items():
         methods = list(dict.fromkeys(line.comparison.describe(line.cell, line.comparison.axes) for line in listed))
         found.append(f"Every setting of {words.listed(methods)} is listed and none is chosen, since {reason}.")
     if any(line.is_best for line in lines):
         among = " Listed settings take no part." * any(line.is_listed for line in lines)
         unbeaten = " and lose no comparison with the baseline" * any(line.difference for line in lines)
-        found.append(f"Bold: the best, and those that cannot be told from it at the 5% level{unbeaten}.{among}")
+        bold = f"Bold: the best, and those that cannot be told from it at the 5% level{unbeaten}.{among}"
+        found.append(Routine(bold))
         if untested := list(dict.fromkeys(line.name for line in lines if line.is_untested)):
             found.append(f"Not compared with the best, for lack of two seeds in common: {words.listed(untested)}.")
     has_columns = len(grid.columns) > 1
@@ -183,16 +213,23 @@ def summary_rows(summary: Summary) -> tuple[list[str], list[list[Any]]]:
     """The columns and rows of `summary.csv`. Figures are fractions, and what is not known is None."""
     searched = (name for line in summary.lines for name in line.settings)
     settings = list(dict.fromkeys([*summary.results.plan.axes, *searched]))
+    has_looks = summary.results.plan.seed_cap is not None
+    has_means = any(line.mean_over_rho for line in summary.lines)
     rows = []
     for line in summary.lines:
-        cell, score, gap = line.cell, line.cell.estimate(line.cell.headline), line.difference
+        cell, score = line.cell, line.cell.estimate(line.cell.headline)
         values = {axis: cell.setting(axis) for axis in settings if line.comparison.uses(cell, axis)} | line.settings
-        rows.append(
-            [
-                *(cell.planned.variant or None, cell.planned.method, cell.planned.dataset, cell.planned.rho),
-                *map(values.get, settings),
-                *((score.n, score.mean, score.sd) if score else (0, None, None)),
-                *((gap.mean, *(gap.interval or (None, None)), verdict(line.comparison, gap)) if gap else [None] * 4),
-            ]
-        )
-    return ["variant", "method", "dataset", "rho", *settings, *_FIGURES], rows
+        row = {name: cell.setting(name) for name in ("variant", "method", "dataset", "rho")}
+        row["variant"] = row["variant"] or None
+        row |= {name: values.get(name) for name in settings}
+        row |= {"n": score.n, "mean": score.mean, "sd": score.sd} if score else {"n": 0}
+        for prefix, difference in (("", line.difference), (_OVER_RHO, line.mean_over_rho)):
+            fields = verdict_fields(difference, line.comparison.gain(1) < 0)
+            row |= {prefix + name: field for name, field in zip(VERDICT_COLUMNS, fields, strict=True)}
+            row[f"{prefix}diff_n"] = difference.n if difference else None
+        rows.append(row)
+    figures = [*VERDICT_COLUMNS, "diff_n"] if has_looks else [name for name in VERDICT_COLUMNS if name != "stopped"]
+    columns = ["variant", "method", "dataset", "rho", *settings, "n", "mean", "sd", *figures]
+    if has_means:
+        columns += [_OVER_RHO + name for name in figures]
+    return columns, [[row.get(column) for column in columns] for row in rows]

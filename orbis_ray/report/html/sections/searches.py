@@ -51,7 +51,7 @@ def _winners(found: list[tuple[str, SearchSummary]]) -> Table:
         rows.append(Row((label,), [Value(text) for text in values]))
     headers = [*map(words.setting_name, names), "score (%)", "trials", "stopped early", "steps"]
     objectives = words.listed(list(dict.fromkeys(search.objective for _, search in found)))
-    note = f"The score is {objectives}. The winner then ran on every seed; results.csv has its exact values."
+    note = f"The score is {objectives}. The winner then ran on other seeds; results.csv has its exact values."
     return Table("Winners", ["cell"], headers, [Band("", rows)], [note]).shortened("results.csv")
 
 

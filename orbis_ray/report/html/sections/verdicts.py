@@ -11,6 +11,7 @@ from orbis_ray.report.blocks import Band, Block, Conclusions, Row, Span, Table, 
 from orbis_ray.report.html.sections.shortlist import MOST_CHARTS, rows_left_out, rows_per_band, spread
 from orbis_ray.report.tables.cells import difference_value, verdict
 from orbis_ray.report.tables.layout import Layout
+from orbis_ray.report.tables.verdicts import verdict_value
 from orbis_ray.results import words
 from orbis_ray.results.cells import grouped
 from orbis_ray.results.comparison import Comparison
@@ -83,8 +84,21 @@ def differences(summary: Summary) -> list[Block]:
             if line.difference
         ]
         title = f"Difference from {summary.results.plan.baseline}, each at its chosen settings"
-        return _drawn(title, ["row"], gaps, [], "summary.md")
-    return [block for comparison in summary.comparisons for block in _of_cells(comparison)]
+        return _drawn(title, ["row"], gaps, [], "summary.md") + _over_rho(summary)
+    return [block for comparison in summary.comparisons for block in _of_cells(comparison)] + _over_rho(summary)
+
+
+def _over_rho(summary: Summary) -> list[Block]:
+    has_bands = len(summary.comparisons) > 1
+    gaps = {
+        (line.comparison, line.name): _Gap(
+            line.comparison.title if has_bands else "", (line.name,), line.comparison, line.mean_over_rho
+        )
+        for line in summary.lines
+        if line.mean_over_rho
+    }
+    title = f"Difference from {summary.results.plan.baseline}, {words.MEAN_OVER_RHO}"
+    return _drawn(title, ["row"], list(gaps.values()), [], "summary.md")
 
 
 def _of_cells(comparison: Comparison) -> list[Block]:
@@ -108,24 +122,16 @@ def _drawn(title: str, headers: list[str], gaps: list[_Gap], footnotes: list[str
         value, mean = difference_value(gap.comparison, gap.difference, True, seeds), gap.difference.mean
         low, high = gap.difference.interval or (mean, mean)
         span = Span(*((x - least) / (most - least or 1) for x in (low, mean, high, 0)))
-        said = _why_unclear(gap.difference) if value.tone == "unclear" else value.tone
-        said = "identical" if gap.difference.is_identical else said
-        return Row(gap.labels, [Value("", value.tone, span=span), value, Value(said, value.tone)])
+        said = verdict_value(gap.difference, gap.comparison.gain(1) < 0)
+        return Row(gap.labels, [Value("", value.tone, span=span), value, said])
 
     bands = [Band(heading, list(map(row, same))) for heading, same in grouped(gaps, lambda gap: gap.band).items()]
     remarks = ["The dot is the mean, the bar its interval and the upright line 0."]
     remarks += notes.interval_notes(gap.difference for gap in gaps)
+    if any(gap.difference.is_open and not gap.difference.criteria.seed_cap for gap in gaps):
+        remarks.append("Adding seeds by hand until a pair is clear gives false verdicts, which seeds: auto allows for.")
     table = Table(f"{title}, in points", headers, ["", "Δ [95% interval]", "verdict"], bands, remarks + footnotes)
     return [table.shortened(complete, rows_per_band(len(bands)))]
-
-
-def _why_unclear(difference: Difference) -> str:
-    """The verdict on an unclear pair, with what would settle it."""
-    if difference.interval is None:
-        return "one seed cannot tell"
-    if difference.test_too_small:
-        return "unclear: the test set is too small"
-    return "unclear: seeds: auto may settle it"
 
 
 def all_pairs(summary: Summary) -> list[Block]:
@@ -134,7 +140,7 @@ def all_pairs(summary: Summary) -> list[Block]:
     shown = [contest.shortlist(_MOST_IN_PAIRS) for contest in contests]
     pairs = [(later, earlier) for lines in shown for earlier, later in combinations(lines, 2)]
     samples = {line: line.sample(summary.results) for lines in shown for line in lines}
-    gaps = dict(zip(pairs, judge([(samples[a], samples[b]) for a, b in pairs]), strict=True))
+    gaps = dict(zip(pairs, judge([(samples[a], samples[b]) for a, b in pairs], summary.results.criteria), strict=True))
     tables = [_pairs(contest, lines, gaps) for contest, lines in zip(contests, shown, strict=True) if len(lines) > 2]
     note = (
         "Each figure is the row less the column. It is coloured where its 95% interval, corrected for all these pairs, "
