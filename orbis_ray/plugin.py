@@ -17,6 +17,7 @@ from orbis_ray.models.backbone import Backbone
 from orbis_ray.settings import Count, NonNegative, Positive, PositiveShare, Settings, Share
 from orbis_ray.training.batch import Batch, Terms, total
 from orbis_ray.training.context import Context, TrainingSet
+from orbis_ray.training.estimator import Estimator, Examples
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.findings import Findings
 from orbis_ray.training.method import AddOn, Method
@@ -33,6 +34,8 @@ __all__ = [
     "Count",
     "DataSettings",
     "Dataset",
+    "Estimator",
+    "Examples",
     "F",
     "Finder",
     "Findings",

@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 from orbis_ray.methods import METHODS
+from orbis_ray.training.estimator import Estimator
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.method import AddOn
 from tests.stages import trial_spec
 
 ADDONS = [name for name in METHODS.names() if issubclass(METHODS[name], AddOn)]
 FINDERS = [name for name in METHODS.names() if issubclass(METHODS[name], Finder)]
-HOSTS = ["vanilla", *(name for name in METHODS.names() if name not in (*ADDONS, *FINDERS, "vanilla"))]
+ESTIMATORS = [name for name in METHODS.names() if issubclass(METHODS[name], Estimator)]
+HOSTS = ["vanilla", *(name for name in METHODS.names() if name not in (*ADDONS, *FINDERS, *ESTIMATORS, "vanilla"))]
 
 # Only what makes a component too slow, or leaves it idle, in a run of a few steps.
 BRIEF = {

@@ -3,6 +3,7 @@
 import typer
 
 from orbis_ray.cli.catalogue import list_names, schema
+from orbis_ray.cli.evaluate import evaluate
 from orbis_ray.cli.export import export
 from orbis_ray.cli.gc import gc
 from orbis_ray.cli.init import init
@@ -26,6 +27,7 @@ app.command(no_args_is_help=True)(init)
 app.command(no_args_is_help=True)(sweep)
 app.command(no_args_is_help=True)(slurm)
 app.command()(report)
+app.command(no_args_is_help=True)(evaluate)
 app.command()(ui)
 app.command(no_args_is_help=True)(export)
 app.command(no_args_is_help=True)(predict)

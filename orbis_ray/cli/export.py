@@ -27,19 +27,26 @@ def export(
     from orbis_ray.export.choice import choose, kept_checkpoint, under_rule
     from orbis_ray.results import words
     from orbis_ray.runner import default_out
-    from orbis_ray.store.entries import Store
+    from orbis_ray.store.entries import Ref, Store
+    from orbis_ray.store.records import TRIAL_KIND
 
     store = Store(default_out(out))
     choice, record, origin = under_rule(store, choose(store, target, filters or (), select), select)
     labels = (words.setting(name, value) for name, value in choice.labels.items() if value is not None)
     print(f"Trial {choice.key[:12]} of {choice.plan.name} ({choice.plan.invocation}): {', '.join(labels)}")
+    destination = absolute(to or f"{choice.plan.name}-{choice.key[:8]}")
+    if "saved_files" in (entry := store[Ref(TRIAL_KIND, choice.key)]).meta:  # it is an estimator's
+        from orbis_ray.export.saved import write_saved_model
+
+        write_saved_model(choice, entry, destination)
+        print(f"Wrote {destination}, with the files that {choice.cell.method} saved. Its `load` reads them.")
+        return
     print(f"Checkpoint: step {record.step:,}, {words.selection_rule(record.select)} ({origin})", flush=True)
 
     from orbis_ray.cli.parts.retraining import retrained_checkpoint
     from orbis_ray.export.folder import check_destination, write_model
     from orbis_ray.export.restored import Restored
 
-    destination = absolute(to or f"{choice.plan.name}-{choice.key[:8]}")
     check_destination(destination, choice.key)
     headline = words.metric_name(choice.data.headline)
     if not (checkpoint := kept_checkpoint(store, choice, record)):

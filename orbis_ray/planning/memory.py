@@ -6,6 +6,7 @@ from orbis_ray.embedding.features import on_features
 from orbis_ray.models.shape import InputShape
 from orbis_ray.planning.features import uses_stored_features
 from orbis_ray.planning.planner import Planner
+from orbis_ray.training.estimator import Estimator
 from orbis_ray.training.memory import Memory
 from orbis_ray.training.stage import estimated_memory
 
@@ -20,6 +21,8 @@ def _estimates(planner: Planner) -> Iterator[tuple[str, Memory]]:
         if rows.trials and all(trial.stage and planner.builder.is_stored(trial.stage) for trial in rows.trials):
             continue
         setup = rows.cell.setup
+        if issubclass(setup.spec.method.kind, Estimator):  # nothing is known of what it runs
+            continue
         spec = on_features(setup.spec) if uses_stored_features(setup) else setup.spec
         data = planner.datasets[setup.data].trial_data(setup.spec.backbone)
         for each in (spec, *spec.earlier().values(), *filter(None, [spec.finder_trial()])):

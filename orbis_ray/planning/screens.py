@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from orbis_ray.copies.labelled import CopiesStage, Screening, held_out_from
+from orbis_ray.copies.labelled import CopiesStage, LeftOut, Screening, held_out_from
 from orbis_ray.data.images.collection import Images
+from orbis_ray.data.manifest import Manifest
 from orbis_ray.embedding.scan import labelled_fingerprints
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
@@ -29,21 +30,30 @@ class Screens:
         if data.kind == "image":
             findings = Screening()
             for splitting in range(_MOST_SPLITTINGS, 0, -1):
-                is_decoded = await self._add_findings(data, findings, resources)
+                is_decoded = await self._add_findings(data.read, data.choice.settings.keep_copies, findings, resources)
                 if not (is_decoded and splitting > 1 and data.split_again(findings)):
                     break
             data.leave_out(findings if is_decoded else None)
         if listing := data.listing:
             self._builder.build(listing, resources)
 
-    async def _add_findings(self, data: LabelledData, findings: Screening, resources: ResourceSettings) -> bool:
+    async def left_out(self, manifest: Manifest, keep_copies: bool, resources: ResourceSettings) -> LeftOut:
+        """What the screen leaves out of data whose splits are settled."""
+        findings = Screening.of_empty_files(manifest)
+        if manifest.splits["train"].inputs.kind == "image":
+            await self._add_findings(manifest, keep_copies, findings, resources)
+        return LeftOut(manifest, findings, keep_copies)
+
+    async def _add_findings(
+        self, manifest: Manifest, keep_copies: bool, findings: Screening, resources: ResourceSettings
+    ) -> bool:
         """False in a dry run that would have to decode images. It plans on as if they held no near copies."""
-        splits = {name: split.inputs for name, split in data.read.splits.items()}
+        splits = {name: split.inputs for name, split in manifest.splits.items()}
         fingerprints = self._tables[labelled_fingerprints()]
 
         def build(name: str) -> tuple[CopiesStage, Promise[None]]:
-            others = [] if data.choice.settings.keep_copies else held_out_from(data.read, name)
-            compared: list[Images] = [data.read.splits[each].images for each in (name, *others)]
+            others = [] if keep_copies else held_out_from(manifest, name)
+            compared: list[Images] = [manifest.splits[each].images for each in (name, *others)]
             held_out = np.concatenate([splits[name].digests[:0], *(each.digests for each in compared[1:])])
             stage = CopiesStage(splits[name].digests, held_out)
 

@@ -13,14 +13,17 @@ from orbis_ray.graph.promises import all_of
 from orbis_ray.graph.stage import Stage
 from orbis_ray.models.weights import PretrainedWeights, WeightsStage
 from orbis_ray.planning.features import Features, uses_stored_features
-from orbis_ray.planning.labelled import LoadedDatasets
+from orbis_ray.planning.labelled import LabelledData, LoadedDatasets
 from orbis_ray.planning.pools import Pools
+from orbis_ray.planning.scans import Scans
 from orbis_ray.planning.scoring import Scoring
 from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.setup import Setup
 from orbis_ray.store.entries import Ref
 from orbis_ray.store.former_keys import former_identities
 from orbis_ray.store.plans import PoolSummary
+from orbis_ray.training.estimator import Estimator
+from orbis_ray.training.fitting import FITTING_SECONDS, FitStage
 from orbis_ray.training.inputs import TrialData
 from orbis_ray.training.spec import TrialSpec
 from orbis_ray.training.stage import TrainStage, earlier_stage, estimated_seconds
@@ -108,6 +111,8 @@ class Trials:
 
     def _seconds(self, setup: Setup) -> float:
         """The rough cost, on one core, of one trial that is not planned yet."""
+        if issubclass(setup.spec.method.kind, Estimator):
+            return FITTING_SECONDS
         spec = on_features(setup.spec) if uses_stored_features(setup) else setup.spec
         return estimated_seconds(spec, self._datasets[setup.data].trial_data(setup.spec.backbone))
 
@@ -117,7 +122,25 @@ class Trials:
         # First, so that an unreadable image stops the sweep before any long work.
         await self._pools.screens.screened(self._datasets[setup.data], setup.resources)
         spec = replace(setup.spec, seed=trial.seed, select=trial.select)
-        return await (self._on_features if uses_stored_features(setup) else self._on_inputs)(trial, spec)
+        if issubclass(spec.method.kind, Estimator):
+            return await self._of_estimator(trial, spec)
+        return await self._on_our_loop(trial, spec)
+
+    async def _on_our_loop(self, trial: PlannedTrial, spec: TrialSpec) -> TrainStage:
+        return await (self._on_features if uses_stored_features(trial.setup) else self._on_inputs)(trial, spec)
+
+    async def data(self, setup: Setup, labelled: LabelledData) -> TrialData:
+        """A data set in the form that the cell's trials read: a frozen backbone's features, or else the inputs."""
+        if uses_stored_features(setup):
+            table = await self._feature_table(setup, labelled)
+            return self._keyed(await self._features.trial_data(labelled, table, setup.resources))
+        is_estimator = issubclass(setup.spec.method.kind, Estimator)
+        return self._keyed(labelled.trial_data(None if is_estimator else setup.spec.backbone))
+
+    async def _of_estimator(self, trial: PlannedTrial, spec: TrialSpec) -> FitStage:
+        finder = spec.finder_trial()
+        finder_stage = await self._on_our_loop(trial, finder) if finder else None
+        return FitStage(spec, await self.data(trial.setup, self._datasets[trial.setup.data]), finder_stage)
 
     async def _on_inputs(self, trial: PlannedTrial, spec: TrialSpec) -> TrainStage:
         setup, pool = trial.setup, None
@@ -136,15 +159,19 @@ class Trials:
 
     async def _on_features(self, trial: PlannedTrial, spec: TrialSpec) -> TrainStage:
         setup, pool = trial.setup, None
-        labelled, weights = self._datasets[setup.data], await self._weights(setup)
-        assert weights
-        table = self._features.table(setup, labelled, weights)
-        data = self._features.trial_data(labelled, table, setup.resources)
+        labelled = self._datasets[setup.data]
+        data = self._builder.tasks.start(self.data(setup, labelled))
         if setup.pool:
+            table = await self._feature_table(setup, labelled)
             pool, selection = await self._pools.pool(setup, trial.seed)
             trial.pool = selection.summary
             pool = replace(pool, source=await self._features.source(selection.images, table, setup.resources))
-        return TrainStage(on_features(spec), self._keyed(await data), pool)
+        return TrainStage(on_features(spec), await data, pool)
+
+    async def _feature_table(self, setup: Setup, labelled: LabelledData) -> Scans:
+        weights = await self._weights(setup)
+        assert weights
+        return self._features.table(setup, labelled, weights)
 
     def _with_former_identity(self, data: TrialData) -> TrialData:
         data.keep_former_identity(self._former())

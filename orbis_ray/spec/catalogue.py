@@ -138,4 +138,9 @@ def _mapping(properties: dict[str, Any], groups_may_be_lists: bool = False) -> d
     nested = {prefix: _mapping(members) for prefix, members in groups.items()}
     if groups_may_be_lists:
         nested = {prefix: _one_or_more(schema) for prefix, schema in nested.items()}
-    return {"type": ["object", "null"], "additionalProperties": False, "properties": properties | nested}
+    return {
+        "type": ["object", "null"],
+        "additionalProperties": False,
+        "properties": properties | nested,
+        "patternProperties": {r"^(command\.)?values\.": {}},  # the user names these
+    }

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 REPLACES_DEFAULT = {"train.epochs": "train.steps", "orbis.tau": "orbis.top_k", "encoder.epochs": "encoder.steps"}
 """Settings without a default, each with the rival whose default it switches off."""
+COMMAND_VALUES = "command.values"
+"""The prefix of the settings whose names the user chooses."""
 RIVALS = REPLACES_DEFAULT | {rival: key for key, rival in REPLACES_DEFAULT.items()}
 """Settings of which a later layer's replaces the other."""
 
@@ -110,12 +112,14 @@ def as_list(value: Any) -> list[Any]:
 
 
 def dotted(mapping: dict[str, Any], origin: Origin, prefix: str = "") -> Iterator[Given]:
-    """Nested keys as dotted ones. A name has at most two parts; anything deeper is its value."""
+    """Nested keys as dotted ones. Anything below a name's second part is its value, but in `command.values`."""
     for key, value in mapping.items():
         name, here = prefix + str(key).strip(), origin.at(mapping, key)
         parts = name.split(".", 2)
-        if len(parts) == 1 and isinstance(value, dict):
+        if isinstance(value, dict) and (len(parts) == 1 or name == COMMAND_VALUES):
             yield from dotted(value, here, f"{name}.")
+        elif name.startswith(f"{COMMAND_VALUES}."):
+            yield Given(name, value, here)
         else:
             yield Given(".".join(parts[:2]), {parts[2]: value} if len(parts) > 2 else value, here)
 

@@ -8,6 +8,7 @@ from orbis_ray.data.dataset import DATASETS
 from orbis_ray.errors import InputError
 from orbis_ray.methods import METHODS
 from orbis_ray.spec.layers import Given, Layer
+from orbis_ray.training.estimator import Estimator
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.method import AddOn, Component, Method
 
@@ -22,7 +23,7 @@ def components(method: str) -> tuple[type[Component], ...]:
         raise InputError(f"{error} For one of your own, name its file under plugins.") from None
     addons = sorted((kind for kind in kinds if issubclass(kind, AddOn)), key=lambda kind: (kind.order, kind.name))
     finders = [kind for kind in kinds if issubclass(kind, Finder)]
-    methods = [kind for kind in kinds if issubclass(kind, Method) and kind not in finders]
+    methods = [kind for kind in kinds if issubclass(kind, Method | Estimator) and kind not in finders]
     if len(set(kinds)) < len(kinds):
         raise InputError("a name is in it twice")
     if not methods and finders:

@@ -24,6 +24,7 @@ from orbis_ray.registry import Registry
 from orbis_ray.spec.layers import Given
 from orbis_ray.spec.notebook import ONLY_CLASS
 from orbis_ray.spec.sections import FIXED_OWNERS
+from orbis_ray.training.estimator import Estimator
 from orbis_ray.training.method import AddOn, Method
 from orbis_ray.training.spec import is_built_in
 from orbis_ray.training.task import TASKS, Task
@@ -31,6 +32,7 @@ from orbis_ray.training.task import TASKS, Task
 _REGISTRIES: dict[type, Registry[Any]] = {
     Method: METHODS,
     AddOn: METHODS,
+    Estimator: METHODS,
     Dataset: DATASETS,
     Backbone: BACKBONES,
     Task: TASKS,
@@ -89,7 +91,9 @@ def _register(module: ModuleType) -> None:
         (kind, registry) for kind in own for base, registry in _REGISTRIES.items() if issubclass(kind, base)
     ]
     if not found:
-        raise InputError("it has no subclass of Method, AddOn, Dataset, Backbone, Task or Metric with a `name`")
+        raise InputError(
+            "it has no subclass of Method, AddOn, Estimator, Dataset, Backbone, Task or Metric with a `name`"
+        )
     for kind, registry in found:
         name = vars(kind)["name"]
         if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]*", name):

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from orbis_ray.errors import suggestion
 from orbis_ray.settings import Count, PositiveShare, Settings
 from orbis_ray.spec import limits
-from orbis_ray.spec.layers import Given, Layer, Origin, as_layer, as_list, as_mapping, dotted, without
+from orbis_ray.spec.layers import COMMAND_VALUES, Given, Layer, Origin, as_layer, as_list, as_mapping, dotted, without
 from orbis_ray.spec.sections import validated
 from orbis_ray.spec.yaml_file import read_yaml
 from orbis_ray.store import files
@@ -180,7 +180,7 @@ def _ranges(mapping: dict[str, Any], origin: Origin, prefix: str) -> list[Given]
             raise given.origin.error(f"{given.key} cannot be searched. Make it an axis of the grid.")
         if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in KINDS:
             ranges.append(given)
-        elif isinstance(value, dict) and "." not in given.key:
+        elif isinstance(value, dict) and ("." not in given.key or given.key == COMMAND_VALUES):
             ranges += _ranges(value, given.origin, f"{given.key}.")
         else:
             raise given.refused(

@@ -14,12 +14,13 @@ from orbis_ray.data.images.views import ViewSettings
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.methods import METHODS
+from orbis_ray.methods.command import CommandValues
 from orbis_ray.models.backbone import BACKBONES
 from orbis_ray.models.hf_backbone import HfSettings
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
 from orbis_ray.settings import Settings
 from orbis_ray.spec.cell_settings import FinderRecipe, RootSettings
-from orbis_ray.spec.layers import Given, shown
+from orbis_ray.spec.layers import COMMAND_VALUES, Given, shown
 from orbis_ray.training.settings import TrainSettings
 
 FIXED_OWNERS: dict[str, tuple[type[Settings], ...]] = {
@@ -65,6 +66,8 @@ def all_settings(datasets: Sequence[str]) -> Iterator[tuple[str, type[Settings],
 def owner_of(given: Given, datasets: Sequence[str]) -> tuple[str, type[Settings]]:
     """The prefix and the class. For `data.*`, the first of `datasets` that has the setting."""
     prefix, _, name = given.key.rpartition(".")
+    if prefix == COMMAND_VALUES:
+        return prefix, CommandValues
     for owner in owners(prefix, datasets):
         if name in field_names(owner) and given.key == dotted_name(prefix, name):
             return prefix, owner

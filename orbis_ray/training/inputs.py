@@ -11,6 +11,7 @@ from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.manifest import Manifest
 from orbis_ray.data.packed.pixels import source_for
 from orbis_ray.data.packed.sources import Source
+from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.evaluation.metric import Metric
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.models.backbone import Backbone
@@ -62,6 +63,12 @@ class TrialData:
         }
         self.stages: list[Stage] = [labels, *(stage for source in self.sources.values() for stage in source.stages)]
         self.headline = manifest.headline
+        self.classes = manifest.classes
+        train = manifest.splits["train"].inputs
+        self.columns: list[str] = train.columns if isinstance(train, Vectors) else []
+        """The names of a vector's columns."""
+        if sources:
+            self.columns = [f"feature_{place}" for place in range(sources["train"].shape.size)]
         self.task_kind = TASKS[manifest.task]
         self.label_digests = labels.key_inputs
         self._labels = labels.ref
@@ -76,6 +83,11 @@ class TrialData:
             inputs = {name: source.identity for name, source in self.sources.items()}
             with_tests = value_digest([inputs, self._labels.key, self._counts, self.task_kind.name])
             self.identity = with_tests if with_tests in former else former[0]
+
+    @cached_property
+    def names_digest(self) -> str:
+        """A digest of the names of the classes and columns, which an estimator sees."""
+        return value_digest([self.classes, self.columns])
 
     @cached_property
     def scored_on(self) -> str:

@@ -137,7 +137,7 @@ def test_predictions_from_other_code_are_scored_and_judged_like_a_trials(table, 
     plan, outside = results.plan, []
     for row in plan.rows:
         perfect = Predictions.of_classes(results.answers(row).labels.label, None, 2)
-        results.store.put(Ref("trials", f"{row.seed}"), {}, outside_trial(results.store, row.key, {"test": perfect}))
+        results.store.put(Ref("trials", f"{row.seed}"), {}, outside_trial(results.trial(row), {"test": perfect}))
         outside.append(row.model_copy(update={"key": f"{row.seed}"}))
     joined = load_results(results.store, plan.model_copy(update={"rows": plan.rows + outside}))
     (difference,) = judge([(joined.sample(outside, "test_unbiased"), joined.sample(plan.rows, "test_unbiased"))])

@@ -51,7 +51,8 @@ def test_a_method_sees_the_inferred_labels_and_metrics_the_true_ones(store):
     trial, batch = started(store, inferred)
     found, labels = Findings.load(store[inferred.finder], "train"), trial.context.true_task.labels["train"]
     assert batch.bias.tolist() == found.bias[batch.rows].tolist() != labels.bias[batch.rows].tolist()
-    assert trial.context.task.labels["test"].bias is None
+    with trial.context.showing_tests():
+        assert trial.context.task.labels["test"].bias is None
     trials = [StoredTrial(build(store, each)[0], StoredLabels(store)) for each in (inferred, true)]
     sizes = [[group.count for group in each.groups(each.stored.step)] for each in trials]
     assert sizes[0] == sizes[1] and inferred.ref != true.ref

@@ -2,8 +2,8 @@
 
 import re
 from dataclasses import replace
-from typing import Any, Protocol
 
+from orbis_ray.cli.parts.reading import Given, Reader
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.manifest import Manifest
 from orbis_ray.data.tables.arrays import ARRAY_SUFFIXES
@@ -17,20 +17,8 @@ from orbis_ray.data.text import contents, some_of
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
 
-Given = dict[str, Any]
-"""Dotted settings."""
 Reading = tuple[Given, Manifest]
 """The settings that read some data, and what they give."""
-
-
-class Reader(Protocol):
-    """Checks dotted settings, and reads the data that they name."""
-
-    def settings(self, given: Given) -> Any:
-        """The typed `data.*` settings."""
-
-    def manifest(self, given: Given) -> Manifest:
-        """The data set."""
 
 
 _SIGNS = {

@@ -1,34 +1,25 @@
 """Training one stored row again in this process, for the weights of a checkpoint that its trial did not keep."""
 
-from dataclasses import replace
-
 from orbis_ray.errors import InputError
 from orbis_ray.export.choice import Checkpoint, Choice
 from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.planning.planner import Planner
-from orbis_ray.planning.trials import PlannedTrial
+from orbis_ray.planning.stored_rows import StoredRows
 from orbis_ray.runner import Invocation, Options
-from orbis_ray.spec.cell_settings import as_written
-from orbis_ray.spec.kept_plugins import located_plugins
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.records import TRIAL_KIND
 from orbis_ray.training.chosen import ChosenStage
-from orbis_ray.training.settings import TrainSettings
 from orbis_ray.training.stored import StoredLabels, StoredTrial
 
 
 def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
     """The checkpoint that the row's rule chooses in a new run. It is stored, so a second export trains nothing."""
     stored, select = store[Ref(TRIAL_KIND, choice.key)], choice.cell.select
-    settings = as_written(choice.settings | {"select": select})
-    plugins = located_plugins(store, choice.plan)
-    sweep = {"name": choice.plan.name, "base": settings, "seeds": [choice.row.seed], "plugins": plugins}
+    rows = StoredRows(store, choice.plan, [choice.row])
 
     async def train(planner: Planner) -> Ref:
-        setup = planner.cells[0].cell.setup
-        if recipe := choice.cell.finder_train:
-            setup = replace(setup, spec=replace(setup.spec, finder_train=TrainSettings.model_validate(recipe)))
-        trial = await planner.trials.stage(PlannedTrial(setup, select, choice.row.seed))
+        planned = rows.trial(planner, choice.row)
+        setup, trial = planned.setup, await planner.trials.stage(planned)
         # Release 0.1.0 keyed data in another way, so only its counts can be compared.
         counts = {split: source.count for split, source in trial.data.sources.items()}
         is_same = trial.key_inputs["data"] == stored.key_inputs["data"]
@@ -42,7 +33,7 @@ def retrained_checkpoint(store: Store, choice: Choice) -> Checkpoint:
             await planner.builder.build(scoring, setup.resources)
         return (scoring or stage).ref
 
-    with Invocation.open(sweep, (), Options(store.out, tracks=False, in_process=True)) as invocation:
+    with Invocation.open(rows.sweep, (), Options(store.out, tracks=False, in_process=True)) as invocation:
         ref = invocation.complete(lambda planner: planner.builder.tasks.start(train(planner)), raises=True).result()
     trial, data = StoredTrial.find(ref, StoredLabels(store)), choice.data
     assert trial

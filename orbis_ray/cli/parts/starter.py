@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from orbis_ray.cli.parts.layouts import Given, recognise
-from orbis_ray.cli.parts.options import absolute
+from orbis_ray.cli.parts.layouts import recognise
+from orbis_ray.cli.parts.reading import NO_MODEL, PATHS, Given, Reader, given_settings
 from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.images.collection import Images
 from orbis_ray.data.images.decode import UnreadableImage
@@ -24,7 +24,6 @@ from orbis_ray.data.sets._recipes import SMALL_TEXT_MODEL, for_photos
 from orbis_ray.errors import InputError
 from orbis_ray.execution.hardware import hardware_chooser, local_cpus
 from orbis_ray.spec.resolve import Resolver
-from orbis_ray.spec.sweep_file import load_sweep_file
 from orbis_ray.store import files
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
@@ -43,10 +42,7 @@ _FINE_TUNINGS: list[Given] = [
 ]
 _METHODS = ["vanilla", "lff", "groupdro+committee"]
 """Where a finder flags nearly nothing, GroupDRO trains as usual, while `adjust` has nearly nothing to learn from."""
-_NO_MODEL = {"model": "linear", "train.freeze": "none"}
-"""For questions that do not concern the model, which might otherwise be looked up on the network."""
 _WITH_OPEN_SET = {"orbis.top_k": "10%", "orbis.per_class": True, "orbis.lambda": 0.01}
-_PATHS = ("data.root", "data.images", "data.features", "data.extra", "data.cinic", "open.root")
 _COMMENTS = {
     "data.size": "the side that images are scaled to",
     "data.feature_columns": "remove any that would not be known when predicting",
@@ -62,27 +58,12 @@ _COMMENTS = {
 }
 
 
-class _Reader:
-    """Reads data as a sweep would, and stores nothing."""
-
-    def __init__(self, resolver: Resolver) -> None:
-        self._resolver = resolver
-        self._finder = ImageLister(DigestCache(Store(files.node_cache()), save=False))
-
-    def settings(self, given: Given) -> Any:
-        return self._resolver.from_settings(given | _NO_MODEL).data.settings
-
-    def manifest(self, given: Given) -> Manifest:
-        choice = self._resolver.from_settings(given | _NO_MODEL).data
-        return DATASETS[choice.dataset](choice.settings, choice.rho, self._finder).load()
-
-
 def starter_file(path: str, open_root: str | None, folder: str, overrides: Sequence[str] = ()) -> str:
     """The text of a sweep file that will lie in `folder`. The three paths are absolute."""
     resolver = Resolver(hardware_chooser())
-    written = load_sweep_file({"base": {}}, overrides).base
-    given = {key: absolute(str(g.value)) if key in _PATHS and g.value else g.value for key, g in written.items()}
-    base, manifest = recognise(path, given, _Reader(resolver))
+    given = given_settings(overrides)
+    lister = ImageLister(DigestCache(Store(files.node_cache()), save=False))
+    base, manifest = recognise(path, given, Reader(lister))
     train = manifest.splits["train"]
     if open_root and train.inputs.kind != "image":
         raise InputError(f"--open: an open set holds images, and {path} holds {manifest.noun} of another kind")
@@ -102,7 +83,7 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
     lines = [f"# {line}" for fact in printable for line in textwrap.wrap(fact, 118, subsequent_indent="  ")]
     lines.append("base:")
     for key, value in (base | recipe | base).items():
-        line = f"  {key}: {_written_path(value, folder) if key in _PATHS and value else _written(value)}"
+        line = f"  {key}: {_written_path(value, folder) if key in PATHS and value else _written(value)}"
         comment = _COMMENTS.get(key, "").format(opened=opened)
         lines.append(f"{line:28}  # {comment}" if comment else line)
     lines += ["variants:", *(f"  {method}: {{method: {method}}}" for method in methods)]
@@ -113,7 +94,7 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
 def _recipe(base: Given, methods: list[str], manifest: Manifest, opened: int, resolver: Resolver) -> tuple[Given, str]:
     """The settings that size the sweep for this machine, and a sentence about them."""
     kind = manifest.splits["train"].inputs.kind
-    has_gpu = resolver.from_settings(base | _NO_MODEL).spec.hardware.device == "cuda"
+    has_gpu = resolver.from_settings(base | NO_MODEL).spec.hardware.device == "cuda"
     is_own = base["dataset"] in ("folder", "table") or DATASETS[base["dataset"]].defaults(base) == for_photos(base)
     if kind == "vector" or base.keys() & {"model", "train.freeze"}:
         return {}, "The recipe is the default one; `orbis-ray list settings` shows what can be changed."

@@ -7,6 +7,7 @@ from typing import Any
 from orbis_ray.data.images.collection import Images
 from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.inputs import Inputs
+from orbis_ray.data.packed.raw_texts import RawTextSource
 from orbis_ray.data.packed.sources import Source, shard_rows
 from orbis_ray.data.packed.texts import Texts, TokenSource
 from orbis_ray.data.packed.vectors import Vectors, VectorSource
@@ -62,10 +63,10 @@ class PixelSource(Source):
 
 
 def source_for(inputs: Inputs, geometry: Geometry, backbone: Backbone | None = None) -> Source:
-    """The source of inputs of any kind. Only images use `geometry`, and only texts the tokenizer of `backbone`."""
+    """The source of inputs of any kind. Only images use `geometry`, and only texts the tokenizer of any `backbone`."""
     if isinstance(inputs, Images):
         return PixelSource(inputs, geometry)
     if isinstance(inputs, Vectors):
         return VectorSource(inputs)
-    assert isinstance(inputs, Texts) and backbone
-    return TokenSource(inputs, backbone)
+    assert isinstance(inputs, Texts)
+    return TokenSource(inputs, backbone) if backbone else RawTextSource(inputs)

@@ -40,11 +40,11 @@ def read_labelled(
     biases: Mapping[str, Sequence[str]],
     finder: ImageLister,
 ) -> Split:
-    """All the labelled rows at `settings.root`, in its order and whatever their split, as a trained model takes them.
+    """The test rows at `settings.root`, or all its labelled rows if it marks none, as a trained model takes them.
 
     The arguments between are the manifest's that it was trained on. A bias value that is new counts as not known.
     """
-    changes: dict[str, object] = {"split_column": None, "splits": {}, "without_columns": None}
+    changes: dict[str, object] = {"without_columns": None}
     if "columns" in encoding:
         changes |= {
             "feature_columns": tuple(encoding["columns"]),
@@ -56,6 +56,8 @@ def read_labelled(
         changes["bias_column"] = None
     settings = settings.model_copy(update=changes)
     table = read_table(table_sources(str(settings.root), beside=False), settings, is_new=True)
+    if "test" in table.splits and (is_test := table.split_of == table.splits.index("test")).any():
+        table = replace(table, rows=table.rows[is_test], split_of=table.split_of[is_test])
     sheet, roles, rows = table.sheet, table.roles, table.rows
     labels = Labels(_known_classes(table, classes), unit=read_units(sheet, roles.unit, rows) if roles.unit else None)
     labels = _with_bias(labels, table, settings, bias_values, biases)

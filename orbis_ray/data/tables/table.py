@@ -104,8 +104,10 @@ def table_sources(root: str, beside: bool = True) -> dict[str, str]:
 
 
 def read_table(sources: dict[str, str], settings: TableSettings, is_new: bool = False) -> Table:
-    """Read the tables that `table_sources` gives. `is_new` is for data that a trained model is tested on: it needs
-    neither the bias column nor the unit, and has no splits."""
+    """Read the tables that `table_sources` gives.
+
+    `is_new` is for data that a trained model is tested on, which needs neither the bias column nor the unit.
+    """
     is_split_by_file = len(set(sources.values())) > 1
     sample = sample_of(sources, settings)
     if is_new:
@@ -118,7 +120,7 @@ def read_table(sources: dict[str, str], settings: TableSettings, is_new: bool = 
     if roles.split:
         names = whole.column(roles.split)
     else:
-        by_file = Column.of("train" if is_new else sources[source] or "train" for source in counts)
+        by_file = Column.of(sources[source] or "train" for source in counts)
         names = Column(by_file.values, np.repeat(by_file.codes, list(counts.values())))
     meanings = meanings_in(roles.split, names.values, settings.splits)
     for name in sorted(names.values, key=lambda name: name in ("0", "1", "2")):  # a stray value casts doubt on these

@@ -18,8 +18,12 @@ def models(summary: Summary) -> list[Block]:
             rows = before_any_look(line.cell, results.plan).finished_rows or line.cell.finished_rows
             row = max(rows, key=lambda row: results.score(row) or 0)
             settings = "".join(f", {words.setting_name(k)} = {words.rounded(k, v)}" for k, v in line.chosen.items())
-            blocks.append(f"The best on validation on {contest.title} is “{line.name}”{settings}, seed {row.seed}:")
-            blocks.append(Command(f"orbis-ray export {(row.key or '')[:12]} --select {line.cell.rule} --out {out}"))
+            best = f"The best on validation on {contest.title} is “{line.name}”{settings}, seed {row.seed}"
+            if line.cell.trials[row.seed].entry.meta.get("saved_files") != 0:
+                command = f"orbis-ray export {(row.key or '')[:12]} --select {line.cell.rule} --out {out}"
+                blocks += [f"{best}:", Command(command)]
+            else:
+                blocks.append(f"{best}. It saved no model.")
         elif any(each.cell.records for each in contest.lines):
             blocks.append(leader_sentence(contest))
     other: list[Block] = [

@@ -1,0 +1,210 @@
+"""`method: command` makes a row of a script that knows nothing of us."""
+
+import csv
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from orbis_ray.errors import InputError
+from orbis_ray.results.summary import summarise
+from tests import trees
+from tests.scoring.tables import examples, sweep_on, write_rows, write_table
+from tests.sweeps import ENVIRONMENT, ROOT, command_line, run, write_sweep
+
+SCRIPT = """
+import csv, shutil, sys
+import rule
+data, out, weight = sys.argv[1], sys.argv[2], float(sys.argv[3])
+print(weight, file=open("starts", "a"))
+shutil.copytree(data, "seen", dirs_exist_ok=True)
+rows = [row for name in ("test", "val") for row in csv.DictReader(open(f"{data}/{name}.csv"))]
+lines = [f"{row['id']},{rule.answer(row, weight)}" for row in rows]
+#more
+print("id,predicted", *lines, sep="\\n", file=open(out, "w"))
+"""
+RULE = "def answer(row, weight): return 'yes' if float(row['x']) + weight * float(row['y']) > 0 else 'no'"
+RUN = ["python", "-S", "train.py", "{data}", "{out}", "{weight}"]
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "project"
+    folder.mkdir()
+    (folder / "train.py").write_text(SCRIPT)
+    (folder / "rule.py").write_text(RULE)
+    write_table(folder / "t.csv", test=examples(200, seed=3))
+    return folder
+
+
+def sweep_file(project, settings=(), methods=("command",), **top):
+    sweep = sweep_on("t.csv", list(methods), {"command.run": RUN, "command.values.weight": 1, **dict(settings)})
+    return write_sweep(project / "sweep.yaml", sweep | {"seeds": 1} | top)
+
+
+def starts(project):
+    return len((project / "starts").read_text().split())
+
+
+def seen(project, name):
+    with open(project / f"seen/{name}.csv", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def only_row(project, *arguments, **top):
+    (row,) = run(sweep_file(project, *arguments, **top), project / "out").results.rows()
+    return row
+
+
+def test_it_is_tuned_and_runs_again_only_for_what_it_is_made_of(project, tmp_path):
+    grid = {"method": ["vanilla", "command"], "command.values.weight": [-1, 1]}
+    file = sweep_file(project, {"command.depends_on": ["extra"]}, grid=grid, seeds=2)
+    (project / "extra").write_text("1")
+    _, line = summarise(run(file, project / "out").results).lines
+    assert line.chosen == {"command.values.weight": 1}
+    assert line.cell.estimate("test_overall").mean == 1
+    assert line.difference.interval
+    project = shutil.move(project, tmp_path / "moved")
+    assert run(project / "sweep.yaml", project / "out").counts.trained == 0
+    assert starts(project) == 4
+    for name in ("train.py", "rule.py", "extra"):
+        (project / name).write_text((project / name).read_text() + "\nedited = 1")
+        assert run(project / "sweep.yaml", project / "out").counts.trained == 4
+
+
+def test_a_search_sets_its_values(project):
+    search = {"space": {"command": {"values": {"weight": {"choice": [-1, 0, 1]}}}}, "sampler": "grid"}
+    assert only_row(project, search=search)["command.values.weight"] == 1
+
+
+def test_it_sees_no_test_label_and_bias_labels_only_if_its_row_says_so(project):
+    only_row(project)
+    assert list(seen(project, "test")[0]) == ["id", "x", "y", "z"]
+    assert list(seen(project, "train")[0]) == list(seen(project, "val")[0]) == ["id", "x", "y", "z", "label"]
+    plan = run(sweep_file(project, {"command.bias_labels": True}), project / "out").results.plan
+    assert list(seen(project, "test")[0]) == ["id", "x", "y", "z"]
+    assert list(seen(project, "train")[0])[-2:] == ["bias", "weight"]
+    assert plan.cells[0].bias_labels == ["train", "val"]
+
+
+def test_corrected_test_labels_start_nothing_and_new_test_inputs_do(project):
+    only_row(project)
+    flipped = [row | {"label": {"yes": "no", "no": "yes"}[row["label"]]} for row in examples(200, seed=3)]
+    write_table(project / "t.csv", test=flipped)
+    assert (only_row(project)["test_overall"], starts(project)) == (0, 1)
+    write_table(project / "t.csv", test=examples(50, seed=4), test_night=examples(30, seed=5))
+    row = only_row(project)
+    assert (row["test_overall"], row["test_test_night_overall"], starts(project)) == (1, 1, 2)
+
+
+def test_a_file_that_it_names_and_writes_is_no_input(project):
+    (project / "train.py").write_text(SCRIPT.replace("#more", "open(sys.argv[4], 'w').write(data)"))
+    for _ in range(2):
+        assert only_row(project, {"command.run": [*RUN, "model.txt"]})["status"] == "done"
+    assert starts(project) == 1
+
+
+def test_images_and_texts_come_under_names_that_tell_nothing(project):
+    (project / "rule.py").write_text("def answer(row, weight): return 'yes'")
+    texts = [{"text": f'a "{at}",\nb', "label": ["yes", "no"][at % 2]} for at in range(40)]
+    base = {"method": "command", "command.run": RUN, "command.values.weight": 1, "device": "cpu"}
+    of_texts = {"dataset": "table", "data.root": str(write_rows(project / "texts.csv", texts))}
+    assert not run(write_sweep(project / "a.yaml", {"base": base | of_texts}), project / "out").counts.failed
+    given = [row["text"] for name in ("train", "val", "test") for row in seen(project, name)]
+    assert sorted(given) == sorted(row["text"] for row in texts)
+    for at in range(12):
+        trees.save(project / "photos" / ["train", "test"][at // 6] / ["yes", "no"][at % 2] / f"{at}.png", at % 2)
+    of_images = {"dataset": "folder", "data.root": "photos", "data.size": 8, "data.keep_copies": True}
+    assert not run(write_sweep(project / "b.yaml", {"base": base | of_images}), project / "out").counts.failed
+    assert [row["path"].partition("/data/")[2] for row in seen(project, "test")] == [
+        f"images/{number}.png" for number in range(6, 12)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("print('no luck'); sys.exit(3)", "exited with status 3"),
+        ("print('no luck'); import os; os.kill(os.getpid(), 9)", "ended by a signal (Killed)"),
+        ("print('no luck'); sys.exit()", "exited without writing {out}"),
+        ("print('no luck'); lines = lines[7:]", "lacks 7 of the 300 ids"),
+        ("print('no luck'); lines += lines[:1]", "occurs twice"),
+        ("print('no luck'); lines[0] += '!'", "names no class"),
+    ],
+)
+def test_a_failure_names_its_cause_and_its_log(project, change, cause):
+    (project / "train.py").write_text(SCRIPT.replace("#more", change))
+    error = only_row(project)["error"]
+    assert cause in error
+    assert (project / "out" / error.partition("Its log is ")[2].split()[0]).read_text() == "no luck\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"command.run": "python train.py"}, "a list of words"),
+        ({"command.run": [*RUN, "{lr}"]}, "command.values.lr is not set"),
+        ({"command.values.wieght": 2}, "would change nothing"),
+        ({"command.run": ["python", "{data}", "{weight}"]}, "has {out}"),
+        ({"command.depends_on": "nothing.txt"}, "there is no file or folder"),
+    ],
+)
+def test_a_wrong_command_is_refused(project, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        only_row(project, settings)
+
+
+def test_a_value_stays_one_word_that_no_shell_reads(project):
+    (project / "train.py").write_text(SCRIPT.replace("#more", "open('word', 'w').write(sys.argv[4])"))
+    only_row(project, {"command.run": [*RUN, "{text}"], "command.values.text": "a b; $(touch c) {seed}"})
+    assert (project / "word").read_text() == "a b; $(touch c) {seed}"
+
+
+LINGERING = """
+import os, subprocess, time
+helper = subprocess.Popen(["sleep", "300"], start_new_session=True)
+with open("new", "w") as file: print(os.getpid(), helper.pid, data, file=file)
+os.rename("new", "pids")
+"""
+
+
+def wait_until(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return condition()
+
+
+def is_all_gone(project):
+    *pids, data = (project / "pids").read_text().split()
+    return not any(psutil.pid_exists(int(pid)) for pid in pids) and not os.path.exists(data)
+
+
+def test_what_it_leaves_running_is_ended(project):
+    (project / "train.py").write_text(SCRIPT.replace("#more", LINGERING))
+    assert only_row(project)["status"] == "done"
+    assert is_all_gone(project)
+
+
+@pytest.mark.parametrize(("ending", "options"), [(signal.SIGINT, []), (signal.SIGKILL, ["--in-process"])])
+def test_no_child_outlives_the_sweep(project, ending, options):
+    (project / "train.py").write_text(SCRIPT.replace("#more", f"{LINGERING}time.sleep(300)"))
+    words = command_line(sweep_file(project), "--out", project / "out", "--no-tracking", *options)
+    with subprocess.Popen(words, env=ENVIRONMENT, start_new_session=True) as sweep:
+        try:
+            assert wait_until((project / "pids").exists, 180)
+        finally:
+            os.killpg(sweep.pid, ending)
+    assert sweep.returncode == (130 if ending == signal.SIGINT else -ending)
+    assert wait_until(lambda: is_all_gone(project), 30)
+
+
+def test_the_example_runs(project):
+    overrides = [f"data.root={project / 't.csv'}", "seeds=1", "variants=[logistic]", "baseline=null", "device=cpu"]
+    overrides += ["command.values.alpha=0.01", "command.values.epochs=20"]
+    (row,) = run(ROOT / "examples/script/sweep.yaml", project / "out", *overrides).results.rows()
+    assert row["test_overall"] > 0.9

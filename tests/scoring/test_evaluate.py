@@ -1,0 +1,115 @@
+"""`orbis-ray evaluate` scores the summary's models on new data."""
+
+import csv
+import shutil
+
+import pytest
+from PIL import Image
+
+from orbis_ray.errors import InputError
+from tests import trees
+from tests.scoring.tables import examples, sweep_on, write_rows, write_table
+from tests.scoring.test_new_test_data import without_training
+from tests.sweeps import command, invoke, results_csv, run
+
+pytestmark = pytest.mark.usefixtures("no_page")
+
+
+@pytest.fixture
+def no_page(monkeypatch):
+    monkeypatch.setattr("orbis_ray.report.outputs.write_page", lambda *arguments, **options: [])
+
+
+def tuned(table):
+    sweep = sweep_on(table, ["vanilla", "groupdro", "trees"], {"trees.rounds": 10})
+    sweep["grid"]["train.lr"] = [1e-5, 0.01]
+    return sweep
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    run(tuned(write_table(folder / "t.csv", test=examples(80, seed=3))), folder / "out")
+    return folder
+
+
+def evaluate(folder, data, *options, name="new"):
+    with without_training():
+        printed = invoke("evaluate", "t", data, "--name", name, "--out", folder / "out", "--in-process", *options)
+    return printed, results_csv(folder / f"out/t-{name}")
+
+
+def scores(rows, column):
+    return [float(row[column]) for row in rows if row[column]]
+
+
+def test_it_gives_what_a_sweep_with_that_split_gives_and_leaves_the_report_alone(trained, tmp_path):
+    new, summary = examples(150, seed=7), (trained / "out/t/summary.tex").read_bytes()
+    printed, rows = evaluate(trained, write_rows(tmp_path / "new.csv", new))
+    assert "150 inputs scored as new; 0 trained" in printed
+    assert (trained / "out/t/summary.tex").read_bytes() == summary
+    direct = run(tuned(write_table(tmp_path / "t.csv", test=new)), tmp_path / "out").results.rows()
+    chosen = [pair for pair in zip(rows, direct, strict=True) if pair[0]["test_new_overall"]]
+    assert len(chosen) == 6
+    for metric in ("overall", "conflicting", "worst_group", "auroc"):
+        assert [float(row[f"test_new_{metric}"]) for row, _ in chosen] == [row[f"test_{metric}"] for _, row in chosen]
+    with open(trained / "out/t-new/summary.csv", newline="") as file:
+        lines = list(csv.DictReader(file))
+    assert [bool(line["verdict"]) for line in lines] == [False, True, True]
+    assert min(scores(rows, "test_new_overall")) > 0.8
+
+
+def test_noise_gives_chance_and_the_layout_changes_nothing(trained, tmp_path):
+    noise = [row | {"label": ["yes", "no"][at % 2]} for at, row in enumerate(examples(600, seed=8))]
+    plain = scores(evaluate(trained, write_rows(tmp_path / "a.csv", noise))[1], "test_new_overall")
+    assert all(abs(score - 0.5) < 0.07 for score in plain)
+    other = [{"note": "n", "answer": row["label"], **{key: row[key] for key in "zyx"}, "split": "test"} for row in noise]
+    other = [other[0] | {"split": "train"}] * 50 + other[::-1]
+    _, rows = evaluate(trained, write_rows(tmp_path / "b.csv", other), "--set", "data.label_column=answer")
+    assert scores(rows, "test_new_overall") == plain
+
+
+@pytest.mark.parametrize(
+    ("change", "name", "cause"),
+    [
+        ({"label": "maybe"}, "new", "'maybe', which is no class"),
+        ({}, "test", "already has a split"),
+        ({}, "../new", "lower-case letters"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused(trained, tmp_path, change, name, cause):
+    rows = examples(20, seed=7)
+    with pytest.raises(InputError, match=cause):
+        evaluate(trained, write_rows(tmp_path / "new.csv", [*rows, rows[0] | change]), name=name)
+
+
+def test_changed_training_data_is_refused(tmp_path):
+    table = write_table(tmp_path / "t.csv", test=examples(80, seed=3))
+    run(sweep_on(table, ["vanilla"]), tmp_path / "out")
+    write_table(table, train=examples(200, seed=9), test=examples(80, seed=3))
+    with pytest.raises(InputError, match="has changed since it ran"):
+        evaluate(tmp_path, write_rows(tmp_path / "new.csv", examples(20, seed=7)))
+
+
+def test_copies_of_training_images_are_left_out_and_an_unknown_class_is_refused(tmp_path):
+    photos = trees.folder(tmp_path / "photos")
+    base = {"dataset": "folder", "data.root": str(photos), "data.size": 8, "model": "mlp", "train.steps": 30}
+    run({"name": "t", "base": base | {"device": "cpu"}}, tmp_path / "out")
+    new = shutil.copytree(photos / "test", tmp_path / "new")
+    count = len(list(new.glob("*/*")))
+    exact, near, *_ = sorted(photos.glob("train/*/*"))
+    shutil.copy(exact, new / exact.parent.name / f"exact{exact.suffix}")
+    Image.open(near).save(new / near.parent.name / "near.jpg", quality=90)
+    printed, (row,) = evaluate(tmp_path, new)
+    assert f"images: 2 of {count + 2}" in printed
+    assert row["test_new_balanced"] == row["test_balanced"]
+    shutil.move(new / exact.parent.name, new / "okapi")
+    with pytest.raises(InputError, match="has the class 'okapi'"):
+        evaluate(tmp_path, new)
+
+
+def test_the_command_runs_on_ray_and_writes_its_page(trained, tmp_path):
+    new = write_rows(tmp_path / "new.csv", examples(50, seed=9))
+    ended = command("evaluate", "t", new, "--name", "night", "--out", trained / "out", module="orbis_ray")
+    assert ended.returncode == 0, ended.stderr
+    assert "on night" in (trained / "out/t-night/report.html").read_text("utf-8")
