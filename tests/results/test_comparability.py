@@ -105,3 +105,15 @@ def test_seeds_that_the_sweep_file_has_dropped_stay_out(tmp_path):
     for seeds in (2, 1):
         run({"name": "s", "seeds": seeds, "base": table(tmp_path / "t.csv")}, tmp_path / "out")
     assert [row.seed for row in ask(Store(str(tmp_path / "out"))).plan.rows] == [0]
+
+
+def test_rows_that_see_other_columns_of_one_table_are_paired_example_by_example(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 2))
+    rows = pd.DataFrame({"u": x[:, 0], "v": x[:, 1], "label": np.where(x[:, 0] > 0, "a", "b")})
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    base = {"dataset": "table", "data.root": str(tmp_path / "t.csv"), "train.steps": 2}
+    variants = {"both": {"data.feature_columns": ["u", "v"]}, "one": {"data.feature_columns": ["v"]}}
+    results = run({"seeds": 1, "base": base, "variants": variants, "baseline": "both"}, tmp_path / "out").results
+    assert [cell.baseline for cell in results.plan.cells] == [None, 0]
+    assert len({results.sample([row], "test_balanced").test_set for row in results.plan.rows}) == 1
