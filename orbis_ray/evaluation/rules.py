@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from orbis_ray.evaluation.bounds import bounds_of, columns_of, score_of
 from orbis_ray.evaluation.groups import Truth
 
 LAST, INFERRED = "last", "val_inferred"
+_MISSED = -1e6
 Point = dict[str, float]
 """One evaluation: `step`, the mean losses since the last one, and a value for each metric column."""
 
@@ -20,10 +22,21 @@ def column(split: str, metric: str, inference: str = "") -> str:
     return f"{name}.{inference}" if inference else name
 
 
+def can_rank(point: Point, name: str) -> bool:
+    """Whether an evaluation has all the columns that a rule reads."""
+    return all(each in point for each in columns_of(name))
+
+
 def merit(point: Point, name: str, lower_is_better: Collection[str]) -> float:
-    """A `val` or `test` column's value, turned so that higher is better; −∞ where it is missing."""
-    if name not in point:
+    """A `val` or `test` column's value, turned so that higher is better; −∞ where it is missing.
+
+    Under a rule with bounds, an evaluation that misses them is below all that meet them, the more so the further off.
+    """
+    if not can_rank(point, name):
         return -math.inf
+    if excess := sum(bound.excess(point) for bound in bounds_of(name)):
+        return _MISSED * (1 + excess)
+    name = score_of(name)
     return -point[name] if name.partition("_")[2].partition(".")[0] in lower_is_better else point[name]
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+from orbis_ray.evaluation.bounds import Bound
 from orbis_ray.evaluation.looks import FIRST_LOOK
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.results.comparability import number_test_sets
@@ -87,6 +88,12 @@ class CellResult:
     def estimate(self, metric: str) -> Estimate | None:
         """The mean and spread over the finished seeds."""
         return estimate(self.values(metric).values())
+
+    def excess(self, bounds: Sequence[Bound]) -> float:
+        """How far the cell's checkpoints are beyond these bounds on validation, in the mean. 0 if all meet them."""
+        points = [record.metrics for record in self.records.values()]
+        total = sum(bound.excess(point) for bound in bounds for point in points if bound.column in point)
+        return total / max(1, len(points))
 
     @property
     def is_at_chance(self) -> bool:

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
+from orbis_ray.evaluation.bounds import Bound, bounds_of, score_of
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.results.statistics import Estimate
 from orbis_ray.store.plans import DataSummary
@@ -120,12 +122,25 @@ def metric_name(metric: str, data: DataSummary | None = None) -> str:
 def checkpoint(select: str) -> str:
     """The checkpoint that a rule takes."""
     named = {GIVEN: "whichever made the file of predictions", "last": "the last step"}
-    return named.get(select) or f"the best validation {metric_name(select.removeprefix('val_'))}"
+    if select in named:
+        return named[select]
+    best = f"the best validation {metric_name(score_of(select).removeprefix('val_'))}"
+    return f"{best} with {bounds(bounds_of(select))}" if bounds_of(select) else best
+
+
+def bounds(limits: Sequence[Bound]) -> str:
+    """Bounds in words, as in "demographic-parity gap at most 5%"."""
+    return listed(
+        [
+            f"{metric_name(each.metric)} at {'most' if each.is_upper else 'least'} {100 * each.limit:.10g}%"
+            for each in limits
+        ]
+    )
 
 
 def selection_rule(select: str) -> str:
     """The checkpoint that a rule takes, with the setting that asks for it."""
-    return checkpoint(select) + f" (select: {select})" * (select != GIVEN)
+    return checkpoint(select) if select == GIVEN else f"{checkpoint(select)} (select: {score_of(select)})"
 
 
 def percent(fraction: float, sign: str = "", digits: int = 1) -> str:

@@ -8,7 +8,7 @@ from orbis_ray.errors import InputError, OrbisError
 from orbis_ray.settings import Settings
 from orbis_ray.spec.layers import REPLACES_DEFAULT, RIVALS, Given, Layer, Origin, stacked
 from orbis_ray.spec.names import dataset_name
-from orbis_ray.spec.sections import Section, Sections, owner_of
+from orbis_ray.spec.sections import CheckedSection, Sections, owner_of
 from orbis_ray.training.method import Component
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Checker:
             self._interned[key] = make()
         return self._interned[key]
 
-    def section(self, prefix: str, owner: type[Settings], values: Sequence[Given]) -> Section:
+    def section(self, prefix: str, owner: type[Settings], values: Sequence[Given]) -> CheckedSection:
         return self._sections.check(prefix, owner, values)
 
     def alone(self, given: Given, dataset: str) -> Any:
@@ -55,7 +55,7 @@ class Merged:
         self.given, self.dataset, self._checker = given, dataset_name(given), checker
         self.used: dict[str, Any] = {}
         self._groups: dict[tuple[str, type[Settings]], Layer] = {}
-        self._checked: dict[tuple[str, type[Settings]], Section] = {}
+        self._checked: dict[tuple[str, type[Settings]], CheckedSection] = {}
         self.plain = {key: self._located(each) for key, each in given.items()}
         """The given values, not yet checked, as `defaults` takes them."""
         self.merged: Layer = {}
@@ -87,7 +87,7 @@ class Merged:
     def put(self, given: Given) -> None:
         self._groups.setdefault(self._checker.owner(given, self.dataset), {})[given.key] = given
 
-    def _section(self, prefix: str, owner: type[Settings]) -> Section:
+    def _section(self, prefix: str, owner: type[Settings]) -> CheckedSection:
         if (key := (prefix, owner)) not in self._checked:
             self._checked[key] = self._checker.section(prefix, owner, tuple(self._groups.get(key, {}).values()))
         return self._checked[key]

@@ -88,7 +88,7 @@ def owner_of(given: Given, datasets: Sequence[str]) -> tuple[str, type[Settings]
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class CheckedSection:
     """The checked settings of one class, such as all of `train.*`."""
 
     settings: Any
@@ -100,16 +100,16 @@ class Sections:
     """Checks each distinct group of values once. Groups that mean the same come back as one object."""
 
     def __init__(self) -> None:
-        self._by_given: dict[tuple[Any, ...], Section] = {}
-        self._by_meaning: dict[tuple[Any, ...], Section] = {}
+        self._by_given: dict[tuple[Any, ...], CheckedSection] = {}
+        self._by_meaning: dict[tuple[Any, ...], CheckedSection] = {}
 
-    def check(self, prefix: str, owner: type[Settings], values: Sequence[Given]) -> Section:
+    def check(self, prefix: str, owner: type[Settings], values: Sequence[Given]) -> CheckedSection:
         key = (prefix, owner, *values)
         if key not in self._by_given:
             settings = validated(prefix, owner, values)
             plain = {dotted_name(prefix, name): value for name, value in settings.model_dump(mode="json").items()}
             meaning = (prefix, owner, json.dumps(plain, sort_keys=True))
-            self._by_given[key] = self._by_meaning.setdefault(meaning, Section(settings, plain))
+            self._by_given[key] = self._by_meaning.setdefault(meaning, CheckedSection(settings, plain))
         return self._by_given[key]
 
 
