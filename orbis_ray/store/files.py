@@ -213,18 +213,22 @@ def threaded_map(act: Callable[[T], R], items: Iterable[T], threads: int = bucke
             yield started.popleft().result()
 
 
-def write(location: str, content: bytes) -> None:
-    """Write a file atomically, by a bucket's upload or a local rename: readers see the old one or the whole new one."""
+def write(location: str, content: bytes | list[memoryview]) -> None:
+    """Write a file atomically, by a bucket's upload or a local rename: readers see the old one or the whole new one.
+
+    A list holds the pieces of the content, which are then never joined in memory.
+    """
+    pieces = content if isinstance(content, list) else [content]
     system, path = _split(location)
     if is_remote(location):
         with system.open_output_stream(path, compression=None) as stream:
-            stream.write(content)
+            stream.writelines(pieces)
         return
     system.create_dir(parent(path))
     partial = f"{parent(path)}/{_PARTIAL}{uuid.uuid4().hex}"
     try:
         with pa.OSFile(partial, "wb") as stream:
-            stream.write(content)
+            stream.writelines(pieces)
         system.move(partial, path)
     except BaseException:
         delete(partial)

@@ -10,8 +10,11 @@ DIGEST_DTYPE = np.dtype("S16")
 """How the digests of many images are held in one array."""
 
 
-def content_digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[: DIGEST_DTYPE.itemsize]
+def content_digest(content: bytes | memoryview, *more: memoryview) -> bytes:
+    digest = hashlib.sha256(content)
+    for piece in more:
+        digest.update(piece)
+    return digest.digest()[: DIGEST_DTYPE.itemsize]
 
 
 def array_digest(array: np.ndarray) -> str:

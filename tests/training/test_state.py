@@ -175,7 +175,7 @@ def test_classes_stay_as_keys_and_members():
 
     saved, twin = made(), made()
     saved.scale[torch.nn.Linear], first = 5, Snapshot(saved).fixed
-    twin.load_state_dict(decode(encode(saved.state_dict())))
+    twin.load_state_dict(decode(b"".join(encode(saved.state_dict()))))
     assert (twin.scale, twin.kinds) == (saved.scale, saved.kinds)
     saved.kinds.add(4)
     with pytest.raises(StageError, match="kinds was set during training"):
@@ -185,7 +185,7 @@ def test_classes_stay_as_keys_and_members():
 def test_a_checkpoint_cannot_name_a_library_class():
     twin, saved = Stateful(), Stateful()
     saved.note = Note(1.0)
-    state = decode(encode(saved.state_dict()))
+    state = decode(b"".join(encode(saved.state_dict())))
     state["state"][2]["note"][1] = "subprocess:Popen"
     with pytest.raises(StageError, match="subprocess:Popen"):
         twin.load_state_dict(state)

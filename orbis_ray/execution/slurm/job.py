@@ -83,6 +83,8 @@ def main() -> int:
     signals: list[int] = []
     for number in (signal.SIGUSR2, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signals.append(number))
+    # Ray would judge memory by the whole node's, and kill our workers for what other jobs use.
+    os.environ.setdefault("RAY_memory_monitor_refresh_ms", "0")
     arguments = json.loads(os.environ.pop(SWEEP_ARGUMENTS))
     if task := os.environ.get("SLURM_ARRAY_TASK_ID"):
         arguments.insert(arguments.index("--"), f"--set=seeds=[{task}]")

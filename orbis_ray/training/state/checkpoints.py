@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.lazy import torch
-from orbis_ray.models.weights import weights_bytes
 from orbis_ray.store import files
 from orbis_ray.store.entries import Store, array_bytes
 from orbis_ray.store.hashing import content_digest
@@ -36,7 +35,7 @@ class Checkpoints:
         """Write the state after `step` updates, and then delete what only older ones needed."""
         kept: dict[str, bytes] = {}
         content = encode(state, kept)
-        name = f"{step:012d}-{content_digest(content).hex()}"
+        name = f"{step:012d}-{content_digest(*content).hex()}"
         with contextlib.suppress(FileNotFoundError):  # another sweep has finished the same trial, and is clearing up
             before = files.children(self._folder)
             if any(other > name for other in before if other[0].isdigit() and not other.startswith(name[:12])):
@@ -84,27 +83,42 @@ class Checkpoints:
             files.delete(self._folder)
 
 
-def encode(state: Any, kept: dict[str, bytes] | None = None) -> bytes:
-    """The content of a checkpoint, from nested lists and dicts of tensors, arrays and JSON scalars.
+def encode(state: Any, kept: dict[str, bytes] | None = None) -> list[memoryview]:
+    """The pieces of a checkpoint's file, from nested lists and dicts of tensors, arrays and JSON scalars.
 
-    If `kept` is given, large `bytes` are put there by name, and the content only names them.
+    If `kept` is given, large `bytes` are put there by name, and the file only names them.
     """
-    tensors: dict[str, torch.Tensor] = {}
+    pieces: dict[str, memoryview] = {}
 
     def layout(value: Any) -> Any:
         if kept is not None and (whole := _large_bytes_behind(value)):
             kept[name := _KEPT + content_digest(whole).hex()] = whole
             return {"kept": name}
-        if isinstance(value, torch.Tensor | np.ndarray):
-            name = str(len(tensors))
-            tensors[name] = value if isinstance(value, torch.Tensor) else _as_tensor(array_bytes(value))
-            return {"tensor": name, "device": value.device.type} if isinstance(value, torch.Tensor) else {"array": name}
+        name = str(len(pieces))
+        if isinstance(value, np.ndarray):
+            pieces[name] = memoryview(array_bytes(value))
+            return {"array": name}
+        if isinstance(value, torch.Tensor):
+            flat = value.detach().cpu().contiguous().as_strided([value.numel()], [1])
+            pieces[name] = flat.view(torch.uint8).numpy().data
+            dtype = str(value.dtype).removeprefix("torch.")
+            return {"tensor": name, "device": value.device.type, "dtype": dtype, "shape": list(value.shape)}
         if isinstance(value, dict):
             return {"items": [[name, layout(item)] for name, item in value.items()]}  # JSON's keys cannot be integers
         return [layout(item) for item in value] if isinstance(value, list | tuple) else value
 
-    text = json.dumps(layout(state)).encode()
-    return weights_bytes({**tensors, _LAYOUT: _as_tensor(text)})
+    pieces[_LAYOUT] = memoryview(json.dumps(layout(state)).encode())
+    return [_header(pieces), *pieces.values()]
+
+
+def _header(pieces: dict[str, memoryview]) -> memoryview:
+    """The start of a safetensors file of these bytes. The library's own writer would copy the whole state twice."""
+    entries, end = {}, 0
+    for name, piece in pieces.items():
+        entries[name] = {"dtype": "U8", "shape": [len(piece)], "data_offsets": [end, end + len(piece)]}
+        end += len(piece)
+    text = json.dumps(entries).encode()
+    return memoryview(len(text).to_bytes(8, "little") + text)
 
 
 def _large_bytes_behind(value: Any) -> bytes | None:
@@ -113,10 +127,6 @@ def _large_bytes_behind(value: Any) -> bytes | None:
         return None
     is_all_of_it = value.shape == (len(value.base),) and value.flags.c_contiguous
     return value.base if is_all_of_it and value.size >= _SMALLEST_KEPT_APART else None
-
-
-def _as_tensor(content: bytes) -> torch.Tensor:
-    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
 
 def decode(content: bytes, read_kept: Callable[[str], bytes] | None = None) -> Any:
@@ -134,6 +144,10 @@ def decode(content: bytes, read_kept: Callable[[str], bytes] | None = None) -> A
             return np.frombuffer(read_kept(node["kept"]), np.uint8)
         if "array" in node:
             return np.load(io.BytesIO(tensors[node["array"]].numpy().tobytes()), allow_pickle=False)
-        return tensors[node["tensor"]].to(node["device"])
+        tensor = tensors[node["tensor"]]
+        if "dtype" in node:  # before release 0.3.0, the file's header had the type and the shape
+            dtype = getattr(torch, node["dtype"])
+            tensor = (tensor.view(dtype) if len(tensor) else tensor.to(dtype)).reshape(node["shape"])
+        return tensor.to(node["device"])
 
     return rebuild(json.loads(tensors[_LAYOUT].numpy().tobytes()))
