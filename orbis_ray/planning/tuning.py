@@ -3,43 +3,63 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from orbis_ray.errors import InputError, StageError
+from orbis_ray.evaluation import racing
 from orbis_ray.evaluation.rules import LAST
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import all_of
 from orbis_ray.planning.labelled import LabelledData
 from orbis_ray.planning.trials import PlannedTrial, Trials
+from orbis_ray.spec import edges
 from orbis_ray.spec.cell import Cell
 from orbis_ray.spec.cells import Sweep
-from orbis_ray.spec.layers import Layer
+from orbis_ray.spec.layers import Layer, stacked
+from orbis_ray.spec.search import Range, SearchSettings
 from orbis_ray.spec.setup import Setup
 from orbis_ray.store.plans import SearchPoint, SearchSummary
 from orbis_ray.training.stored import validation_score
 
 _FIRST_SEED = 1_000_000
 """Far from the seeds that people report, so that adding seeds to a sweep leaves its tuning alone."""
+_MOST_WIDENINGS = 3
+
+
+class Score(NamedTuple):
+    """One trial's result on validation."""
+
+    value: float
+    merit: float
+    """The value, turned so that higher is better."""
+    steps: int
 
 
 @dataclass(eq=False)
 class Point:
-    """One set of values, with a trial for each of the tuning seeds."""
+    """One set of values, with a trial for each of the tuning seeds that it has been given."""
 
+    cell: Cell
     given: Layer
     """All the settings of its cell at these values."""
-    trials: list[PlannedTrial]
+    setup: Setup
     summary: SearchPoint
-    merit: float = -math.inf
-    """The score, turned so that higher is better."""
+    trials: list[PlannedTrial] = field(default_factory=list)
+    scores: list[Score] = field(default_factory=list)
+    """One for each trial, unless the point has failed."""
+
+    def merit(self, seeds: int | None = None) -> float:
+        """The mean merit of its first trials, or of all."""
+        return fmean(score.merit for score in self.scores[:seeds]) if self.scores else -math.inf
 
 
 class Tuning:
     """Finds a cell's best settings before its rows train. It runs in the planner, and awaits trials as rows do.
 
-    A subclass says which points there are, in `_contenders`. Training and ranking them is done here.
+    A subclass says which points there are. Halving, racing and widening are done here. Each decision waits for all the
+    scores that it rests on and reads no others, so a sweep that is resumed or run again takes the same ones.
     """
 
     kind = "search"
@@ -48,16 +68,28 @@ class Tuning:
     def __init__(
         self, cell: Cell, select: str, data: LabelledData, sweep: Sweep, builder: Builder, trials: Trials, seeds: int
     ) -> None:
-        self.cell = cell
+        """Outside a race, every point has `seeds` seeds, unless `search.seeds` gives their number."""
+        self.cell, self.settings = cell, cell.search or SearchSettings()
         self._select, self._data = select, data
         self._sweep, self._builder, self._trials = sweep, builder, trials
         self.objective = self._objective()
         self.points: list[Point] = []
         self.winner: Point | None = None
+        self.ranges: dict[str, Range] = dict(cell.space)
+        """The values that each setting may take, as far as they have been widened."""
+        self._races = sweep.races(cell)
+        if isinstance(self.settings.seeds, int):
+            seeds = self.settings.seeds
+        self._waves = racing.WAVES if self._races else (seeds,)
+        self._rungs = sorted({*(self.settings.rungs if self.settings.halving else ()), 1.0})
+        self._size = 0
+        """How many points it has before any widening. A subclass sets it."""
+        self._raced = (0, self._waves[0])
+        """The size of the race that is on, and the seeds of its present wave."""
         # A point that is chosen on a seed does better on that seed than it will on others.
-        first, reported = _FIRST_SEED + 1000 * (cell.search.seed if cell.search else 0), set(sweep.seeds)
+        first, reported = _FIRST_SEED + 1000 * self.settings.seed, set(sweep.seeds)
         unreported = (seed % 2**32 for seed in itertools.count(first) if seed % 2**32 not in reported)
-        self.seeds = list(itertools.islice(unreported, seeds))
+        self.seeds = list(itertools.islice(unreported, self._waves[-1]))
 
     @property
     def trials(self) -> list[PlannedTrial]:
@@ -66,16 +98,25 @@ class Tuning:
 
     @property
     def trials_unasked(self) -> int:
-        """How many trials its coming points will have."""
-        raise NotImplementedError
+        """The most trials that are still to come, apart from those that widening may add."""
+        if self.winner:
+            return 0
+        unasked = max(0, self._size - len(self.points)) * self._waves[0]
+        entrants, seeds = self._raced
+        return unasked + (racing.further_trials(entrants or self._size, seeds) if self._races else 0)
 
     async def run(self) -> Layer:
         """All the settings of the cell at its best point."""
-        if not (contenders := ranked(await self._contenders())):
+        await self._try_points()
+        if not (best := await self._best_of(await self._halved(self.points), len(self.points))):
             cause = next(point.summary.error for point in self.points if point.summary.error)
             raise StageError(f"no point of the {self.kind} ran to its end. The first to fail: {cause}")
-        self.winner = contenders[0]
-        return self.winner.given
+        for _ in range(_MOST_WIDENINGS):
+            if not (added := self._widened(best)):
+                break
+            best = await self._best_of([best, *added], 1 + len(added)) or best
+        self.winner = best
+        return best.given
 
     def summary(self, cell: int, finished: bool) -> SearchSummary:
         """What the plan stores of it. `cell` is the position of its cell."""
@@ -83,20 +124,25 @@ class Tuning:
             cell=cell,
             objective=self.objective,
             seeds=self.seeds,
-            points=[point.summary for point in self.points if all(trial.ended for trial in point.trials)],
+            points=[point.summary for point in self.points if point.scores or point.summary.error],
             winner=self.winner.summary.number if self.winner else None,
+            ranges={key: {span.kind: span.values} for key, span in self.ranges.items()},
         )
 
-    async def _contenders(self) -> list[Point]:
-        """Add the points and have them scored. Returns those that stayed in to the end."""
+    async def _try_points(self) -> None:
+        """Add the points, and have them scored by `_first_scores`."""
         raise NotImplementedError
 
-    def _add_point(self, cell: Cell, given: Layer, values: dict[str, Any]) -> Point:
-        setup = self._setup(given)
-        trials = [PlannedTrial(setup, self._select, seed, cell, is_row=False) for seed in self.seeds]
-        self.points.append(
-            Point(given, trials, SearchPoint(number=len(self.points), values=values, score=None, steps=0))
-        )
+    def _may_widen(self, key: str) -> bool:
+        return bool(self.settings.widen)
+
+    def _values(self, given: Layer) -> dict[str, Any]:
+        """What the plan records of a point with these settings."""
+        raise NotImplementedError
+
+    def _add_point(self, cell: Cell, given: Layer) -> Point:
+        summary = SearchPoint(number=len(self.points), values=self._values(given), score=None, steps=0)
+        self.points.append(Point(cell, given, self._setup(given), summary))
         return self.points[-1]
 
     def _setup(self, given: Layer) -> Setup:
@@ -107,30 +153,96 @@ class Tuning:
             return replace(setup, spec=first_stage)
         return setup
 
-    async def _score(self, points: Sequence[Point], share: float = 1.0) -> None:
-        """Train these points for this share of the run, and score them there."""
+    async def _halved(self, points: list[Point]) -> list[Point]:
+        """Take the best points from rung to rung, and return those that reach the end of the run."""
+        # Halving sees one seed and part of a run, so it leaves the race as many points as that would keep itself.
+        fewest = racing.places(len(points), self._waves[0]) if self._races else 1
+        for share in self._rungs[1:]:
+            ranking = ranked(points)
+            kept = max(fewest, math.ceil(round(len(points) * self.settings.keep, 9)))
+            for point in ranking[kept:]:
+                point.summary.stopped_early = True
+            points = ranking[:kept]
+            await self._score(points, self._waves[0], share)
+        return points
+
+    async def _best_of(self, points: list[Point], size: int) -> Point | None:
+        """The winner among what is left of `size` points. If all finalists fail on a later seed, the others go on."""
+        while entrants := [point for point in points if not point.summary.error]:
+            if winner := await self._race(entrants, size):
+                return winner
+        return None
+
+    async def _race(self, entrants: list[Point], size: int) -> Point | None:
+        """Give further seeds, wave by wave, to the points that can still win. Outside a race there is one wave."""
+        for point in entrants:
+            point.summary.dropped_out = False
+        left = entrants
+        for seeds in self._waves:
+            self._raced = (size, seeds)
+            await self._score(left, seeds)
+            left = ranking = ranked(left, seeds)
+            if seeds < self._waves[-1]:
+                hopes = racing.can_still_win([[score.merit for score in point.scores[:seeds]] for point in ranking])
+                left = list(itertools.compress(ranking, hopes))[: racing.places(size, seeds)]
+            for point in ranking:
+                point.summary.dropped_out = point not in left
+            if len(left) < 2:
+                break
+        return left[0] if left else None
+
+    def _widened(self, winner: Point) -> list[Point]:
+        """Grow each range on whose edge the winner lies. The new points differ from it in that one setting."""
+        added = []
+        known = {repr(point.setup.used) for point in self.points}
+        for key, span in self.ranges.items():
+            tried = [point.summary.values.get(key) for point in self.points]
+            side = edges.edge(key, span, winner.summary.values.get(key), tried) if self._may_widen(key) else 0
+            for value in edges.beyond(key, span, side, tried) if side else ():
+                given = stacked(winner.given, {key: replace(winner.given[key], written=value)})
+                if not self._sweep.admits(winner.cell.variant, given):
+                    continue
+                setup = self._setup(given)
+                if repr(setup.used) not in known and setup.switched_off == winner.setup.switched_off:
+                    self.ranges[key] = edges.including(self.ranges[key], [value])
+                    added.append(self._add_point(winner.cell, given))
+                    added[-1].summary.is_widened = True
+        return added
+
+    async def _first_scores(self, points: Sequence[Point]) -> None:
+        """Score new points on the seeds of the first wave, at the first rung."""
+        await self._score(points, self._waves[0], self._rungs[0])
+
+    async def _score(self, points: Sequence[Point], seeds: int, share: float = 1.0) -> None:
+        """Train these points on at least so many seeds, for this share of the run, and score them there."""
         start = self._builder.tasks.start
 
         async def score(point: Point) -> None:
             found = await all_of(start(self._score_trial(trial, share)) for trial in point.trials)
-            summary, scored = point.summary, [each for each in found if each]
-            if len(scored) < len(found):
-                point.merit, summary.score = -math.inf, None
+            summary, scores = point.summary, [each for each in found if each]
+            scored = [(trial.stage, trial.evaluations) for trial in point.trials if trial.stage and not trial.error]
+            summary.seeds, summary.trials = len(found), [stage.ref.key for stage, _ in scored]
+            summary.paused = [stage.paused_after(evaluations).ref.key for stage, evaluations in scored if evaluations]
+            if len(scores) < len(found):
+                point.scores, summary.score = [], None
                 summary.error = next(trial.error for trial in point.trials if trial.error)
             else:
-                summary.score, point.merit, steps = map(fmean, zip(*scored, strict=True))
-                summary.steps = round(steps)
+                point.scores, summary.score = scores, fmean(score.value for score in scores)
+                summary.steps = round(fmean(score.steps for score in scores))
 
+        for point in points:
+            for seed in self.seeds[len(point.trials) : seeds]:
+                point.trials.append(PlannedTrial(point.setup, self._select, seed, point.cell, is_row=False))
         await all_of(start(score(point)) for point in points)
 
-    async def _score_trial(self, trial: PlannedTrial, share: float) -> tuple[float, float, int] | None:
-        """The objective, its merit and the steps trained; None if the trial failed."""
+    async def _score_trial(self, trial: PlannedTrial, share: float) -> Score | None:
+        """None if the trial failed."""
         if not (stage := await self._trials.run(trial, share)):
             return None
         finder = trial.stage.finder.key if trial.stage and trial.stage.finder else None
         store = self._builder.store
         # A trial that has run further is scored as it stood, so that what else is stored changes nothing.
-        return validation_score(store, stage.ref, trial.select, self.objective, finder, trial.evaluations)
+        return Score(*validation_score(store, stage.ref, trial.select, self.objective, finder, trial.evaluations))
 
     def _objective(self) -> str:
         cell, data = self.cell, self._data
@@ -158,13 +270,13 @@ class Tuning:
         return f"val_{auto}"
 
 
-def ranked(points: Sequence[Point]) -> list[Point]:
-    """The points from the best down, without those that failed. Ties go to the earlier point.
+def ranked(points: Sequence[Point], seeds: int | None = None) -> list[Point]:
+    """The points from the best down on their first `seeds`, without those that failed. Ties go to the earlier point.
 
     One that switches an add-on off comes after all that do not, since it would be the host under the add-on's name.
     """
 
     def place(point: Point) -> tuple[int, float, int]:
-        return len(point.trials[0].setup.switched_off), -point.merit, point.summary.number
+        return len(point.setup.switched_off), -point.merit(seeds), point.summary.number
 
     return sorted((point for point in points if not point.summary.error), key=place)

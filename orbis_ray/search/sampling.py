@@ -90,6 +90,11 @@ def as_settings(space: dict[str, Range], values: Values) -> dict[str, Any]:
     return values | {key: {_scalar(each): each for each in listed}[values[key]] for key, listed in choices.items()}
 
 
+def as_values(settings: dict[str, Any]) -> Values:
+    """A point as Optuna holds it."""
+    return {key: _scalar(value) for key, value in settings.items()}
+
+
 def _scalar(value: Any) -> Any:
     return repr(value) if isinstance(value, list | dict) else value
 

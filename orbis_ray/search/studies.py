@@ -3,7 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,9 +37,10 @@ class Study:
         study = optuna.create_study(storage=storage, study_name=self.cell.label, direction=direction)
         study.set_user_attr("objective", self.objective)
         for point, key in self.points:
+            is_pruned = point.stopped_early or point.dropped_out
             frozen = optuna.trial.create_trial(
-                state=state.FAIL if point.score is None else state.PRUNED if point.stopped_early else state.COMPLETE,
-                value=None if point.stopped_early else point.score,
+                state=state.FAIL if point.score is None else state.PRUNED if is_pruned else state.COMPLETE,
+                value=None if is_pruned else point.score,
                 intermediate_values={} if point.score is None else {point.steps: point.score},
                 params=point.values,
                 distributions=distributions(self.cell.space),
@@ -55,8 +56,10 @@ class Study:
             return {}
         from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
+        # A point that dropped out of a race ran to the end too, on fewer seeds.
+        whole = replace(self, points=[(p.model_copy(update={"dropped_out": False}), key) for p, key in self.points])
         with warnings.catch_warnings(action="ignore"):
-            found = get_param_importances(self.in_optuna(), evaluator=PedAnovaImportanceEvaluator())
+            found = get_param_importances(whole.in_optuna(), evaluator=PedAnovaImportanceEvaluator())
         return {key: float(share) for key, share in found.items()}
 
 

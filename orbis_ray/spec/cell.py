@@ -24,6 +24,8 @@ class Cell:
     """The searched settings that act on this cell and that neither its variant nor a grid fixes."""
     searched: Layer = field(default_factory=dict)
     """Those ranges as they were written."""
+    shipped: frozenset[str] = frozenset()
+    """The settings whose ranges come from a shipped space."""
     search: SearchSettings | None = None
     undecided: tuple[str, ...] = ()
     """The settings that tuning decides before its rows train: those of `space`, of `candidates` or of `tuned_as`."""

@@ -22,6 +22,8 @@ from orbis_ray.spec.variants import with_named_method
 
 _RANKING = {"search.objective", "search.seeds", "search.seed"}
 """What a sweep may give without a space, to rank the cells of its tuned axes."""
+_TUNING_FIRST = {"search.halving", "search.rungs", "search.keep", "search.widen"}
+"""What it may also give if those cells are tuned before its rows train."""
 OWN_COLUMNS = ("method", "dataset", "rho")
 
 
@@ -61,13 +63,30 @@ class Sweep:
         """The cell's value of each setting that a grid or a variant sets, apart from those that tuning decides."""
         values, undecided = cell.setup.values, with_rivals(cell.undecided)
         keys = (key for key in (*self.axes, *self.variant_settings) if key in values and key not in undecided)
-        if self.seed_cap or cell.components is not None:  # it stands for all values of a tuned axis that it ignores
+        # Such a cell stands for all values of a tuned axis that it ignores.
+        if self._tunes_first(cell) or cell.components is not None:
             keys = (key for key in keys if key in cell.setup.used or key not in self.tuned)
         return {key: values[key] for key in keys}
 
     def resolved(self, given: Layer) -> Setup:
         """What a cell of this sweep trains with under these settings."""
         return self._resolver.resolve(given, self.file.base)
+
+    def races(self, cell: Cell) -> bool:
+        """Whether the points of the cell's tuning get further seeds only while they can still win."""
+        seeds = cell.search.seeds if cell.search else None
+        return seeds == "auto" or (seeds is None and self.seed_cap is not None)
+
+    def admits(self, variant: str, given: Layer) -> bool:
+        """Whether a cell could have these settings: they are valid together, and `exclude` does not drop them."""
+        try:
+            return self._cell(variant, given, ()) is not None
+        except InputError:
+            return False
+
+    def _tunes_first(self, cell: Cell) -> bool:
+        """Whether a grid's tuned axes are decided before the rows of this cell train."""
+        return self.seed_cap is not None or self.races(cell)
 
     def _ablation_tables(self, cells: list[Cell], variants: dict[str, Variant]) -> list[list[Cell]]:
         ablation = self.ablation
@@ -85,14 +104,15 @@ class Sweep:
         return AblationCells(ablation, self.tuned, self.resolved, with_space).tables(full_cells)
 
     def _as_planned(self, cells: list[Cell]) -> list[Cell]:
-        """The cells with the ablation's for the full method's. Under `seeds: auto`, a tuned grid is one cell."""
+        """The cells with the ablation's for the full method's. A grid that is tuned first is one cell."""
         ablated = [cell for combination in zip(*self.ablation_tables, strict=True) for cell in combination]
         planned = []
-        for variant, same in itertools.groupby(cells, lambda cell: cell.variant):
+        for variant, of_variant in itertools.groupby(cells, lambda cell: cell.variant):
+            same = list(of_variant)
             if self.ablation and variant == self.ablation.of:
                 planned += ablated
-            elif self.seed_cap:
-                planned += [tuned_first(group, self.tuned) for group in by_condition(list(same), self.tuned)]
+            elif self._tunes_first(same[0]):
+                planned += [tuned_first(group, self.tuned) for group in by_condition(same, self.tuned)]
             else:
                 planned += same
         return planned
@@ -115,8 +135,8 @@ class Sweep:
         file = self.file
         searches = {name: file.search.under(variant.search) for name, variant in variants.items()}
         settings = {name: search.checked() for name, search in searches.items()}
-        if self.search and not any(s.spaces for s in searches.values()) and file.search.settings.keys() - _RANKING:
-            raise InputError(f"{file.source}: search.space: a search needs at least one setting with a range")
+        if self.search and not any(search.spaces for search in searches.values()):
+            self._refuse_idle_search_settings(self.search)
         cells = [
             self._with_space(
                 cell, variants[cell.variant].settings, searches[cell.variant].spaces, settings[cell.variant]
@@ -127,6 +147,20 @@ class Sweep:
             for search in searches.values():
                 search.refuse_shipped_spaces()
         return cells
+
+    def _refuse_idle_search_settings(self, search: SearchSettings) -> None:
+        """In a sweep with no space, `search.*` acts only on the tuning of its grids."""
+        written = self.file.search.settings
+        if written.keys() - _RANKING - _TUNING_FIRST:
+            raise InputError(f"{self.file.source}: search.space: a search needs at least one setting with a range")
+        if self.seed_cap or self.ablation or search.seeds == "auto":
+            return
+        for key, is_on in (("search.halving", search.halving), ("search.widen", search.widen)):
+            if is_on:
+                raise written[key].refused(
+                    "this needs a search.space, or a grid that is tuned before its rows train. "
+                    "For the latter, set seeds: auto or search.seeds: auto"
+                )
 
     def _check_size(self, variants: dict[str, Variant]) -> None:
         sizes = {name: variant.grid.size for name, variant in variants.items()}
@@ -203,7 +237,8 @@ class Sweep:
         fixed = with_rivals([*cell.axes, *given])
         if (method := cell.setup.spec.method.kind).fits_on_validation:  # so validation cannot rank its own settings
             fixed |= {key for key in written if key.startswith(f"{method.name}.")}
-        cell = replace(cell, searched=written, search=search)
+        shipped = {key for ranges, owner in spaces if owner for key in ranges if ranges[key] is written.get(key)}
+        cell = replace(cell, searched=written, shipped=frozenset(shipped), search=search)
         space = {key: Range.of(each) for key, each in written.items() if key not in fixed}
         acting = {key for layer in replace(cell, space=space).probes() for key in self.resolved(layer).used}
         space = {key: span for key, span in space.items() if key in acting}

@@ -33,8 +33,11 @@ class SearchSettings(Settings):
     """Optuna's TPE, random points, quasi-random (Sobol) points, or every combination whatever `search.trials` is."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the sampler, and picks the seeds that points train with. No row of the sweep has one of those."""
-    seeds: Annotated[int, Field(ge=1, le=limits.SEEDS)] = 1
-    """How many seeds each point trains with. Its score is their mean."""
+    seeds: Annotated[int, Field(ge=1, le=limits.SEEDS)] | Literal["auto"] | None = None
+    """How many seeds each point trains with, or `auto` to race the points and the cells of tuned grids. A point's score
+    is the mean. By default `auto` under `seeds: auto`, and otherwise 1."""
+    widen: bool | None = None
+    """Whether a range grows while the winner lies on its edge, at most three times. By default the shipped ones do."""
     batch: Count = 4
     """Points asked for, and trained side by side, before the sampler hears their scores."""
     objective: str | None = None

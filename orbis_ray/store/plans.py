@@ -163,6 +163,17 @@ class SearchPoint(BaseModel, validate_assignment=True):
     """The validation objective at the last step reached; None for a failed trial."""
     steps: int
     stopped_early: bool = False
+    """Whether halving stopped it before the end of the run."""
+    dropped_out: bool = False
+    """Whether a race gave it no further seeds, as it could no longer win."""
+    is_widened: bool = False
+    """Whether `search.widen` added it."""
+    seeds: int | None = None
+    """How many of the search's seeds it was trained with; None for all."""
+    trials: list[str] = []
+    """The key of each seed's trial, without those that failed."""
+    paused: list[str] = []
+    """If halving stopped them, the keys of their `paused` entries. None is stored where the whole trial was."""
     error: Text | None = None
 
 
@@ -172,11 +183,15 @@ class SearchSummary(BaseModel):
     cell: int
     objective: str
     seeds: list[int] = []
-    """What each point was trained with. No row of the sweep has these."""
+    """What the points were trained with. No row of the sweep has these."""
     points: list[SearchPoint] = []
     winner: int | None = None
     """The number of the winning point."""
     importances: dict[str, float] = {}
+    ranges: dict[str, dict[str, list[Any]]] = {}
+    """Each setting's `{kind: values}`, after any widening."""
+    searches: list["SearchSummary"] = []
+    """For a tuned grid, the searches of its cells."""
 
 
 class PlannedAblation(BaseModel):
