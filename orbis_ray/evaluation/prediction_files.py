@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from orbis_ray.data.tables.sheet import Sheet, plain_value
+from orbis_ray.data.tables.cells import plain_value
+from orbis_ray.data.tables.sheet import Sheet
 from orbis_ray.errors import suggestion
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.settings import percentage_as_fraction

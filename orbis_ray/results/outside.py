@@ -7,8 +7,9 @@ from pathlib import PurePath
 
 import numpy as np
 
+from orbis_ray.data.tables.grid import Wanted
 from orbis_ray.data.tables.sheet import Sheet
-from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
+from orbis_ray.data.tables.sheet_files import read_sheet
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.prediction_files import prediction_columns, read_classes, read_number, read_predictions
 from orbis_ray.evaluation.predictions import Predictions

@@ -139,7 +139,8 @@ def write_predictions(results: Results, location: str) -> int:
 
 def _refuse_to_replace(results: Results, location: str) -> None:
     """Keep a file that this did not write: the option is easily mistaken for the way to read one."""
-    from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
+    from orbis_ray.data.tables.grid import Wanted
+    from orbis_ray.data.tables.sheet_files import read_sheet
 
     if not (found := files.stat(location)) or not found.size:
         return

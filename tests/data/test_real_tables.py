@@ -183,6 +183,11 @@ def test_amounts_and_percentages(cell, number):
     assert number_in(cell, decimal_mark([cell])) == number
 
 
+def test_two_currencies_are_not_one_quantity(tmp_path):
+    with pytest.raises(InputError, match=r"price has amounts in \$ and €"):
+        Started(write(tmp_path / "a.csv", {"price": ["$5", "5 €", "$7"] * 10, "label": [0, 1] * 15}))
+
+
 def test_init_keeps_numbers_in_any_spelling(tmp_path):
     x = np.random.default_rng(0).normal(size=200).round(2)
     columns = {

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from orbis_ray.data.tables.sheet_files import Wanted, read_sheet
+from orbis_ray.data.tables.grid import Wanted
+from orbis_ray.data.tables.sheet_files import read_sheet
 from orbis_ray.errors import InputError
 from orbis_ray.evaluation.prediction_files import prediction_columns, read_predictions
 

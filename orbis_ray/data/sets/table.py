@@ -19,7 +19,7 @@ from orbis_ray.data.tables.images import table_images
 from orbis_ray.data.tables.leaks import leak_notes
 from orbis_ray.data.tables.sheet import NoSuchColumn
 from orbis_ray.data.tables.splitting import RowInputs
-from orbis_ray.data.tables.table import Table, read_table, table_sources
+from orbis_ray.data.tables.table import LabelledTable, read_table, table_sources
 from orbis_ray.data.text import why_not_a_file
 from orbis_ray.data.units import read_units, with_units_counted, with_units_parted
 from orbis_ray.errors import InputError
@@ -108,7 +108,7 @@ class TableDataset(OwnData):
         return RowInputs(self._table, self.settings)
 
     @cached_property
-    def _table(self) -> Table:
+    def _table(self) -> LabelledTable:
         return read_table(self.tables()[0], self.settings)
 
 

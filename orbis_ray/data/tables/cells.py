@@ -17,7 +17,8 @@ MAYBE_NO_VALUE = frozenset({"na", "n.a.", "?", "-", "--", "-1", "unknown", "unk"
 
 _TRUTHS = ("true", "false")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:(?:\.0+|,00?)?[eE]\+00|\.0+|,00?)")
-_CURRENCY = "[$€£¥₹]"
+CURRENCIES = "$€£¥₹"
+_CURRENCY = f"[{CURRENCIES}]"
 _AMOUNT = re.compile(rf"([+-]?){_CURRENCY} ?(.+)|(.+?) ?{_CURRENCY}")
 _DEBT = re.compile(rf"\(({_CURRENCY}.+|.+{_CURRENCY})\)")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.data.packed.one_hot import OneHotRows
-from orbis_ray.data.tables.cells import NO_VALUE, Categories
+from orbis_ray.data.tables.cells import CURRENCIES, NO_VALUE, Categories
 from orbis_ray.data.tables.judgement import MOST_CATEGORIES
 from orbis_ray.data.tables.profiles import Profile, gaps_in
 from orbis_ray.data.tables.sheet import Column, Sheet
@@ -42,6 +42,7 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
             extras["lengths"][name] = vectors.shape[1]
             extras["centres"] |= centres_of(vectors, _parts_of(name, vectors.shape[1]))
         elif (profile := Profile(sheet, name, trained, missing)).is_numeric:
+            _refuse_several_currencies(sheet, name)
             extras["centres"] |= centres_of(profile.numbers[:, None], [name])
             if mark := sheet.numbers(name).decimal_mark:
                 extras["decimal_marks"][name] = mark
@@ -59,6 +60,15 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
             if blank in _READ_AS_NAN and counts[blank]:
                 extras["blanks"][name] = blank
     return {"columns": kinds, "missing": list(missing)} | {key: value for key, value in extras.items() if value}
+
+
+def _refuse_several_currencies(sheet: Sheet, name: str) -> None:
+    import pyarrow.compute as pc
+
+    amounts = sheet.text(name).filter(pc.match_substring_regex(sheet.text(name), f"[{CURRENCIES}]"))
+    signs = [sign for sign in CURRENCIES if pc.any(pc.match_substring(amounts, sign)).as_py()]
+    if len(signs) > 1:
+        raise InputError(f"{sheet.source}: {name} has amounts in {' and '.join(signs)}. Convert them to one currency.")
 
 
 def centres_of(values: np.ndarray, names: Sequence[str]) -> dict[str, float]:

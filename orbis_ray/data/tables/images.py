@@ -11,7 +11,7 @@ from orbis_ray.data.manifest import Labels
 from orbis_ray.data.split_names import split_named_in
 from orbis_ray.data.tables.parquet import ParquetImages, is_parquet
 from orbis_ray.data.tables.sheet import NoSuchColumn
-from orbis_ray.data.tables.table import Table
+from orbis_ray.data.tables.table import LabelledTable
 from orbis_ray.data.text import listed_locations
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
@@ -22,13 +22,13 @@ Found = tuple[Images, np.ndarray, list[str]]
 """An image for each row, an order of the rows that sorting the table does not change, and notes for the plan."""
 
 
-def table_images(table: Table, labels: Labels, start: str | None, finder: ImageLister) -> Found:
+def table_images(table: LabelledTable, labels: Labels, start: str | None, finder: ImageLister) -> Found:
     """The images of the table's rows. `start` is the setting `data.images`."""
     is_inside = all(map(is_parquet, table.sources)) and not table.sheet.holds_text(table.roles.inputs[0])
     return _images_inside(table, finder) if is_inside else _image_files(table, labels, start, finder)
 
 
-def _image_files(table: Table, labels: Labels, start: str | None, finder: ImageLister) -> Found:
+def _image_files(table: LabelledTable, labels: Labels, start: str | None, finder: ImageLister) -> Found:
     sheet, rows, column = table.sheet, table.rows, table.roles.inputs[0]
     cells = sheet.cells(column)
     paths = [cells[row] for row in rows.tolist()]
@@ -58,7 +58,7 @@ def _image_files(table: Table, labels: Labels, start: str | None, finder: ImageL
     return images, order, notes
 
 
-def _images_inside(table: Table, finder: ImageLister) -> Found:
+def _images_inside(table: LabelledTable, finder: ImageLister) -> Found:
     parts = [ParquetImages.of(source, table.roles.inputs[0], finder.file_digest(source)) for source in table.sources]
     names = np.array([name for _, names in parts for name in names], object)[table.rows]
     return JoinedImages([images for images, _ in parts]).take(table.rows), np.argsort(names, kind="stable"), []

@@ -12,7 +12,7 @@ from orbis_ray.data.packed.texts import Texts
 from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.data.tables.features import Encoding, encoded, vector_names
 from orbis_ray.data.tables.sheet import Sheet
-from orbis_ray.data.tables.table import Table
+from orbis_ray.data.tables.table import LabelledTable
 from orbis_ray.errors import InputError
 from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest
 
@@ -32,7 +32,7 @@ def feature_vectors(sheet: Sheet, encoding: Encoding, rows: np.ndarray) -> Vecto
     return vectors
 
 
-def array_rows(table: Table, values: np.ndarray, source: str) -> np.ndarray:
+def array_rows(table: LabelledTable, values: np.ndarray, source: str) -> np.ndarray:
     """The rows of the matrix in the file `source` that go with the table's rows."""
     if len(table.sources) > 1:
         raise InputError("data.features: an array goes with one table, row by row, and data.root holds several")

@@ -1,11 +1,11 @@
 """Refusing, or naming in the plan, the columns through which a table's classes would leak."""
 
-from orbis_ray.data.tables.table import Table
+from orbis_ray.data.tables.table import LabelledTable
 from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
 
 
-def leak_notes(table: Table) -> list[str]:
+def leak_notes(table: LabelledTable) -> list[str]:
     """The plan's sentences on features that give the class away and on units. A pattern may not take in a leak."""
     roles, judge, given_away = table.roles, table.judge(), []
     for name in roles.inputs if roles.kind == "vector" else ():

@@ -19,7 +19,7 @@ from orbis_ray.data.tables.grid import Wanted
 from orbis_ray.data.tables.images import table_images
 from orbis_ray.data.tables.inputs import array_rows, array_vectors, feature_vectors, texts_of
 from orbis_ray.data.tables.sheet_files import read_sheet
-from orbis_ray.data.tables.table import Table, read_table, table_sources
+from orbis_ray.data.tables.table import LabelledTable, read_table, table_sources
 from orbis_ray.data.units import read_units, with_units_counted
 from orbis_ray.errors import InputError, suggestion
 
@@ -75,7 +75,7 @@ def read_labelled(
     return with_units_counted(Split(inputs, labels))
 
 
-def _known_classes(table: Table, classes: Sequence[str]) -> np.ndarray:
+def _known_classes(table: LabelledTable, classes: Sequence[str]) -> np.ndarray:
     column = without_full_stops(table.labels, classes, {})[0]
     places = {name: place for place, name in enumerate(classes)}
     label = np.array([places.get(value, -1) for value in column.values], np.int64)[column.codes[table.rows]]
@@ -90,7 +90,11 @@ def _known_classes(table: Table, classes: Sequence[str]) -> np.ndarray:
 
 
 def _with_bias(
-    labels: Labels, table: Table, settings: TableSettings, values: Sequence[str], biases: Mapping[str, Sequence[str]]
+    labels: Labels,
+    table: LabelledTable,
+    settings: TableSettings,
+    values: Sequence[str],
+    biases: Mapping[str, Sequence[str]],
 ) -> Labels:
     def renumbered(codes: np.ndarray, found: Sequence[str], known: Sequence[str]) -> np.ndarray:
         places = [known.index(value) if value in known else UNKNOWN for value in found]

@@ -6,7 +6,7 @@ from typing import Any
 from orbis_ray.data.tables.arrays import ARRAY_SUFFIXES
 from orbis_ray.data.tables.class_column import no_label_marks
 from orbis_ray.data.tables.judgement import Judge
-from orbis_ray.data.tables.table import Table
+from orbis_ray.data.tables.table import LabelledTable
 from orbis_ray.store import files
 
 _WORDS_OF_A_SENTENCE = 5
@@ -23,7 +23,7 @@ class Proposal:
     notes: list[str] = field(default_factory=list)
 
 
-def propose(table: Table) -> Proposal:
+def propose(table: LabelledTable) -> Proposal:
     """What the table's own settings leave open: its input, its unit, and labels that mean "no label"."""
     proposal, roles, judge = Proposal(), table.roles, table.judge()
     if marks := no_label_marks(table.classes, table.label):
@@ -36,7 +36,7 @@ def propose(table: Table) -> Proposal:
     return proposal
 
 
-def _propose_inputs(table: Table, judge: Judge, unit: str | None, proposal: Proposal) -> None:
+def _propose_inputs(table: LabelledTable, judge: Judge, unit: str | None, proposal: Proposal) -> None:
     roles = table.roles
     names = [name for name in table.other_columns if name not in (*roles.biases, roles.unit)]
     verdicts = {name: judge.verdict(name) for name in names}
@@ -70,7 +70,7 @@ def _propose_inputs(table: Table, judge: Judge, unit: str | None, proposal: Prop
     proposal.notes += [f"Left out: column {place} has no name." for place in unnamed]
 
 
-def _array_beside(table: Table) -> str | None:
+def _array_beside(table: LabelledTable) -> str | None:
     folder = files.parent(next(iter(table.sources)))
     arrays = [name for name in files.children(folder) if name.lower().endswith(ARRAY_SUFFIXES)]
     return f"{folder}/{arrays[0]}" if len(arrays) == 1 else None

@@ -106,7 +106,9 @@ class RowHashes:
         order = np.argsort(examples)
         places = np.empty_like(content)
         places[order] = _numbered((content + classes)[order])
-        return cls(examples, places, False)
+        # Only rows that are equal by chance need their class to tell them apart. The others outlast a change of labels.
+        _, value, counts = np.unique(content, return_inverse=True, return_counts=True)
+        return cls(examples, np.where(counts[value] == 1, content, places), False)
 
 
 def _numbered(hashes: np.ndarray) -> np.ndarray:

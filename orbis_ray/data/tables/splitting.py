@@ -22,7 +22,7 @@ from orbis_ray.data.tables.inputs import (
 )
 from orbis_ray.data.tables.profiles import Profile, row_hashes
 from orbis_ray.data.tables.repeats import are_copies, as_digests, column_parts
-from orbis_ray.data.tables.table import Table
+from orbis_ray.data.tables.table import LabelledTable
 
 _PARTS_OF_AN_ARRAY = 16
 
@@ -30,7 +30,7 @@ _PARTS_OF_AN_ARRAY = 16
 class RowInputs:
     """The texts or vectors of a table."""
 
-    def __init__(self, table: Table, settings: TableSettings) -> None:
+    def __init__(self, table: LabelledTable, settings: TableSettings) -> None:
         self._table, self._settings = table, settings
         if table.roles.kind == "text":
             self._texts = texts_of(table.sheet, table.roles.inputs, table.rows)

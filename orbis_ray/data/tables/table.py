@@ -21,7 +21,7 @@ from orbis_ray.store import files
 
 
 @dataclass(frozen=True)
-class Table:
+class LabelledTable:
     """All the rows of a data set's tables."""
 
     sheet: Sheet
@@ -103,7 +103,7 @@ def table_sources(root: str, beside: bool = True) -> dict[str, str]:
     return {tables[0]: ""}
 
 
-def read_table(sources: dict[str, str], settings: TableSettings, is_new: bool = False) -> Table:
+def read_table(sources: dict[str, str], settings: TableSettings, is_new: bool = False) -> LabelledTable:
     """Read the tables that `table_sources` gives.
 
     `is_new` is for data that a trained model is tested on, which needs neither the bias column nor the unit.
@@ -144,7 +144,7 @@ def read_table(sources: dict[str, str], settings: TableSettings, is_new: bool = 
         notes.insert(0, f"Tables: {some_of([source.removeprefix(f'{settings.root}/') for source in counts], 6)}.")
     if not split_of.max() and settings.split_column:
         notes += ignored_split_note(whole, (*roles.label, *roles.biases))
-    return Table(whole, counts, roles, rows, split_of[rows], splits, labels, settings, notes)
+    return LabelledTable(whole, counts, roles, rows, split_of[rows], splits, labels, settings, notes)
 
 
 def _without_absent_columns(settings: TableSettings, sample: Sheet) -> TableSettings:
