@@ -135,6 +135,8 @@ class PlannedRow(BaseModel):
     """Which training of that key the row shows, once there is one. `--rerun` gives the same key another."""
     scoring: str | None = None
     """Key of the `scored` entry that has its figures, if its trial was trained beside other test data or metrics."""
+    has_thresholds: bool = False
+    """Whether its `scoring` applies thresholds, so that its figures are never those of the trial by itself."""
     scored_on: str | None = None
     """A digest of the test data that its figures must rest on. Until an entry has that, the row is not done."""
     error: Text | None = None
@@ -151,7 +153,12 @@ class PlannedRow(BaseModel):
         """The entry that the row's predictions and figures are read from."""
         if self.scoring:
             return Ref(SCORED_KIND, self.scoring)
-        return Ref(TRIAL_KIND, self.key) if self.key else None
+        return Ref(TRIAL_KIND, self.key) if self.key and not self.has_thresholds else None
+
+    @property
+    def shown_key(self) -> str | None:
+        """The key that tables give the row. With thresholds it is not its trial's, which other rows share."""
+        return self.scoring if self.has_thresholds else self.key
 
 
 class SearchPoint(BaseModel, validate_assignment=True):
@@ -162,6 +169,8 @@ class SearchPoint(BaseModel, validate_assignment=True):
     score: float | None
     """The validation objective at the last step reached; None for a failed trial."""
     steps: int
+    tradeoff: list[float] = []
+    """Its validation score on each metric of the sweep's `tradeoff`, if it ran to its end."""
     stopped_early: bool = False
     """Whether halving stopped it before the end of the run."""
     dropped_out: bool = False
@@ -229,6 +238,10 @@ class Plan(BaseModel):
     """The headline of the tables, without its split; None for each data set's own."""
     objective: str | None = None
     """`search.objective`, if the sweep gives one."""
+    subject_to: list[tuple[str, bool, float]] = []
+    """Bounds on validation: each a metric, whether the limit is its most or its least, and the limit."""
+    tradeoff: list[str] = []
+    """The two metrics of the frontier, if one is asked for."""
     baseline: str | None
     margin: float = 0.01
     """A difference whose interval lies within this of 0 is `same`."""
