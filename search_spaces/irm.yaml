@@ -1,2 +1,2 @@
-irm.lambda: {loguniform: [0.1, 1e3]}
+irm.lambda: {loguniform: [0.01, 100]}
 irm.after: {uniform: [0.1, 0.5]}

@@ -61,6 +61,8 @@ class Dataset:
     Settings: ClassVar[type[DataSettings]] = DataSettings
     """The `data.*` settings."""
     has_open_set: ClassVar[bool] = False
+    chosen_by: ClassVar[str | None] = None
+    """The validation metric by which a benchmark's publishers choose checkpoints, which `select: auto` then follows."""
     layout: ClassVar[str] = ""
     """What `data.root` holds and where that comes from, shown when it is not found."""
 

@@ -26,6 +26,8 @@ _TINY = 1e-9
 
 
 class AdjustSettings(Settings):
+    """The `adjust.*` settings."""
+
     eta: NonNegative = 1.0
     """η, the strength of the adjustment. Above 1 it overcorrects, which offsets a finder's missed conflicts."""
     smoothing: NonNegative = 1.0

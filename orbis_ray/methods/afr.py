@@ -4,38 +4,42 @@ A plain model trains on 80% of the training set. On the other 20%, fix w_i ∝ e
 old last layer θ₀ run full-batch descent on Σ w_i·CE_i + λ‖θ − θ₀‖², with the gradient's length clipped at 1.
 
 It needs conflicting inputs among that 20% and features that tell them apart, so it does little for a small data set
-with a strong shortcut. Departures: the 20% is drawn class by class, and the refit is taken at its last step, where the
-authors stop it by worst-group validation accuracy.
+with a strong shortcut. The descent is the trial's own run, so `select` stops it early, as the authors do by worst-group
+validation accuracy. Departure: the 20% is drawn class by class.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from orbis_ray.errors import StageError
-from orbis_ray.lazy import F, nn, torch
-from orbis_ray.methods.parts.last_layer import Refitting
+from orbis_ray.lazy import F, torch
+from orbis_ray.methods.parts.last_layer import split_last_layer
 from orbis_ray.methods.parts.rounds import most_confident
 from orbis_ray.settings import Count, NonNegative, Positive, PositiveShare, Settings
+from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method
 from orbis_ray.training.spec import TrialSpec
 
 
 class HeldBackSettings(Settings):
-    """Those of the `afr.*` settings that the first stage depends on."""
+    """The `afr.*` settings that the first stage depends on."""
 
     held_back: Annotated[PositiveShare, Field(lt=1)] = 0.2
     """The share of each class that the first model does not see."""
 
 
 class AfrSettings(HeldBackSettings):
+    """The `afr.*` settings."""
+
     gamma: NonNegative = 4.0
-    """γ, how much more an input weighs if the first model doubts it. Published values run from 1 to 20."""
+    """γ, how much more a doubted input weighs. Published values run from 1 to 20 on images, and to 1e5 on text."""
     lambda_: NonNegative = Field(0.0, alias="lambda")
     """λ, the pull towards the old layer."""
     lr: Positive = 0.01
@@ -46,8 +50,7 @@ class AfrSettings(HeldBackSettings):
 
 def doubt_weights(confidences: torch.Tensor, labels: torch.Tensor, gamma: float) -> torch.Tensor:
     """The [N] weights w, from the probabilities that the first model gives the true classes."""
-    weights = torch.exp(-gamma * confidences) / labels.bincount()[labels]
-    return weights / weights.sum()
+    return (-gamma * confidences - labels.bincount()[labels].log()).softmax(0)
 
 
 def _is_seen(context: Context, held_back: float) -> np.ndarray:
@@ -67,29 +70,53 @@ class FirstPart(Method):
         return np.delete(super().training_rows(), held_back)
 
 
-class Afr(Refitting):
+class Afr(Method):
     """A plain model whose last layer is fitted again on the held-back inputs that it doubts."""
 
     name = "afr"
     Settings = AfrSettings
+    trains = False
+    cost = 0.1
+    not_state = ("old", "_held_back")
+
+    @classmethod
+    def refit_steps(cls, settings: AfrSettings) -> int:
+        return settings.steps
 
     @classmethod
     def earlier(cls, settings: AfrSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         first = spec.with_method(FirstPart, HeldBackSettings(held_back=settings.held_back))
         return {"first": replace(first, addons=spec.addons)}
 
-    def refit(self, last: nn.Linear, features: torch.Tensor, labels: torch.Tensor) -> None:
-        settings = self.settings
-        if not len(rows := self.context.tensor(np.flatnonzero(~_is_seen(self.context, settings.held_back)))):
+    def __init__(self, context: Context, settings: AfrSettings) -> None:
+        super().__init__(context, settings)
+        _, last = split_last_layer(context.earlier_network("first", self.network))
+        self.old = [parameter.detach().clone() for parameter in last.parameters()]
+        """θ₀, the last layer's weights and bias."""
+
+    def update(self, batch: Batch) -> Terms:
+        features, labels, weights = self._held_back
+        settings, (_, last) = self.settings, split_last_layer(self.network)
+        parameters = list(last.parameters())
+        distance = sum((now - then).square().sum() for now, then in zip(parameters, self.old, strict=True))
+        loss = weights @ self.context.task.loss(last(features), labels) + settings.lambda_ * distance
+        gradients = torch.autograd.grad(loss, parameters)
+        length = torch.stack([gradient.norm() for gradient in gradients]).norm().clamp(min=1)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.detach().sub_(settings.lr * gradient / length)
+        return {"classification": loss}
+
+    @cached_property
+    def _held_back(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The features, labels and weights w of the inputs that the first model has not seen."""
+        from orbis_ray.data.packed.tensors import SomeTensors
+
+        context, (body, _) = self.context, split_last_layer(self.network)
+        rows = np.flatnonzero(~_is_seen(context, self.settings.held_back))
+        if not len(rows):
             raise StageError("afr holds back no input of such small classes. Raise afr.held_back.")
-        features, labels, parameters = features[rows], labels[rows], list(last.parameters())
-        old = [parameter.detach().clone() for parameter in parameters]
-        confidences = torch.exp(-F.cross_entropy(last(features).detach(), labels, reduction="none"))
-        weights = doubt_weights(confidences, labels, settings.gamma)
-        for _ in range(settings.steps):
-            distance = sum((now - then).square().sum() for now, then in zip(parameters, old, strict=True))
-            loss = weights @ self.context.task.loss(last(features), labels) + settings.lambda_ * distance
-            gradients = torch.autograd.grad(loss, parameters)
-            length = torch.stack([gradient.norm() for gradient in gradients]).norm().clamp(min=1)
-            for parameter, gradient in zip(parameters, gradients, strict=True):
-                parameter.detach().sub_(settings.lr * gradient / length)
+        with self.evaluation_mode():
+            features = context.predict(body, SomeTensors(context.data.inputs, rows))
+        labels = context.tensor(context.data.labels.label[rows])
+        confidences = torch.exp(-F.cross_entropy(F.linear(features, *self.old), labels, reduction="none"))
+        return features, labels, doubt_weights(confidences, labels, self.settings.gamma)

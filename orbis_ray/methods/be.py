@@ -30,12 +30,12 @@ _VOTERS = "be.voters"
 
 
 class VoterSettings(Settings):
-    """Those of the `be.*` settings that the voters' stage depends on."""
+    """The `be.*` settings that the voters' stage depends on."""
 
     voters: Count = 5
     """M, the networks that vote."""
     q: Positive | None = None
-    """The exponent of their generalised cross-entropy; by default the host's `q`, which has no other use under be."""
+    """The exponent of the voters' loss; by default the host's `q`, which has no other use under be."""
 
 
 class BeSettings(VoterSettings):

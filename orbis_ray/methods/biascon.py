@@ -25,6 +25,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class BiasConSettings(Settings):
+    """The `biascon.*` settings."""
+
     alpha: NonNegative = 0.01
     """α, the weight of the cross-entropy."""
     kappa: Positive = 0.07

@@ -1,8 +1,9 @@
 """Correct-n-Contrast (Zhang et al. 2022). With inferred bias labels, as published, it is `cnc+errors`.
 
 An anchor's M positives share its class but not its bias value, and its M negatives its bias value but not its class.
-L_con = −mean_p ln[exp(cos_p/κ) / Σ over positives and negatives of exp(cos/κ)] on the backbone's features, and the same
-again with a positive as the anchor. The loss is λ·L_con + (1 − λ)·CE over all 4M inputs of such a set.
+L_con = −mean_p ln[exp(cos_p/κ) / Σ over positives and negatives of exp(cos/κ)] on the backbone's features, plus the
+same with a positive as the anchor, as in HazyResearch/correct-n-contrast. The loss is λ·L_con + (1 − λ)·CE over all 4M
+inputs of such a set.
 
 Departures: a step takes as many sets as fill `train.batch_size`, where the authors accumulate 32. Anchors are drawn
 from all inputs, most of which are aligned, and partners evenly over the suitable groups.
@@ -24,6 +25,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class CncSettings(Settings):
+    """The `cnc.*` settings."""
+
     m: Count = 4
     """M, the positives and the negatives of each anchor."""
     kappa: Positive = 0.1
@@ -59,7 +62,7 @@ class Cnc(Method):
 
     def losses(self, batch: Batch) -> Terms:
         settings, rng = self.settings, self.context.rng("cnc", batch.step)
-        anchors = batch.rows[: max(1, len(batch.rows) // (4 * settings.m))].cpu().numpy()
+        anchors = self.context.on_host(batch.rows)[: max(1, len(batch.rows) // (4 * settings.m))]
         like, positives = (self.partners.draw(anchors, shared, rng, settings.m) for shared in ("group", "class"))
         like[:, 0] = anchors
         negatives = [self.partners.draw(side[:, 0], "bias", rng, settings.m) for side in (like, positives)]
@@ -70,5 +73,5 @@ class Cnc(Method):
         back = anchored_loss(other[:, 0], own, against_other, settings.kappa)
         return {
             "classification": (1 - settings.lambda_) * self.example_losses(logits, sets).mean(),
-            "contrastive": settings.lambda_ * (forth + back) / 2,
+            "contrastive": settings.lambda_ * (forth + back),
         }

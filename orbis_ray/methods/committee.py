@@ -23,6 +23,8 @@ _LEAST_KEPT = 0.5
 
 
 class CommitteeSettings(LabelSettings):
+    """The `committee.*` settings."""
+
     members: Count = 3
     """M, the networks of each round."""
     rounds: Count = 2

@@ -1,8 +1,9 @@
 """Adversarial training with uniform confusion (Wang et al. 2020), as in princetonvisualai/DomainBiasMitigation.
 
-A linear adversary predicts the domain from the features, with probabilities q. In the first epoch of every three the
-classifier trains on CE + α·L_conf, where L_conf = −(1/D)·Σ_d ln q_d is least when q is uniform. In the other two only
-the adversary trains, on CE(q, d).
+A linear adversary predicts the domain from the features, with probabilities q. In the first epoch of every `period`
+the classifier trains on CE + α·L_conf, where L_conf = −(1/D)·Σ_d ln q_d is least when q is uniform. In the others only
+the adversary trains, on CE(q, d). Where the adversary knows the class, L_conf is taken on what the features add to
+that. `parts/adversarial.py` lists the departures.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from orbis_ray.training.spec import TrialSpec
 
 
 def uniform_confusion(domain_logits: torch.Tensor) -> torch.Tensor:
-    """L_conf of [B, D] logits."""
+    """The confusion loss L_conf of the adversary's [B, D] logits."""
     return -domain_logits.log_softmax(1).mean()
 
 

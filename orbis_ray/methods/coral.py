@@ -23,6 +23,8 @@ _BANDWIDTHS = (1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3)
 
 
 class CoralSettings(Settings):
+    """The `coral.*` settings."""
+
     gamma: NonNegative = 1.0
     """γ, the weight of the distance."""
     distance: Literal["moments", "mmd"] = "moments"
@@ -30,8 +32,7 @@ class CoralSettings(Settings):
 
 
 def mean_distance(features: torch.Tensor, members: torch.Tensor, distance: str) -> torch.Tensor:
-    """The mean distance between the sets whose [E, B] members are given; 0 unless two have at least two members."""
-    members = members[members.sum(1) > 1]
+    """The mean distance between the sets whose [E, B] members are given, two or more each; 0 if there is no pair."""
     if (sets := len(members)) < 2:
         return features.new_zeros(())
     sizes = members.sum(1, keepdim=True)
@@ -61,6 +62,6 @@ class Coral(Method):
         return frozen_backbone(cls.name, spec)
 
     def losses(self, batch: Batch) -> Terms:
-        members = memberships(batch, self.context.task.bias_values)
+        members = memberships(self.context, batch, least=2)
         distance = mean_distance(self.outputs(batch)[0], members, self.settings.distance)
         return super().losses(batch) | {"alignment": self.settings.gamma * distance}

@@ -14,36 +14,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from orbis_ray.lazy import nn, torch
 from orbis_ray.methods.parts.balancing import BalanceSettings, balancing_weights
-from orbis_ray.methods.parts.last_layer import Refitting
+from orbis_ray.methods.parts.last_layer import split_last_layer
 from orbis_ray.methods.vanilla import Vanilla
 from orbis_ray.settings import Count, Positive
+from orbis_ray.training.method import Method
 from orbis_ray.training.spec import TrialSpec
 
 
 class CrtSettings(BalanceSettings):
+    """The `crt.*` settings."""
+
     steps: Count = 500
     """The updates of the last layer, with the recipe's optimiser and batch size."""
     lr: Positive | None = None
-    """Their constant learning rate; by default `train.lr`."""
+    """The last layer's constant learning rate; by default `train.lr`."""
 
 
-class Crt(Refitting):
+class Crt(Method):
     """A plain model whose last layer is trained again on balanced groups."""
 
     name = "crt"
     Settings = CrtSettings
     needs_bias_labels = ("train",)
+    trains = False
 
     @classmethod
     def earlier(cls, settings: CrtSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         return {"first": replace(spec.with_method(Vanilla), addons=spec.addons)}
 
-    def refit(self, last: nn.Linear, features: torch.Tensor, labels: torch.Tensor) -> None:
+    def finish(self) -> None:
         from orbis_ray.training.optimizer import recipe_optimizer
 
         context, settings, train = self.context, self.settings, self.context.spec.train
+        body, last = split_last_layer(context.earlier_network("first", self.network))
+        features, labels = context.predict(body, context.data.inputs), context.tensor(context.data.labels.label)
         weights, draws = balancing_weights(context.data.labels, settings), settings.by == "sampling"
         sampler = context.sampler("crt/batches", self.training_rows(), train.batch_size, weights if draws else None)
         scales = context.tensor(np.ones_like(weights) if draws else weights)

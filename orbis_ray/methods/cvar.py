@@ -14,6 +14,8 @@ from orbis_ray.training.method import Method
 
 
 class CvarSettings(Settings):
+    """The `cvar.*` settings."""
+
     alpha: PositiveShare = 0.1
     """α, the share of the batch that counts."""
 

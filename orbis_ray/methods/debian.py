@@ -29,7 +29,10 @@ def discover(
     sizes = members.sum(1)
     evenness = 1 - (2 * (members @ sides) / sizes.clamp(min=1) - 1).abs()
     losses = -((plus - minus).abs() + _TINY).log() - (evenness + _TINY).log()
-    return losses[sizes > 0].mean(), torch.where((plus < minus)[labels], sides, 1 - sides).detach()
+    is_present = sizes > 0
+    return (losses * is_present).sum() / is_present.sum(), torch.where(
+        (plus < minus)[labels], sides, 1 - sides
+    ).detach()
 
 
 class Debian(Method):

@@ -5,9 +5,8 @@ Then the deep one is frozen, and a new branch and W train on the same loss plus 
 at temperature T. The new branch alone predicts.
 
 Departures: for any model, the shallow branch is the model itself, and the deep one has `depth` further layers of its
-width. The authors' MLPs are `mlp.widths: [100, 100]`, and need about 100 epochs a stage for the branches to part; in a
-short run both learn the shortcut. The first stage is taken at its last step, where the authors' code chooses it on
-test.
+width. The first stage has no weight decay: under the authors' 1e-3, the branches part only after about 100 epochs. It
+is taken at its last step, where the authors' code chooses it on test.
 """
 
 from __future__ import annotations
@@ -25,15 +24,17 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class DepthSettings(Settings):
-    """Those of the `denetdm.*` settings that the first stage depends on."""
+    """The `denetdm.*` settings that the first stage depends on."""
 
     depth: Count = 2
     """The layers that the deep branch has beyond the model's."""
-    first_weight_decay: NonNegative = 1e-3
-    """The first stage's `train.weight_decay`."""
+    first_weight_decay: NonNegative = 0.0
+    """The first stage's `train.weight_decay`. The authors' is 1e-3."""
 
 
 class DeNetDmSettings(DepthSettings):
+    """The `denetdm.*` settings."""
+
     temperature: Positive = 2.0
     """T, the temperature of the distillation."""
     weight: NonNegative = 1.0

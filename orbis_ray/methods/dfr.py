@@ -6,7 +6,8 @@ regression on a draw of each group cut to the smallest group's size, averaged ov
 the one with the best worst-group accuracy on half of validation after a fit on the other half.
 
 Departures: the halves are cut within each group, so that no group is missing from either; and the base model's
-checkpoint is chosen by `select`, where the reference takes the last.
+checkpoint is chosen by `select`, where the reference takes the last. The reference's choices of C end at 1, which is
+too strong a penalty for a fit on few inputs, so ours go on to 10. Beyond that, the solver stops converging.
 """
 
 from __future__ import annotations
@@ -29,12 +30,15 @@ from orbis_ray.training.spec import Part, TrialSpec
 
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context
+    from orbis_ray.training.task import Task
+
+_FEWEST_IN_GROUP = 10
 
 
 class DfrSettings(Settings):
     """The `dfr.*` settings."""
 
-    c: Annotated[tuple[Positive, ...], Field(min_length=1)] = (1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
+    c: Annotated[tuple[Positive, ...], Field(min_length=1)] = (1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01, 3, 10)
     """The inverse L1 strength, or a list to choose it from."""
     fits: Count = 20
     """The balanced draws whose fits are averaged."""
@@ -78,7 +82,7 @@ def balanced_fit(
 def best_strength(
     features: np.ndarray, label: np.ndarray, group: np.ndarray, choices: Sequence[float], rng: np.random.Generator
 ) -> float:
-    """Ties go to the better mean over groups, and then to the earlier choice."""
+    """The C with the best worst group on held-out rows. Ties go to the better mean, then to the earlier choice."""
     members = _shuffled_groups(group, rng)
     fitted, held = (np.concatenate([rows[half::2] for rows in members]) for half in (0, 1))
     if len(choices) == 1 or not len(held):
@@ -106,6 +110,16 @@ class Dfr(Method):
     @classmethod
     def earlier(cls, settings: DfrSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         return {"base": replace(spec, method=Part(Vanilla, Vanilla.Settings()))}
+
+    @classmethod
+    def caution(cls, settings: DfrSettings, task: Task) -> str | None:
+        _, sizes = groups_of(task.labels["val"])
+        if not len(sizes) or sizes.min() >= _FEWEST_IN_GROUP:
+            return None
+        return (
+            f"dfr fits on only {sizes.min() * len(sizes):,} of the {sizes.sum():,} validation inputs at a time, since "
+            f"the smallest of their {len(sizes)} groups has {sizes.min()}. A larger validation split would suit it."
+        )
 
     def __init__(self, context: Context, settings: DfrSettings) -> None:
         super().__init__(context, settings)

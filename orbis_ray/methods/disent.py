@@ -9,7 +9,8 @@ trains only its own encoder. With w the relative difficulty of LfF, taken betwee
 for a random permutation π of the batch. L = L_dis + λ_swap·L_swap, where the swap starts late. C_i predicts, so the
 evaluated network holds both encoders; add-ons train the intrinsic one.
 
-Departure: the swap's start and the learning rate's steps are shares of the run (10,000 of the published 50,000 steps).
+Departures: the swap's start and the learning rate's steps are shares of the run (10,000 of the published 50,000 steps).
+On a user's own data, w has the floor of `parts/floor.py`.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from orbis_ray.lazy import nn, torch
-from orbis_ray.methods.parts.difficulty import BiasAmplifying, DifficultySettings, hardness, relative_difficulty
+from orbis_ray.methods.parts.difficulty import BiasAmplifying, DifficultySettings, hardness
 from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import NonNegative, Share, percentage_as_fraction
 from orbis_ray.training.method import Batch, Terms
@@ -63,7 +64,7 @@ class Disent(BiasAmplifying):
     @classmethod
     def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
         if dataset not in _PUBLISHED:
-            return {}
+            return super().defaults(dataset, given)
         published = dict(
             zip(("disent.lambda_dis", "disent.lambda_swap", "train.decay"), _PUBLISHED[dataset], strict=True)
         )
@@ -100,7 +101,7 @@ class Disent(BiasAmplifying):
         logits, biased_logits = self._heads(intrinsic, bias)
         self.keep_outputs(batch, intrinsic, logits)  # so that an add-on's `outputs` runs neither encoder again
         losses = self.example_losses(logits, batch)
-        weights = relative_difficulty(
+        weights = self.difficulty_weights(
             self.biased_table.update(batch.rows, hardness(biased_logits, batch.labels)),
             self.table.update(batch.rows, hardness(logits, batch.labels)),
         )

@@ -22,6 +22,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class EiilSettings(LabelSettings):
+    """The `eiil.*` settings."""
+
     steps: Count | None = None
     """The plain model's updates: by default 200, or the recipe's if those are fewer."""
 

@@ -15,6 +15,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class ErrorsSettings(LabelSettings):
+    """The `errors.*` settings."""
+
     steps: Count | None = None
     """The model's updates: by default 200, or the recipe's if those are fewer. Too many leave no errors."""
 

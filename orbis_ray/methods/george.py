@@ -28,6 +28,8 @@ _MOST_IN_A_SILHOUETTE = 2000
 
 
 class GeorgeSettings(Settings):
+    """The `george.*` settings."""
+
     steps: Count | None = None
     """The plain model's updates: by default 1,000, or the recipe's if those are fewer."""
     dimensions: Count = 2

@@ -23,6 +23,8 @@ from orbis_ray.training.method import Method
 
 
 class GerneSettings(Settings):
+    """The `gerne.*` settings."""
+
     c: PositiveShare = 0.5
     """c, how far the second batch is from the training set towards balance."""
     beta: Annotated[float, Field(ge=-1)] = 1.0

@@ -61,7 +61,7 @@ class Hex(Method):
                 "removes everything. Raise train.batch_size."
             )
         self.texture = context.module("hex", self._texture_branch)
-        """From images to W[0; g] without W's bias."""
+        """The texture branch, which maps images to W[0; g] without W's bias."""
         self.optimizer.add(self.texture)
 
     def build_network(self) -> nn.Module:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def own_head(logits: torch.Tensor, domains: torch.Tensor) -> torch.Tensor:
-    """[B, C] from [B, D, C]."""
+    """The [B, C] logits of each input's own domain, from the [B, D, C] logits of all heads."""
     return logits.take_along_dim(domains[:, None, None], 1).squeeze(1)
 
 

@@ -6,8 +6,9 @@ product of the means of g over its even and its odd inputs. The loss is the mean
 It does not remove a shortcut that is equally strong in every environment, as each colour of Colored MNIST is: the
 biased model is then invariant too, and a large λ holds the network there.
 
-Departures: there is no penalty before `irm.after`, where DomainBed has λ = 1. Zero logits have no slope, so the penalty
-holds a fresh network back. An environment with one input in the batch has no penalty, in place of NaN.
+Departures: λ is 1, since DomainBed's 100 stops learning under a strong shortcut. There is no penalty before
+`irm.after`, where DomainBed has λ = 1: zero logits have no slope, so the penalty holds a fresh network back. An
+environment with one input in the batch has no penalty, in place of NaN.
 """
 
 from __future__ import annotations
@@ -21,7 +22,9 @@ from orbis_ray.training.batch import Batch
 
 
 class IrmSettings(PenaltySettings):
-    lambda_: NonNegative = Field(100.0, alias="lambda")
+    """The `irm.*` settings."""
+
+    lambda_: NonNegative = Field(1.0, alias="lambda")
     """λ, the weight of the penalty."""
 
 

@@ -5,6 +5,9 @@ the first got wrong appears λ_up more times in its epochs, which therefore take
 add-ons and never sees λ_up, so one serves a whole grid.
 
 Training reads no bias labels. The published results choose the checkpoint by `select: val_worst_group`, which does.
+
+Departure: a first model that gets nothing wrong would leave plain training under this name. The 2% of the images with
+the highest loss then count as its errors.
 """
 
 from __future__ import annotations
@@ -15,7 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from orbis_ray.errors import StageError
+from orbis_ray.lazy import F
 from orbis_ray.methods.vanilla import Vanilla
 from orbis_ray.settings import PositiveShare, Settings
 from orbis_ray.training.method import Method
@@ -24,6 +27,7 @@ from orbis_ray.training.spec import TrialSpec
 if TYPE_CHECKING:
     from orbis_ray.training.context import Context
 
+_HARDEST_SHARE = 0.02
 _WATERBIRDS_RECIPE = {"jtt.upweight": 100, "train.lr": 1e-5, "train.weight_decay": 1.0, "train.batch_size": 64}
 
 
@@ -69,11 +73,6 @@ class Jtt(Method):
     def __init__(self, context: Context, settings: JttSettings) -> None:
         super().__init__(context, settings)
         self.wrong = context.share("jtt/wrong", self._first_model_errors)
-        if not self.wrong.any():
-            raise StageError(
-                "jtt's first model classifies every training image correctly, so there is nothing to upweight. "
-                f"Stop it sooner with a jtt.first_share below {settings.first_share:g}, or raise train.weight_decay."
-            )
 
     def training_rows(self) -> np.ndarray:
         return with_copies(self.wrong, self.settings.upweight)
@@ -82,5 +81,10 @@ class Jtt(Method):
         return {"jtt_errors": int(self.wrong.sum())}
 
     def _first_model_errors(self) -> np.ndarray:
-        context, first = self.context, self.context.earlier_network("first")
-        return context.predict(first, context.data.inputs).argmax(1).cpu().numpy() != context.data.labels.label
+        context, labels = self.context, self.context.data.labels.label
+        logits = context.predict(context.earlier_network("first"), context.data.inputs)
+        wrong = logits.argmax(1).cpu().numpy() != labels
+        if not wrong.any():
+            losses = F.cross_entropy(logits.double(), context.tensor(labels), reduction="none")
+            wrong[losses.topk(math.ceil(_HARDEST_SHARE * len(labels))).indices.cpu().numpy()] = True
+        return wrong

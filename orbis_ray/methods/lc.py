@@ -6,20 +6,25 @@ evaluated network trains on CE(z + ln(M[·, â] + 1e-4), y) with M's columns nor
 blends each input, and its column, with one of its class in the batch whose â is not its class, if there is one. The
 input keeps a share U(1 − 2r, 1 − r), where r = 0.5·exp(−5·(1 − min(1, t/ramp))²).
 
-Departures: the ramp is a share of the run, and the columns are normalised on every data set.
+Departures: the ramp is a share of the run, and the columns are normalised on every data set. The authors' code keeps
+only each input's latest softmax, and averages M in one of three ways, by data set: input by input, over the current
+batch alone, or over batches with an absent cell counted as 0. Here a cell moves towards its mean in the batch, and an
+absent cell stays as it is. On a user's own data, no entry of M falls below the biased network's mean probability of a
+wrong class, for the reason in `parts/floor.py`.
 """
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
 from orbis_ray.lazy import F, torch
 from orbis_ray.methods.parts.difficulty import generalised_cross_entropy
+from orbis_ray.methods.parts.floor import FloorSettings, floor_defaults
 from orbis_ray.methods.parts.refusals import smoothed_labels
-from orbis_ray.settings import Positive, PositiveShare, Settings
+from orbis_ray.settings import Positive, PositiveShare
 from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method
@@ -28,11 +33,13 @@ from orbis_ray.training.spec import TrialSpec
 _TINY = 1e-4
 
 
-class LcSettings(Settings):
+class LcSettings(FloorSettings):
+    """The `lc.*` settings."""
+
     q: Positive = 0.7
     """The exponent of the generalised cross-entropy."""
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    """The share of their earlier values that the running means keep."""
+    """The share of its earlier value that a running mean keeps."""
     temperature: Positive = 1.0
     """T, the temperature of the biased network's softmax."""
     biased_lr: Positive = 0.1
@@ -58,6 +65,10 @@ class Lc(Method):
     cost = 2.0
 
     @classmethod
+    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
+        return floor_defaults(cls.name, dataset)
+
+    @classmethod
     def refusal(cls, settings: LcSettings, spec: TrialSpec) -> str | None:
         return smoothed_labels(cls.name, spec)
 
@@ -69,13 +80,16 @@ class Lc(Method):
         self.guesses = torch.zeros(len(context.data), classes, device=context.device)
         """Each input's running mean of the biased network's softmax; all 0 until it is first seen."""
         self.cells = torch.zeros(classes * classes, device=context.device)
-        """M, at position a·C + y."""
+        """The table M, flattened: M[y, a] is at position a·C + y."""
 
     def losses(self, batch: Batch) -> Terms:
         logits = self.biased(batch.inputs)
         biased_loss = generalised_cross_entropy(logits, batch.labels, self.settings.q).mean()
         self.biased_optimizer.descend(biased_loss, batch.step)
         guessed, columns = self._guess(logits.detach(), batch)
+        if self.settings.floor:  # the guesses are surer than the shortcut is reliable
+            doubt = 1 - logits.detach().softmax(1).gather(1, batch.labels[:, None])
+            columns = columns.maximum(doubt.mean() / (self.context.task.classes - 1))
         inputs = batch.inputs
         if ramp := self.settings.ramp:
             r = 0.5 * np.exp(-5 * (1 - min(1, batch.step / (ramp * self.context.steps))) ** 2)

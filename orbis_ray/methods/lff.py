@@ -3,7 +3,8 @@
 A biased network f_b trains on the generalised cross-entropy. The evaluated network f_d trains on mean(w·CE), where
 w = Ê_b / (Ê_b + Ê_d), and Ê is an image's running cross-entropy over the largest in its class.
 
-Departure: inputs are in [0, 1]; the authors' MLP divides them by 255 a second time.
+Departures: inputs are in [0, 1]; the authors' MLP divides them by 255 a second time. On a user's own data, w has the
+floor of `parts/floor.py`.
 """
 
 from __future__ import annotations
@@ -11,13 +12,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from orbis_ray.lazy import torch
-from orbis_ray.methods.parts.difficulty import (
-    BiasAmplifying,
-    DifficultySettings,
-    LossTable,
-    hardness,
-    relative_difficulty,
-)
+from orbis_ray.methods.parts.difficulty import BiasAmplifying, DifficultySettings, LossTable, hardness
 from orbis_ray.training.method import Batch, Terms
 from orbis_ray.training.state.stateful import Stateful
 
@@ -49,7 +44,8 @@ class Lff(BiasAmplifying):
     def losses(self, batch: Batch) -> Terms:
         biased_difficulty, biased_loss = self.context.once_per_step("biased", lambda: self._update_biased(batch))
         logits = self.outputs(batch)[1]
-        weights = relative_difficulty(biased_difficulty, self.table.update(batch.rows, hardness(logits, batch.labels)))
+        difficulty = self.table.update(batch.rows, hardness(logits, batch.labels))
+        weights = self.difficulty_weights(biased_difficulty, difficulty)
         return {"classification": (weights * self.example_losses(logits, batch)).mean(), "biased": biased_loss}
 
     def _update_biased(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:

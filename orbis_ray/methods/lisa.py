@@ -20,6 +20,8 @@ from orbis_ray.training.method import Method
 
 
 class LisaSettings(Settings):
+    """The `lisa.*` settings."""
+
     alpha: Positive = 2.0
     """α, of the Beta distribution of the shares."""
     same_class: Share = 0.5
@@ -46,7 +48,7 @@ class Lisa(Method):
     def losses(self, batch: Batch) -> Terms:
         context, settings, rng = self.context, self.settings, self.context.rng("lisa", batch.step)
         shared = "class" if rng.random() < settings.same_class else "bias"
-        rows = self.partners.draw(batch.rows.cpu().numpy(), shared, rng)[:, 0]
+        rows = self.partners.draw(context.on_host(batch.rows), shared, rng)[:, 0]
         shares = context.tensor(rng.beta(settings.alpha, settings.alpha, len(rows)).astype(np.float32))
         mixed = batch.mixed_with(context.batch_of(rows, batch.step, "lisa/augment"), shares)
         return {"classification": self.example_losses(self.forward(mixed.inputs)[1], mixed).mean()}

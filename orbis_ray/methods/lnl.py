@@ -42,7 +42,7 @@ def negative_entropy(logits: torch.Tensor) -> torch.Tensor:
 
 
 def reverse_gradient(features: torch.Tensor, scale: float) -> torch.Tensor:
-    """The same values, whose gradient flows back multiplied by −scale."""
+    """The tensor unchanged, but with a gradient that flows back multiplied by −scale."""
     return features.detach() - scale * (features - features.detach())
 
 

@@ -15,6 +15,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class MixupSettings(Settings):
+    """The `mixup.*` settings."""
+
     alpha: NonNegative = 0.2
     """α. The larger, the more even the blends; 0 switches it off."""
 

@@ -18,6 +18,8 @@ from orbis_ray.training.context import Context
 
 
 class MstSettings(LabelSettings):
+    """The `mst.*` settings."""
+
     first_share: PositiveShare = 0.1
     """γ, the share of the training set that the first model sees."""
     share: PositiveShare = 0.5

@@ -5,15 +5,18 @@ on that model's last weights, ‖p − onehot(y)‖·‖features‖. The evaluat
 on batches drawn in proportion to the scores.
 
 Departures: the norm is L2, where the code's default order is 0.7. Both stages use `train.augment`; the authors' second
-adds colour jitter and rotation.
+adds colour jitter and rotation. On a user's own data, the scores have the floor of `parts/floor.py`.
 """
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
 from orbis_ray.lazy import F, torch
 from orbis_ray.methods.parts.difficulty import generalised_cross_entropy
+from orbis_ray.methods.parts.floor import FloorSettings, floor_defaults, floored
 from orbis_ray.methods.parts.last_layer import split_last_layer
 from orbis_ray.settings import Positive, PositiveShare, Settings
 from orbis_ray.training.batch import Batch
@@ -25,13 +28,15 @@ _LEAST_SCORE = 1e-8
 
 
 class FirstSettings(Settings):
-    """Those of the `pgd.*` settings that the first stage depends on."""
+    """The `pgd.*` settings that the first stage depends on."""
 
     q: Positive = 0.7
     """The exponent of the generalised cross-entropy."""
 
 
-class PgdSettings(FirstSettings):
+class PgdSettings(FirstSettings, FloorSettings):
+    """The `pgd.*` settings."""
+
     first_share: PositiveShare = 1.0
     """How long the first model trains, as a share of `train.epochs` or `train.steps`."""
 
@@ -60,6 +65,10 @@ class Pgd(Method):
     allows_mixing = True
 
     @classmethod
+    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
+        return floor_defaults(cls.name, dataset)
+
+    @classmethod
     def earlier(cls, settings: PgdSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         share, train = settings.first_share, spec.train
         length = {
@@ -76,4 +85,7 @@ class Pgd(Method):
         context, (body, last) = self.context, split_last_layer(self.network)
         with self.evaluation_mode(), torch.no_grad():
             features = context.predict(body, context.data.inputs)
-            return gradient_lengths(features, last(features), context.tensor(context.data.labels.label)).cpu().numpy()
+            scores = gradient_lengths(features, last(features), context.tensor(context.data.labels.label))
+        if self.settings.floor:
+            scores = floored(scores, context.task.classes)
+        return scores.cpu().numpy()

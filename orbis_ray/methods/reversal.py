@@ -1,19 +1,17 @@
 """Adversarial training by loss reversal with gradient projection (Zhang et al. 2018), as Wang et al. 2020 use it.
 
 A linear adversary predicts the domain from the class logits, and trains on every batch. In the first epoch of every
-three the classifier trains too. With g_c and g_d the gradients of the class and domain losses, each of its parameter
+`period` the classifier trains too. With g_c and g_d the gradients of the class and domain losses, each of its parameter
 tensors moves by g = g_c − (g_c·g_d / ‖g_d‖²)·g_d − α·g_d, which never helps the adversary. Add-ons' terms join g_c.
 
-Departure: g_d is taken before the adversary's update; princetonvisualai/DomainBiasMitigation takes it after.
+Departures: g_d is taken before the adversary's update; princetonvisualai/DomainBiasMitigation takes it after. Those of
+`parts/adversarial.py` apply too.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 from orbis_ray.lazy import torch
 from orbis_ray.methods.parts.adversarial import Adversarial
-from orbis_ray.methods.parts.groups import bias_loss
 from orbis_ray.training.method import Batch, Terms
 
 _SHORTEST_PROJECTED = 1e-5
@@ -32,11 +30,6 @@ class Reversal(Adversarial):
     name = "reversal"
     cost = 0.8
 
-    @classmethod
-    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
-        # The reversed loss has no lower bound. With a colour for each class, α = 1 makes the class loss diverge.
-        return {"reversal.alpha": 0.1} if dataset == "digits" else super().defaults(dataset, given)
-
     def exposed_width(self) -> int:
         return self.context.task.classes
 
@@ -44,7 +37,7 @@ class Reversal(Adversarial):
         return self.outputs(batch)[1]
 
     def classifier_turn(self, batch: Batch) -> Terms:
-        domain_loss = bias_loss(self.adversary(self.exposed(batch)), batch)
+        domain_loss = self.adversary_loss(self.exposed(batch), batch)
         for_domain = self.optimizer.gradients(domain_loss, retain_graph=True)
         terms, for_class = self.loss_gradients(batch)
         gradients = [

@@ -25,6 +25,8 @@ _TEACHER = "selftrain.teacher"
 
 
 class SelfTrainSettings(Settings):
+    """The `selftrain.*` settings."""
+
     share: PositiveShare = 0.7
     """The share of each class's open images that is kept."""
 

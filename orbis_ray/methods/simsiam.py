@@ -32,12 +32,12 @@ class SimSiamSettings(Settings):
     weight: NonNegative = 1.0
     """γ. At 0 the host still trains on two views, which makes a control."""
     width: Count | None = None
-    """Of the projector's three layers; by default four times the features, up to 2048. The predictor's bottleneck is
-    a quarter of it."""
+    """The width of the projector's three layers; by default four times the features, up to 2048. The predictor's
+    bottleneck is a quarter of it."""
     last_relu: bool = True
     """Whether the projector ends in a ReLU, as in the paper. SimSiam's own ends in BatchNorm without scale or shift."""
     augment: Literal["train", "views"] = "train"
-    """What makes the two views: `train.augment`, or `views.*`. The latter also serves if `train.augment` is `none`."""
+    """The augmentation of the two views: `train.augment`, or `views.*`, which also serves if the former is `none`."""
 
 
 def negative_cosine(predictions: torch.Tensor, projections: torch.Tensor) -> torch.Tensor:
@@ -94,7 +94,7 @@ class SimSiam(AddOn):
 
     def prepare(self, batch: Batch) -> Batch:
         views = self.context.once_per_step("simsiam/views", lambda: self._two_views(batch))
-        return replace(batch.map(lambda tensor: torch.cat([tensor, tensor])), inputs=views)
+        return replace(self.context.doubled(batch), inputs=views)
 
     def losses(self, batch: Batch) -> Terms:
         if not self.settings.weight:

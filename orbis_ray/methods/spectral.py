@@ -15,6 +15,8 @@ from orbis_ray.training.method import AddOn
 
 
 class SpectralSettings(Settings):
+    """The `spectral.*` settings."""
+
     lambda_: NonNegative = Field(0.1, alias="lambda")
     """λ, the weight of the penalty."""
 

@@ -19,6 +19,8 @@ from orbis_ray.training.method import Method
 
 
 class SubsampleSettings(Settings):
+    """The `subsample.*` settings."""
+
     size: Count | None = None
     """The most inputs that a group keeps; by default as many as the smallest has."""
 

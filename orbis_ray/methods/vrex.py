@@ -17,6 +17,8 @@ from orbis_ray.training.batch import Batch
 
 
 class VrexSettings(PenaltySettings):
+    """The `vrex.*` settings."""
+
     lambda_: NonNegative = Field(10.0, alias="lambda")
     """λ, the weight of the variance."""
 

@@ -26,6 +26,8 @@ from orbis_ray.training.spec import TrialSpec
 
 
 class XrmSettings(LabelSettings):
+    """The `xrm.*` settings."""
+
     steps: Count | None = None
     """The updates of both networks: by default 1,000, or the recipe's if those are fewer."""
 

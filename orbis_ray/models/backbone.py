@@ -30,7 +30,7 @@ class Backbone:
     depends_on: ClassVar[Sequence[str | PathLike[str]]] = ()
     """Files and folders whose content belongs in the key, as paths from the plug-in's own folder."""
     takes: ClassVar[tuple[Kind, ...]] = ("image",)
-    """The kinds of input that it can be built for."""
+    """The kinds of input that the backbone can be built for."""
     has_pretrained_weights = False
 
     def __init__(self, settings: Any) -> None:
@@ -49,7 +49,7 @@ class Backbone:
         raise NotImplementedError
 
     def pretrained_identity(self) -> str:
-        """Which published weights `pretrained` gives, for a key."""
+        """The name of the published weights that `pretrained` gives, for a key."""
         return self.name
 
     def usual_statistics(self) -> Any:
@@ -57,11 +57,11 @@ class Backbone:
         return STATISTICS["imagenet"]
 
     def tokenizer(self) -> Tokenizer:
-        """What turns a text into this backbone's tokens, with truncation on, if it takes texts."""
+        """The tokenizer of a backbone that takes texts, with truncation on."""
         raise NotImplementedError
 
     def cost(self, shape: InputShape) -> Cost:
-        """Its work and memory, for scheduling and estimates. A backbone that does not say counts as a ResNet-18."""
+        """The backbone's work and memory, for scheduling and estimates; by default those of a ResNet-18."""
         return RESNET18_AT_224.scaled((shape.size / 224) ** 2 if shape.kind == "image" else 0)
 
     def seconds(self, shape: InputShape | int) -> float:
@@ -73,14 +73,14 @@ class Backbone:
         return self.seconds(shape) >= 1e-3
 
     def refusal(self, kind: Kind) -> str | None:
-        """Why it cannot serve inputs of this kind, if it cannot."""
+        """The reason why the backbone cannot take inputs of this kind, or None if it can."""
         if kind in self.takes:
             return None
         taken = " or ".join(f"{each}s" for each in self.takes)
         return f"{self.name} takes {taken}, and this data holds {kind}s. For those, use {_MODELS_FOR[kind]}"
 
     def describe(self) -> dict[str, Any]:
-        """All that fixes the architecture, for a key."""
+        """The name and settings that fix the architecture, as JSON values for a key."""
         return {"name": self.name, **described_with_files(type(self), self.settings)}
 
 

@@ -23,7 +23,7 @@ class Cost(NamedTuple):
     """The operations of the forward pass, with a multiply-add counted as two."""
     parameters: int
     activation_bytes: float
-    """What the forward pass keeps for the backward pass, in float32."""
+    """The memory that the forward pass keeps for the backward pass, in float32."""
 
     @property
     def seconds(self) -> float:

@@ -54,23 +54,17 @@ def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
 @contextlib.contextmanager
 def torch_seeded(seed: int, device: torch.device) -> Iterator[None]:
     """torch's global generators, which initialisation and dropout use, restarted for this block alone."""
-    generators = [torch.default_generator]
-    if device.type == "cuda":
-        torch.cuda.init()
-        generators.append(torch.cuda.default_generators[torch.cuda.current_device()])
-    states = [generator.get_state() for generator in generators]
-    for generator in generators:
-        generator.manual_seed(seed)
-    try:
+    cards = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(cards, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)  # `torch.manual_seed` would also seed cards that are not restored
+        if cards:
+            torch.cuda.manual_seed(seed)
         yield
-    finally:
-        for generator, state in zip(generators, states, strict=True):
-            generator.set_state(state)
 
 
 @contextlib.contextmanager
 def all_seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """`torch_seeded`, and the same for Python's and NumPy's global generators."""
+    """The global generators of torch, Python and NumPy, restarted for this block alone."""
     python, numpy = random.getstate(), np.random.get_state()
     random.seed(seed)
     np.random.seed(seed % 2**32)
@@ -89,7 +83,7 @@ def _versions() -> dict[str, str]:
 
 
 def environment(device: torch.device) -> dict[str, str]:
-    """What else must match for a CPU result to repeat bit for bit."""
+    """The machine, threads and library versions, which must match for a CPU result to repeat bit for bit."""
     processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     return {
         "host": platform.node(),

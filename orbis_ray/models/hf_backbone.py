@@ -44,7 +44,7 @@ class HfBackbone(Backbone):
     has_pretrained_weights = True
 
     def __init__(self, settings: HfSettings, name: str) -> None:
-        """`name` is `hf:` and then a name on the Hub or an absolute path."""
+        """Open the model that `name` gives: `hf:` and then a name on the Hub or an absolute path."""
         super().__init__(settings)
         self.name, self._source = name, name.removeprefix(PREFIX)
         if not importlib.util.find_spec("transformers"):
@@ -53,7 +53,7 @@ class HfBackbone(Backbone):
         config = Path(self._source, "config.json") if self._is_folder else _hub_config(self._source)
         try:
             self.config: dict[str, Any] = json.loads(config.read_bytes())
-            """The contents of its `config.json`."""
+            """The contents of the model's `config.json`."""
         except (OSError, ValueError) as error:
             raise InputError(f"{name} is not a saved Transformers model: {error}") from None
         self._revision = _folder_digest(config.parent) if self._is_folder else config.parent.name

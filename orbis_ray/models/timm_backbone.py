@@ -20,7 +20,7 @@ class TimmBackbone(Backbone):
     """A timm model without its classifier."""
 
     weights: str
-    """timm's full name for it, with the tag of its published weights if it has any."""
+    """timm's full name for the model, with the tag of its published weights if it has any."""
     has_pretrained_weights = True
 
     def build(self, size: int) -> nn.Module:

@@ -25,7 +25,7 @@ _BOOKKEEPING = (
     *("omegaconf.dictconfig.DictConfig", "omegaconf.listconfig.ListConfig", "omegaconf.nodes.AnyNode"),
     *("omegaconf.base.ContainerMetadata", "omegaconf.base.Metadata"),
 )
-"""What training scripts save beside their weights. None of it is rebuilt: a placeholder takes its place."""
+"""The objects that training scripts save beside their weights. None is rebuilt: a placeholder takes its place."""
 _MAPPINGS = (
     *("collections.defaultdict", "easydict.EasyDict", "pytorch_lightning.utilities.parsing.AttributeDict"),
     *(f"{package}.utilities.data.AttributeDict" for package in ("lightning.fabric", "lightning_fabric")),
@@ -155,7 +155,7 @@ def _with_positions_resampled(body: Any, found: State) -> State:
 
 
 def _fault(wanted: State, found: State) -> str | None:
-    """How `found` differs from the backbone. Heads beside it do not count."""
+    """The differences between the tensors in `found` and the backbone's. Heads beside it do not count."""
     if missing := [name for name in wanted if name not in found]:
         return f"lacks {_some(missing)}"
     for name, value in wanted.items():

@@ -129,7 +129,7 @@ class LabelledData:
 
     def summary(self) -> DataSummary:
         """What the plan stores about this data set."""
-        manifest, auto_metric = self.manifest, self.task.auto_metric()
+        manifest, auto_metric = self.manifest, self._auto_metric()
         labels = {name: split.labels for name, split in manifest.splits.items()}
         unknown = {name: int((~each.known).sum()) for name, each in labels.items() if each.bias is not None}
         return DataSummary(
@@ -156,6 +156,13 @@ class LabelledData:
             digests=self.digests,
             auto_select=f"val_{auto_metric}" if auto_metric else LAST,
         )
+
+    def _auto_metric(self) -> str | None:
+        """The metric of `select: auto`: a benchmark's published one, if validation shows its bias labels."""
+        val = self.task.labels.get("val")
+        if self.dataset.chosen_by and val is not None and val.bias is not None:
+            return self.dataset.chosen_by
+        return self.task.auto_metric()
 
     def _left_out_notes(self) -> list[str]:
         def by_split(places: dict) -> str:
@@ -192,6 +199,8 @@ class LabelledData:
                     problem = f"{kind.name} needs {needed}{self.manifest.noun}, and this {name} has none"
         if problem:
             raise InputError(f"method: {setup.method}: {problem}. Drop such cells with exclude.")
+        if not spec.finder:
+            self.notes += filter(None, (part.kind.caution(part.settings, self.task) for part in spec.parts))
 
     def check_validation_metric(self, key: str, value: str) -> None:
         """Refuse the setting `key` if it names a metric that validation cannot give."""

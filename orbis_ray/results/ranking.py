@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from orbis_ray.evaluation.inferred import InferredAccuracy
 from orbis_ray.evaluation.metric import Answers
 from orbis_ray.evaluation.rules import INFERRED
 from orbis_ray.results.cells import CellResult
 from orbis_ray.results.rows import Results
 from orbis_ray.results.statistics import estimate
-from orbis_ray.training.evaluator import INFERRED_METRIC
 from orbis_ray.training.stored import StoredLabels
 
 
@@ -50,5 +50,5 @@ def _on_all_groups(
         if trial and answers and (task := trial.task):
             keys = [key for (seed, key), size in finders.items() if (seed, size) == (row.seed, len(answers.labels))]
             truths = filter(None, (labels.inferred(task, key) for key in keys))
-            scores += [task.every_metric[INFERRED_METRIC].value(Answers(each, answers.predictions)) for each in truths]
+            scores += [InferredAccuracy().value(Answers(each, answers.predictions)) for each in truths]
     return [score for score in scores if score is not None]

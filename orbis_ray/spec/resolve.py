@@ -23,7 +23,7 @@ from orbis_ray.spec.names import components, looked_up
 from orbis_ray.spec.setup import DataChoice, EncoderChoice, Setup, needs_scores
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.settings import TrainSettings
-from orbis_ray.training.spec import Part, TrialSpec
+from orbis_ray.training.spec import Part, TrialSpec, is_built_in
 
 ChooseHardware = Callable[[str, str], Hardware]
 """From the settings `device` and `precision`, either of which may be `auto`."""
@@ -71,6 +71,13 @@ class Resolver:
             spec = replace(spec, finder=finder, finder_train=recipe)
             if refusal := finder.kind.refusal(finder.settings, spec.finder_trial()):
                 raise cell.error("method", refusal)
+        kind = spec.method.kind
+        if init != "scratch" and spec.train.steps == 0 and is_built_in(kind) and kind.trains:
+            raise cell.error(
+                "train.steps",
+                f"init: {init} gives only a backbone, so with no steps a random head would be scored. "
+                "Set train.freeze: backbone to fit a head alone, or make a trained model a row with an Estimator",
+            )
         for part in spec.parts:
             if refusal := part.kind.refusal(part.settings, spec):
                 raise cell.error("method", refusal)

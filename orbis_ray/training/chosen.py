@@ -6,6 +6,7 @@ import copy
 from typing import Any
 
 from orbis_ray.errors import StageError
+from orbis_ray.evaluation.inferred import InferredAccuracy
 from orbis_ray.evaluation.metric import METRICS, plugged_metric
 from orbis_ray.evaluation.metric_code import edited_metrics
 from orbis_ray.evaluation.rules import INFERRED
@@ -38,6 +39,8 @@ class ChosenStage(Stage):
 
     def inputs(self) -> dict[str, Any]:
         inputs = {"trial": self.trial.ref.key, "select": self.select, "finder": self.finder and self.finder.key}
+        if self.select == INFERRED:
+            inputs["score"] = InferredAccuracy.version
         return {**inputs, "metrics": edited} if (edited := edited_metrics()) else inputs
 
     def code_roots(self) -> tuple[str, ...]:

@@ -101,6 +101,7 @@ class Context:
         self._host_identity = stage.host_identity
         self._initial_weights = store[stage.init] if stage.init else None
         self._backbone_parameters: set[Tensor] = set()
+        self._drawn: tuple[Batch, np.ndarray] | None = None
 
     @contextlib.contextmanager
     def showing_tests(self) -> Iterator[None]:
@@ -230,7 +231,26 @@ class Context:
         views = self.spec.views if self.spec.train.augment == "views" else None
         key = ("batch", self.data.inputs.identity, sampler.identity, stream, step, self.spec.train.augment, views)
         rows, raw, inputs = self._shared.this_step(key, fetch)
-        return self._labelled(step, rows, self._own(raw), self._own(inputs))
+        batch = self._labelled(step, rows, self._own(raw), self._own(inputs))
+        self._drawn = (batch, rows)
+        return batch
+
+    def doubled(self, batch: Batch) -> Batch:
+        """The batch followed by itself, for an add-on that gives its host two views of each input."""
+        twice = batch.map(lambda tensor: torch.cat([tensor, tensor]))
+        if self._drawn and self._drawn[0].rows is batch.rows:
+            self._drawn = (twice, np.tile(self._drawn[1], 2))
+        return twice
+
+    def on_host(self, tensor: Tensor) -> np.ndarray:
+        """A tensor as an array. For the `rows` or `bias` of the step's own batch, this does not wait for the device."""
+        if self._drawn and not self.has_plugins:  # a plug-in may have edited the batch
+            batch, rows = self._drawn
+            if tensor is batch.rows:
+                return rows
+            if tensor is batch.bias and self.data.labels.bias is not None:
+                return self.data.labels.bias[rows]
+        return tensor.cpu().numpy()
 
     def batch_of(self, rows: np.ndarray, step: int, stream: str) -> Batch:
         """These rows of `data` as a batch, for a method that picks its own. `stream` seeds the augmentation."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from orbis_ray.evaluation.history import file_name, parts_of
+from orbis_ray.evaluation.inferred import InferredAccuracy
 from orbis_ray.evaluation.metric import Answers, Metric
 from orbis_ray.evaluation.metric_code import metrics_digest
 from orbis_ray.evaluation.predictions import Predictions
@@ -19,8 +20,6 @@ from orbis_ray.store.records import TRAINING_SPLITS, Record
 from orbis_ray.training.task import Task
 
 CHOSEN_WEIGHTS_FILE = "chosen.safetensors"
-INFERRED_METRIC = "conflict_balanced"
-"""What `val_inferred` measures on a finder's groups."""
 Histories = dict[str, dict[str, list[Predictions | None]]]
 """By split and then by inference rule: the predictions at each evaluation, or None where there are none."""
 
@@ -70,8 +69,9 @@ class Evaluator:
         self._scored_on, self._measured_by = scored_on, metrics_digest()
         self.splits = [split for split in task.labels if split != "train"]
         """The splits that each evaluation scores."""
-        name = INFERRED_METRIC if select == INFERRED else select.removeprefix("val_")
-        self._metric = metric() if metric else task.every_metric.get(name)
+        if select == INFERRED:
+            metric = InferredAccuracy
+        self._metric = metric() if metric else task.every_metric.get(select.removeprefix("val_"))
         self._inferred = None if flagged is None else inferred_truth(task.truths["val"], flagged)
         self.curve: list[Point] = []
         self._scores: list[Point] = []

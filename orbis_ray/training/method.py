@@ -64,6 +64,11 @@ class Method(Component):
         """Set by the trial if all that trains is one linear layer, on the plain cross-entropy."""
 
     @classmethod
+    def refit_steps(cls, settings: Any) -> int:
+        """The steps of `update` for a method that does not train. `select` chooses among their evaluations."""
+        return 0
+
+    @classmethod
     def rules_on(cls, task: Task) -> dict[str, str]:
         """Those of `rules` that exist for this task."""
         return cls.rules

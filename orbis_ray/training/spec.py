@@ -14,6 +14,7 @@ from orbis_ray.models.hardware import Hardware
 from orbis_ray.models.shape import InputShape
 from orbis_ray.settings import Settings
 from orbis_ray.training.settings import TrainSettings
+from orbis_ray.training.task import Task
 
 
 def is_built_in(kind: type) -> bool:
@@ -59,6 +60,11 @@ class Declaration:
     @classmethod
     def refusal(cls, settings: Any, spec: TrialSpec) -> str | None:
         """Why this cannot work in such a trial, if it cannot."""
+        return None
+
+    @classmethod
+    def caution(cls, settings: Any, task: Task) -> str | None:
+        """A sentence for the plan and the report, if data with these true labels will hold the component back."""
         return None
 
     @classmethod
@@ -162,8 +168,12 @@ class TrialSpec:
 
     @property
     def looped(self) -> TrialSpec:
-        """What this trial's own loop runs: no step and no add-on, if its method does not train."""
-        return self if self.method.kind.trains else replace(self, addons=()).with_train(steps=0, epochs=None)
+        """What this trial's own loop runs: no add-on, and only the steps of a refit, if its method does not train."""
+        kind = self.method.kind
+        if kind.trains:
+            return self
+        steps = kind.refit_steps(self.method.settings)
+        return replace(self, addons=()).with_train(steps=steps, epochs=None, eval_every=None)
 
     def earlier(self) -> dict[str, TrialSpec]:
         """The trials that its components start from, by name."""

@@ -14,6 +14,7 @@ import numpy as np
 from orbis_ray.errors import StageError
 from orbis_ray.evaluation.groups import Truth
 from orbis_ray.evaluation.history import inference_rules, stored_predictions
+from orbis_ray.evaluation.inferred import InferredAccuracy
 from orbis_ray.evaluation.metric import METRICS, Answers
 from orbis_ray.evaluation.metric_code import metrics_digest
 from orbis_ray.evaluation.predictions import Predictions
@@ -22,7 +23,7 @@ from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
 from orbis_ray.store.records import SCORED_KIND, SPLITS, TRIAL_KIND, GroupResult, Record, scored_on
-from orbis_ray.training.evaluator import INFERRED_METRIC, Evaluator, Histories, measured_curve
+from orbis_ray.training.evaluator import Evaluator, Histories, measured_curve
 from orbis_ray.training.findings import Findings
 from orbis_ray.training.task import TASKS, Task, stored_labels
 
@@ -159,7 +160,7 @@ class StoredTrial:
         task = self.task if INFERRED in columns and finder else None
         if task is None or (truth := self._labels.inferred(task, finder)) is None:
             return self._curve
-        metric = task.every_metric[INFERRED_METRIC]
+        metric = InferredAccuracy()
         scores = (
             metric.value(Answers(truth, each)) for each in stored_predictions(self.entry, "val", "", task.classes)
         )

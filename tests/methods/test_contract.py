@@ -25,7 +25,6 @@ def scores(found):
 @pytest.mark.parametrize("method", COMPONENTS)
 def test_learns_and_differs_from_plain_training(store, stage_of, method):
     settings = BRIEF | {"be": {"steps": 100, "voters": 3, "threshold": 0.5}, "fixmatch": {"mu": 1}}
-    settings["irm"] = {"lambda": 0.1}  # at 100, from the twelfth step, its penalty holds every logit at 0
     recipe = {"settings": settings, "steps": 120, "eval_every": 60, "lr": 3e-3}
     found = record(store, stage_of(method, **recipe))
     assert found.metrics["test_conflict_balanced"] > 0.3  # chance is 0.1

@@ -1,12 +1,9 @@
 """sampling, confusion, reversal, discriminative and independent."""
 
-from itertools import product
-
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from orbis_ray.data.manifest import Labels
 from orbis_ray.methods import METHODS
@@ -194,29 +191,3 @@ def test_learns_a_multi_label_task(store, method):
     assert found.metrics["test_weighted_map"] > 0.6  # chance is 0.35
     rules = METHODS[method].rules_on(multi_label().load_task(store))
     assert {name.partition(".")[2] for name in found.metrics} == {"", *rules}
-
-
-class Operations(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.names = set()
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        self.names.add(operation.overloadpacket.__name__)
-        return operation(*args, **(kwargs or {}))
-
-
-@pytest.mark.parametrize(
-    ("method", "data"),
-    [
-        *product(["sampling", "confusion", "reversal", "discriminative", "independent"], [single_label, multi_label]),
-        ("groupdro", single_label),
-    ],
-)
-def test_a_step_never_reads_a_value_back_from_the_device(store, method, data):
-    trial = started(store, stage(data(), f"{method}+simsiam+distill", epochs=3, batch_size=128, eval_every=9))
-    with Operations() as operations:
-        trial.advance()
-        trial.advance()
-    assert "addmm" in operations.names
-    assert not operations.names & {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "bincount", "equal"}

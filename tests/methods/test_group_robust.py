@@ -71,9 +71,13 @@ def test_jtt_first_model_follows_the_start_of_the_schedule():
     assert [first.lr_factor(step, 60) for step in range(60)] == [spec.train.lr_factor(step, 100) for step in range(60)]
 
 
-def test_jtt_says_when_there_are_no_errors_to_upweight(store):
-    with pytest.raises(StageError, match=r"nothing to upweight.*jtt.first_share"):
-        record(store, stage(single_label({(0, 0): 50, (1, 1): 50}), "jtt"))
+def test_jtt_upweights_the_hardest_inputs_of_a_first_model_without_errors(store):
+    trial = started(store, stage(single_label({(0, 0): 50, (1, 1): 50}), "jtt"))
+    context, labels = trial.context, trial.context.data.labels.label
+    logits = context.predict(context.earlier_network("first"), context.data.inputs).numpy()
+    margins = logits[np.arange(100), labels] - logits[np.arange(100), 1 - labels]
+    assert margins.min() > 0
+    assert np.flatnonzero(trial.method.wrong).tolist() == sorted(margins.argsort()[:2])
 
 
 def test_dfr_cuts_every_group_to_the_smallest():

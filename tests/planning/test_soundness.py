@@ -59,7 +59,8 @@ def test_an_unreadable_labelled_image_stops_the_plan_with_its_path(tmp_path):
 
 
 def test_a_model_can_start_from_the_encoder(tmp_path):
-    outcome = run(brief({"model": "cnn", "train.steps": 0}, grid={"init": ["scratch", "encoder"]}), tmp_path)
+    unmoved = {"model": "cnn", "train.steps": 1, "train.lr": 1e-30}
+    outcome = run(brief(unmoved, grid={"init": ["scratch", "encoder"]}), tmp_path)
     store = outcome.results.store
     (simclr,) = (Ref(*entry.split("/")) for entry in outcome.results.plan.entries if entry.startswith("simclr/"))
     encoder = load(store[simclr].read("weights.safetensors"))["0.weight"]

@@ -43,6 +43,16 @@ SMALL_TEXT_MODEL = "hf:sentence-transformers/all-MiniLM-L6-v2"
 _PROBE = {"train.steps": 2000, "train.batch_size": 128, "train.lr": 3e-3}
 
 
+def evaluated_every(period: int, given: dict[str, Any], *, is_epoch: bool = False) -> dict[str, Any]:
+    """A benchmark's published steps between evaluations, unless the user's run may be too short for ten of them."""
+    steps, epochs = given.get("train.steps"), given.get("train.epochs")
+    if steps is not None and float(steps) < 10 * period:
+        return {}
+    if epochs is not None and not (is_epoch and float(epochs) >= 10):
+        return {}
+    return {"train.eval_every": period}
+
+
 def for_photos(given: dict[str, Any]) -> dict[str, Any]:
     """Fine-tuning on a few thousand photographs; or, for a model or a head that starts from nothing, a faster rate."""
     is_small = given.get("model") in ("cnn", "mlp", "linear")
@@ -67,8 +77,9 @@ def for_texts(given: dict[str, Any]) -> dict[str, Any]:
 
 def for_text_benchmarks(given: dict[str, Any], tokens: int) -> dict[str, Any]:
     """SubpopBench's fine-tuning of BERT on this many tokens; on a frozen backbone, a probe."""
-    recipe = {"model": _SUBPOPBENCH_TEXTS["model"], **_PROBE} if _is_frozen(given) else _SUBPOPBENCH_TEXTS
-    return recipe | {"hf.max_tokens": tokens}
+    if _is_frozen(given):
+        return {"model": _SUBPOPBENCH_TEXTS["model"], "hf.max_tokens": tokens, **_PROBE}
+    return _SUBPOPBENCH_TEXTS | {"hf.max_tokens": tokens} | evaluated_every(1000, given)
 
 
 def for_vectors(given: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from orbis_ray.data.manifest import Manifest
-from orbis_ray.data.sets._recipes import SUBPOPBENCH_IMAGES
+from orbis_ray.data.sets._recipes import SUBPOPBENCH_IMAGES, evaluated_every
 from orbis_ray.data.sets.table import TableDataset
 from orbis_ray.store import files
 
@@ -20,12 +20,17 @@ def layout(folder: str, table: str) -> str:
 class SubpopBench(TableDataset):
     """A table with the columns `filename`, `y`, `a` and `split`, whose paths may be another machine's."""
 
+    chosen_by = "worst_group"
     folder: ClassVar[str]
-    """Its folder among SubpopBench's data."""
+    """The data set's folder among SubpopBench's data."""
     table: ClassVar[str]
     """The table's path within that folder."""
     recipe: ClassVar[dict[str, Any]]
-    """What it adds to the shared recipe."""
+    """The settings that the data set adds to the shared recipe."""
+    evaluation_period: ClassVar[int] = 1000
+    """The steps between SubpopBench's evaluations."""
+    shifted_split: ClassVar[str | None] = None
+    """The further test split that SubpopBench reports, where the main one is drawn as training is."""
     splits: ClassVar[dict[str, str]] = {}
     """The meaning of split values beyond 0, 1 and 2."""
 
@@ -36,7 +41,7 @@ class SubpopBench(TableDataset):
 
     @classmethod
     def defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return SUBPOPBENCH_IMAGES | cls.recipe
+        return SUBPOPBENCH_IMAGES | cls.recipe | evaluated_every(cls.evaluation_period, given)
 
     def tables(self) -> tuple[dict[str, str], str | None]:
         if self.settings.root and files.stat(self.settings.root):
@@ -45,4 +50,7 @@ class SubpopBench(TableDataset):
         return {f"{root}/{self.table}": ""}, self.settings.images or root
 
     def finish(self, manifest: Manifest) -> Manifest:
-        return replace(super().finish(manifest), headline="worst_group")
+        headline = "worst_group"
+        if self.shifted_split in manifest.splits:
+            headline = f"{self.shifted_split}_worst_group"
+        return replace(super().finish(manifest), headline=headline)

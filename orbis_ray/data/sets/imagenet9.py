@@ -13,3 +13,5 @@ class ImageNet9(SubpopBench):
     layout = layout(folder, table)
     recipe: ClassVar[dict[str, Any]] = {"train.steps": 10_001}
     splits: ClassVar[dict[str, str]] = {name: name for name in ("mixed_rand", "only_fg", "no_fg")}
+    evaluation_period = 500
+    shifted_split = "mixed_rand"

@@ -13,3 +13,5 @@ class Living17(SubpopBench):
     layout = layout(folder, table)
     recipe: ClassVar[dict[str, Any]] = {"train.steps": 60_001, "init": "scratch"}
     splits: ClassVar[dict[str, str]] = {"3": "unseen"}
+    evaluation_period = 2000
+    shifted_split = "unseen"

@@ -12,3 +12,4 @@ class MetaShift(SubpopBench):
     folder, table = "metashift", "metadata_metashift.csv"
     layout = layout(folder, table)
     recipe: ClassVar[dict[str, Any]] = {"train.steps": 5001}
+    evaluation_period = 300

@@ -7,17 +7,20 @@ import numpy as np
 
 from orbis_ray.data.dataset import Dataset
 from orbis_ray.data.manifest import Labels, Manifest, Split
+from orbis_ray.data.sets._recipes import evaluated_every
 from orbis_ray.errors import InputError
 
 _KINDS = ["urban", "country"]
 _BIASED, _BALANCED = "bg-0.95_co_occur_obj-0.95", "bg-0.5_co_occur_obj-0.5"
 _GROUP = re.compile(r"/obj-(urban|country)_bg-(urban|country)_co_occur_obj-(urban|country)/[^/]+$")
+_STEPS_PER_EPOCH = 8000 // 128
 
 
 class UrbanCars(Dataset):
     """Town cars and country cars, each pasted mostly onto its own kind of place and beside its own kind of object."""
 
     name = "urbancars"
+    chosen_by = "worst_group"
     layout = f"""
         {_BIASED}/train/, {_BALANCED}/val/ and {_BALANCED}/test/,
         each with folders such as obj-urban_bg-country_co_occur_obj-urban/
@@ -36,6 +39,7 @@ class UrbanCars(Dataset):
             "train.weight_decay": 1e-4,
             "train.augment": "flip",
             "train.normalize": "imagenet",
+            **evaluated_every(_STEPS_PER_EPOCH, given, is_epoch=True),
         }
 
     def read(self) -> Manifest:

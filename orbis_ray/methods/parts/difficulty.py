@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from orbis_ray.lazy import F, torch
-from orbis_ray.settings import Positive, Settings
+from orbis_ray.methods.parts.floor import FloorSettings, floor_defaults, floored
+from orbis_ray.settings import Positive
 from orbis_ray.training.method import Method
 from orbis_ray.training.state.stateful import Stateful
 
 _TINY = 1e-8
 
 
-class DifficultySettings(Settings):
+class DifficultySettings(FloorSettings):
     """The settings of a biased network and of the running losses."""
 
     q: Positive = 0.7
@@ -61,7 +62,16 @@ def relative_difficulty(biased: torch.Tensor, debiased: torch.Tensor) -> torch.T
 
 
 class BiasAmplifying(Method):
-    """A method with a biased network, whose loss an add-on may replace. Its settings have `q` and `ema`."""
+    """A method with a biased network, whose loss an add-on may replace. Its settings are `DifficultySettings`."""
+
+    @classmethod
+    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
+        return floor_defaults(cls.name, dataset)
+
+    def difficulty_weights(self, biased: torch.Tensor, debiased: torch.Tensor) -> torch.Tensor:
+        """[B] weights of the evaluated network's losses, from the two networks' running losses."""
+        weights = relative_difficulty(biased, debiased)
+        return floored(weights, self.context.task.classes) if self.settings.floor else weights
 
     def loss_table(self) -> LossTable:
         """A fresh table for the training set."""

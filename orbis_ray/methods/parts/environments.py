@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from orbis_ray.lazy import F, torch
+import numpy as np
+
+from orbis_ray.lazy import torch
 from orbis_ray.methods.parts.groups import domains_of
 from orbis_ray.settings import Settings, Share
 from orbis_ray.training.batch import Batch, Terms
+from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method
 
 
@@ -18,9 +21,11 @@ class PenaltySettings(Settings):
     """The share of the run that passes before λ applies. The optimiser's moments are then forgotten."""
 
 
-def memberships(batch: Batch, environments: int) -> torch.Tensor:
-    """float [environments, B]: 1 where the input is in that environment."""
-    return F.one_hot(domains_of(batch), environments).T.float()
+def memberships(context: Context, batch: Batch, least: int = 1) -> torch.Tensor:
+    """float [E, B]: 1 where an input is in an environment, for the environments with `least` inputs in the batch."""
+    bias = domains_of(batch)
+    values, counts = np.unique(context.on_host(bias), return_counts=True)
+    return (context.tensor(values[counts >= least])[:, None] == bias).float()
 
 
 class Penalised(Method):
@@ -38,8 +43,7 @@ class Penalised(Method):
         switch = round(self.settings.after * self.context.steps)
         if batch.step == switch:  # the gradient is about to jump, and Adam's moments would blow the step up
             self.optimizer.reset()
-        logits, members = self.outputs(batch)[1], memberships(batch, self.context.task.bias_values)
-        members = members[members.any(1)]
+        logits, members = self.outputs(batch)[1], memberships(self.context, batch)
         risks = members @ self.example_losses(logits, batch) / members.sum(1)
         weight = self.settings.lambda_ if batch.step >= switch else self.early_weight
         return {"classification": risks.mean(), "penalty": weight * self.penalty(members, risks, logits, batch)}

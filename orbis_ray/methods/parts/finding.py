@@ -36,7 +36,7 @@ def probabilities_of(context: Context, network: Any, split: str) -> np.ndarray:
 def findings(
     probabilities: np.ndarray, labels: np.ndarray, label: str = "class", flagged: np.ndarray | None = None
 ) -> Findings:
-    """From a biased model's [N, classes] probabilities. Unless `flagged` says otherwise, its errors are flagged.
+    """The findings that a biased model's [N, classes] probabilities give. By default its errors are flagged.
 
     The shortcut of a flagged input points to the likeliest class other than its own, and that of any other to its own.
     """

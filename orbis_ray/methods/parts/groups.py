@@ -41,5 +41,5 @@ class OutputsPerDomain(Method):
         return self.context.classifier(outputs=self.context.task.bias_values * self.context.task.classes)
 
     def by_domain(self, logits: torch.Tensor) -> torch.Tensor:
-        """[B, D·C] as [B, D, C]."""
+        """The [B, D·C] logits as [B, D, C], with one row for each domain."""
         return logits.unflatten(1, (-1, self.context.task.classes))

@@ -65,7 +65,7 @@ class PseudoLabelling(AddOn):
 
     @cached_property
     def _examples(self) -> _Examples:
-        """For each class, its images from the one that the final network is surest of to the one it doubts most."""
+        """Open images of each class, from the one that the final network is surest of to the one it doubts most."""
         rows = _spread(np.arange(len(self.pool(self.context))), _MOST_LOOKED_AT)
         probabilities = self._probabilities(rows)
         labels = self.pseudo_labels(rows, probabilities)

@@ -7,7 +7,7 @@ from orbis_ray.models.timm_backbone import TimmBackbone
 
 
 class ResNet18(TimmBackbone):
-    """It starts from torchvision's ImageNet weights, on which the published recipes were tuned."""
+    """ResNet-18 with torchvision's ImageNet weights, on which the published recipes were tuned."""
 
     name = "resnet18"
     weights = "resnet18.tv_in1k"

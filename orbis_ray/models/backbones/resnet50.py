@@ -6,7 +6,7 @@ from orbis_ray.models.timm_backbone import TimmBackbone
 
 
 class ResNet50(TimmBackbone):
-    """It starts from torchvision's ImageNet weights, on which the published recipes were tuned."""
+    """ResNet-50 with torchvision's ImageNet weights, on which the published recipes were tuned."""
 
     name = "resnet50"
     weights = "resnet50.tv_in1k"
