@@ -8,8 +8,7 @@ from typing import NamedTuple
 from orbis_ray.errors import InputError
 from orbis_ray.graph.builder import Work
 from orbis_ray.graph.resources import ResourceSettings
-from orbis_ray.planning.features import uses_stored_features
-from orbis_ray.spec.setup import Setup
+from orbis_ray.spec.setup import Setup, uses_stored_features
 from orbis_ray.training.loop import LoopStage, ModelStage
 
 USUAL_GPU_GIB = 16.0

@@ -1,4 +1,4 @@
-"""One file per method, add-on or finder, named as sweep files name it. Files that start with `_` hold shared parts."""
+"""One file per method, estimator, add-on or finder, named as sweep files name it. `parts` holds what they share."""
 
 from orbis_ray.registry import Registry
 from orbis_ray.training.method import Component

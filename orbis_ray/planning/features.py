@@ -16,19 +16,6 @@ from orbis_ray.spec.setup import Setup
 from orbis_ray.training.inputs import TrialData
 
 
-def uses_stored_features(setup: Setup) -> bool:
-    """Whether the backbone would give each input the same vector at every step, and in every seed's trial."""
-    spec = setup.spec
-    recipes = filter(None, (spec.train, spec.finder_train))
-    return (
-        setup.init != "scratch"
-        and all(t.freeze == "backbone" and t.augment == "none" and t.normalize != "train" for t in recipes)
-        and spec.takes_stored_features
-        and not spec.uses_views
-        and (not spec.finder or spec.finder.kind.takes_stored_features())
-    )
-
-
 class Features:
     """Plans the stages that turn labelled and open inputs into a frozen backbone's vectors."""
 

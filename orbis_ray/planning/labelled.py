@@ -1,6 +1,8 @@
 """The labelled data sets of a sweep: read once each, and checked against what the cells ask of them."""
 
+import copy
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,15 +13,16 @@ from orbis_ray.data.dataset import DATASETS
 from orbis_ray.data.images.collection import Images, JoinedImages
 from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.data.inputs import Inputs
-from orbis_ray.data.manifest import Manifest
+from orbis_ray.data.manifest import Manifest, Split
 from orbis_ray.embedding.segments import distinct
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.rules import LAST
 from orbis_ray.models.backbone import Backbone
-from orbis_ray.spec.setup import DataChoice, Setup
+from orbis_ray.spec.setup import DataChoice, Setup, uses_stored_features
 from orbis_ray.store.hashing import array_digest, value_digest
 from orbis_ray.store.plans import DataSummary
 from orbis_ray.store.records import CORE_METRICS
+from orbis_ray.training.estimator import Estimator
 from orbis_ray.training.inputs import TrialData
 from orbis_ray.training.task import TASKS
 
@@ -70,6 +73,12 @@ class LabelledData:
         vars(self).pop("held_out", None)
         return True
 
+    def with_test_split(self, name: str, split: Split) -> "LabelledData":
+        """This data set with one more test split, which no screen has seen. What is trained on stays as it is."""
+        extended = copy.copy(self)
+        extended._adopt(replace(self.manifest, splits={**self.manifest.splits, name: split}))
+        return extended
+
     def _adopt(self, manifest: Manifest) -> None:
         self.manifest, self._trial_data = manifest, {}
         labels = {name: split.labels for name, split in manifest.splits.items()}
@@ -99,7 +108,7 @@ class LabelledData:
         """The stage that lists what is left out, if anything is."""
         name, left_out = self._left_out.name, self._left_out
         skipped = sorted((name(place), reason) for place, reason in left_out.unreadable.items())
-        leaked = sorted((name(copy), name(original)) for copy, original in left_out.copies.items())
+        leaked = sorted((name(place), name(original)) for place, original in left_out.copies.items())
         return LeftOutStage(skipped, leaked) if left_out else None
 
     @cached_property
@@ -170,9 +179,9 @@ class LabelledData:
 
         noun, notes = self.manifest.noun, []
         if self.listing and self.listing.leaked:
-            copy, original = self.listing.leaked[0]
+            leaked, original = self.listing.leaked[0]
             counts = by_split(self._left_out.copies)
-            notes.append(f"Left out as copies of held-out {noun}: {counts}, such as {copy} of {original}.")
+            notes.append(f"Left out as copies of held-out {noun}: {counts}, such as {leaked} of {original}.")
         if self.listing and self.listing.skipped:
             notes.append(
                 f"Left out as unreadable: {by_split(self._left_out.unreadable)}, such as {self.listing.skipped[0][0]}."
@@ -184,9 +193,12 @@ class LabelledData:
     def check_needs(self, setup: Setup) -> None:
         """Refuse a cell that this data cannot serve."""
         name, spec = self.choice.dataset, setup.spec
-        if refusal := spec.backbone.refusal(self.kind):
+        is_estimator, on_features = issubclass(spec.method.kind, Estimator), uses_stored_features(setup)
+        if (not is_estimator or spec.finder or on_features) and (refusal := spec.backbone.refusal(self.kind)):
             raise InputError(f"model: {refusal}.")
-        problem = spec.input_refusal(self.kind)
+        problem = spec.input_refusal("vector" if is_estimator and on_features else self.kind)
+        if problem and is_estimator and spec.takes_stored_features:
+            problem += ". For their features, name a pretrained model and set train.freeze: backbone"
         if not problem and self.kind != "image" and (setup.pool or setup.encoder):
             problem = f"open sets and their encoders are of images, and this data has {self.kind}s"
         for part in filter(None, (*spec.parts, spec.finder)):

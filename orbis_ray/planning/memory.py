@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from orbis_ray.embedding.features import on_features
 from orbis_ray.models.shape import InputShape
-from orbis_ray.planning.features import uses_stored_features
 from orbis_ray.planning.planner import Planner
+from orbis_ray.spec.setup import uses_stored_features
 from orbis_ray.training.estimator import Estimator
 from orbis_ray.training.memory import Memory
 from orbis_ray.training.stage import estimated_memory

@@ -12,13 +12,13 @@ from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import all_of
 from orbis_ray.graph.stage import Stage
 from orbis_ray.models.weights import PretrainedWeights, WeightsStage
-from orbis_ray.planning.features import Features, uses_stored_features
+from orbis_ray.planning.features import Features
 from orbis_ray.planning.labelled import LabelledData, LoadedDatasets
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.scans import Scans
 from orbis_ray.planning.scoring import Scoring
 from orbis_ray.spec.cells import Cell
-from orbis_ray.spec.setup import Setup
+from orbis_ray.spec.setup import Setup, uses_stored_features
 from orbis_ray.store.entries import Ref
 from orbis_ray.store.former_keys import former_identities
 from orbis_ray.store.plans import PoolSummary

@@ -10,6 +10,7 @@ from orbis_ray.data.images.open_set import OpenSettings
 from orbis_ray.data.images.views import ViewSettings
 from orbis_ray.errors import InputError
 from orbis_ray.graph.resources import ResourceSettings
+from orbis_ray.methods.command import Command, CommandValues
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.models.hf_backbone import PREFIX, HfBackbone, HfSettings
@@ -17,10 +18,11 @@ from orbis_ray.models.shape import InputShape
 from orbis_ray.models.timm_backbone import timm_backbone
 from orbis_ray.openset.settings import EncoderSettings, PoolSettings, SimclrSettings
 from orbis_ray.spec.cell_settings import FinderRecipe, RootSettings, as_written
-from orbis_ray.spec.layers import Layer, Origin, as_layer, dotted
+from orbis_ray.spec.layers import COMMAND_VALUES, Layer, Origin, as_layer, dotted
 from orbis_ray.spec.merged import Checker, Merged
 from orbis_ray.spec.names import components, looked_up
 from orbis_ray.spec.setup import DataChoice, EncoderChoice, Setup, needs_scores
+from orbis_ray.training.estimator import Estimator
 from orbis_ray.training.finder import Finder
 from orbis_ray.training.settings import TrainSettings
 from orbis_ray.training.spec import Part, TrialSpec, is_built_in
@@ -52,10 +54,13 @@ class Resolver:
         data = self._data(cell)
         if data.settings.root and "dataset" not in given:
             raise cell.error("data.root", "say what lies there with dataset, such as folder or table")
-        parts = [Part(kind, cell.use(kind.name, kind.Settings)) for kind in kinds]
+        parts = [_part(cell, kind) for kind in kinds]
         finder = parts.pop(1) if parts[1:] and issubclass(parts[1].kind, Finder) else None
         addons = tuple(part for part in parts[1:] if not part.kind.is_inert(part.settings))
         acting = [part.kind for part in (parts[0], *addons)]
+        is_alone = issubclass(parts[0].kind, Estimator) and not finder
+        if is_alone and not (_is_frozen(cell) and parts[0].kind.takes_stored_features()):
+            root = root.model_copy(update={"model": "linear", "init": "scratch"})  # no model is looked up for nothing
         from_encoder = root.init == "encoder"
         model = (
             cell.peek("encoder", EncoderSettings).architecture if from_encoder and "model" not in given else root.model
@@ -72,7 +77,7 @@ class Resolver:
             if refusal := finder.kind.refusal(finder.settings, spec.finder_trial()):
                 raise cell.error("method", refusal)
         kind = spec.method.kind
-        if init != "scratch" and spec.train.steps == 0 and is_built_in(kind) and kind.trains:
+        if init != "scratch" and spec.train.steps == 0 and is_built_in(kind) and kind.trains and not is_alone:
             raise cell.error(
                 "train.steps",
                 f"init: {init} gives only a backbone, so with no steps a random head would be scored. "
@@ -92,6 +97,8 @@ class Resolver:
         cell.used |= {"method": method, "dataset": data.dataset, "model": backbone.name, "init": init}
         cell.used |= {"device": hardware.device, "precision": hardware.precision}
         used = {key: value for key, value in cell.used.items() if value is not None or key in given}
+        if is_alone:
+            used = _used_by_estimator(used, backbone, on_features=init != "scratch")
         resources = cell.peek("resources", ResourceSettings)
         return Setup(method, spec, data, init, opened, pool, encoder, resources, used, cell.given_values() | used)
 
@@ -206,6 +213,29 @@ class Resolver:
             return []
         layers = self.checker.interned(given, lambda: [as_layer(dotted(each, given.origin)) for each in given.value])
         return [self._data(Merged(self.checker, layer, ())) for layer in layers]
+
+
+def _part(cell: Merged, kind: Any) -> Part:
+    """A component with its settings in this cell."""
+    settings = cell.use(kind.name, kind.Settings)
+    if kind is Command:
+        values = cell.use(COMMAND_VALUES, CommandValues).model_dump()
+        written = cell.given.get("command.run")
+        folder = settings.folder or (written.origin.absolute(".") if written else None)
+        settings = settings.model_copy(update={"values": values, "folder": folder})
+        cell.used["command.folder"] = folder
+        del cell.used[COMMAND_VALUES]
+    return Part(kind.for_settings(settings) if issubclass(kind, Estimator) else kind, settings)
+
+
+def _used_by_estimator(used: dict[str, Any], backbone: Backbone, on_features: bool) -> dict[str, Any]:
+    """The settings that act on an estimator without a finder: of our loop's, only those that make its features."""
+    idle = {key for key in used if key.startswith("train.")}
+    if on_features:
+        idle = set(filter(_is_about_optimising, idle))
+    else:
+        idle |= {"model", "init", "precision", *(key for key in used if key.startswith(f"{backbone.name}."))}
+    return {key: value for key, value in used.items() if key not in idle}
 
 
 def _is_about_optimising(key: str) -> bool:

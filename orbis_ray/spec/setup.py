@@ -80,6 +80,19 @@ def switched_off(method: str, settings: dict[str, Any]) -> list[str]:
     return found
 
 
+def uses_stored_features(setup: Setup) -> bool:
+    """Whether the backbone would give each input the same vector at every step, and in every seed's trial."""
+    spec = setup.spec
+    recipes = filter(None, (spec.train, spec.finder_train))
+    return (
+        setup.init != "scratch"
+        and all(t.freeze == "backbone" and t.augment == "none" and t.normalize != "train" for t in recipes)
+        and spec.takes_stored_features
+        and not spec.uses_views
+        and (not spec.finder or spec.finder.kind.takes_stored_features())
+    )
+
+
 def needs_scores(pool: PoolSettings, acting: Sequence[type[Component]]) -> bool:
     """Whether the open images must be embedded and scored for these components."""
     by_threshold = pool.pool == "random" and pool.tau is not None

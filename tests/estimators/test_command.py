@@ -196,7 +196,7 @@ def test_no_child_outlives_the_sweep(project, ending, options):
     words = command_line(sweep_file(project), "--out", project / "out", "--no-tracking", *options)
     with subprocess.Popen(words, env=ENVIRONMENT, start_new_session=True) as sweep:
         try:
-            assert wait_until((project / "pids").exists, 180)
+            assert wait_until(lambda: (project / "pids").exists() or sweep.poll() is not None, 180)
         finally:
             os.killpg(sweep.pid, ending)
     assert sweep.returncode == (130 if ending == signal.SIGINT else -ending)
