@@ -37,6 +37,8 @@ def joined(store: Store, plans: Sequence[Plan]) -> Plan:
         metric=next((plan.metric for plan in plans if plan.metric), None),
         margin=plans[0].margin,
         seed_cap=max((plan.seed_cap for plan in plans if plan.seed_cap), default=None),
+        subject_to=next((plan.subject_to for plan in plans if plan.subject_to), []),
+        tradeoff=next((plan.tradeoff for plan in plans if plan.tradeoff), []),
         plugins=union("plugins"),
         data=[],
         cells=[],
@@ -78,6 +80,9 @@ def _add(whole: Plan, plan: Plan) -> None:
     merge_rows(whole, [row.model_copy(update={"cell": places[row.cell]}) for row in plan.rows])
     for search in plan.searches:
         search.cell = places[search.cell]
+        if plan.tradeoff != whole.tradeoff:  # the points' scores are of other metrics
+            for point in search.points:
+                point.tradeoff = []
         if search.cell >= first_new:
             whole.searches.append(search)
     if plan.ablation and not whole.ablation:  # one table has one set of components

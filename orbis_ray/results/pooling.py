@@ -92,6 +92,8 @@ def _are_alike(first: _Evidence, second: _Evidence, trainings: Trainings) -> boo
     """Whether two cells of one identity differ in their seeds alone. None if their trials do not tell."""
     if first.cell.select != second.cell.select or not _have_same_data(first, second):
         return False
+    if any(row.has_thresholds for row in first.rows) and first.cell.objective != second.cell.objective:
+        return False
     digests = [
         next(filter(None, (trainings.of_row(each.cell, row) for row in each.rows)), None) for each in (first, second)
     ]

@@ -16,14 +16,14 @@ from orbis_ray.shortcuts.previews import Previews, split_subject
 from orbis_ray.store import files
 from orbis_ray.store.entries import Ref
 from orbis_ray.store.plans import DataSummary, PlannedRow
-from orbis_ray.store.records import TRIAL_KIND
+from orbis_ray.store.records import SCORED_KIND, TRIAL_KIND
 
 _SUFFIXES = (".csv", ".parquet")
 _OWN_COLUMNS = ("key", "split", "id", "label", "predicted", "confidence")
 
 
 class PredictionRows:
-    """The rows of a sweep's finished trials at their chosen checkpoints. `as_text` is applied to every name."""
+    """The predictions of a sweep's finished trials at their chosen checkpoints. `as_text` is applied to every name."""
 
     def __init__(self, results: Results, as_text: Callable[[str], str] = str) -> None:
         self._results, self._as_text = results, as_text
@@ -46,7 +46,7 @@ class PredictionRows:
                 if data == plan.cells[row.cell].data and (answers := self._results.answers(row, split)):
                     count = len(answers.predicted)
                     columns = known | {
-                        "key": pa.repeat(row.key, count),
+                        "key": pa.repeat(row.shown_key, count),
                         "split": pa.repeat(self._as_text(split), count),
                     }
                     columns["predicted"] = self._named(answers.predicted, plan.data[data].classes)
@@ -60,7 +60,7 @@ class PredictionRows:
         return pa.Table.from_batches(self, self.schema)
 
     def _what_is_known(self, labels: Labels, place: int, split: str) -> dict[str, pa.Array]:
-        """The columns that are the same for every trial."""
+        """The columns of a split that are the same for every trial: ids, labels and bias values."""
         data, ids = self._results.plan.data[place], split_ids(self._results, place, split, labels)
         columns = {
             "id": pa.array(map(self._as_text, ids), pa.string()),
@@ -98,7 +98,7 @@ def split_ids(results: Results, place: int, split: str, labels: Labels) -> list[
 
 
 def _distinct_trials(results: Results) -> list[PlannedRow]:
-    """One finished row for each key."""
+    """One finished row of the plan for each set of predictions."""
     found: dict[Ref | None, tuple[PlannedRow, int]] = {}
     for row in results.plan.rows:
         if (record := results.record(row)) and (trial := results.trial(row)):
@@ -116,7 +116,7 @@ def _distinct_trials(results: Results) -> list[PlannedRow]:
 
 
 def write_predictions(results: Results, location: str) -> int:
-    """Write all the rows as CSV or Parquet, by the file's extension. Returns their number."""
+    """Write every prediction as CSV or Parquet, by the file's extension. Returns the number of rows."""
     suffix = PurePath(location).suffix.lower()
     if suffix not in _SUFFIXES:
         raise InputError(f"--predictions: {location} must end in {' or '.join(_SUFFIXES)}")
@@ -138,14 +138,15 @@ def write_predictions(results: Results, location: str) -> int:
 
 
 def _refuse_to_replace(results: Results, location: str) -> None:
-    """Keep a file that this did not write: the option is easily mistaken for the way to read one."""
+    """Refuse to replace a file that `--predictions` did not write: it is easily mistaken for the way to read one."""
     from orbis_ray.data.tables.grid import Wanted
     from orbis_ray.data.tables.sheet_files import read_sheet
 
     if not (found := files.stat(location)) or not found.size:
         return
     first = read_sheet(location, Wanted(["key"], sample=1))
-    if "key" not in first or first.cells("key")[0] not in files.children(f"{results.store.root}/{TRIAL_KIND}"):
+    keys = {key for kind in (TRIAL_KIND, SCORED_KIND) for key in files.children(f"{results.store.root}/{kind}")}
+    if "key" not in first or first.cells("key")[0] not in keys:
         raise InputError(
             f"--predictions: {location} exists, and holds no predictions of this store. Name another file to write, "
             "or put this one after the sweep's name to make it a row of the table."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from orbis_ray.errors import InputError
+from orbis_ray.evaluation.bounds import Bound, with_bounds
 from orbis_ray.evaluation.rules import LAST
 from orbis_ray.results.joining import joined
 from orbis_ray.results.lookup import find_plan
@@ -56,11 +57,13 @@ def ask(
 def with_rule(plan: Plan, select: str) -> Plan:
     """The plan with the checkpoint rule `select` in place of its own."""
     plan = plan.model_copy(deep=True)
+    bounds = [Bound(*each) for each in plan.subject_to]
     for cell, rule in zip(plan.cells, cell_rules(plan, select), strict=True):
         cell.select = cell.settings["select"] = rule
         if "select" in cell.swept:
             cell.swept["select"] = rule
-        cell.objective = plan.objective or (None if rule == LAST else rule)
+        objective = plan.objective or rule
+        cell.objective = None if objective == LAST else with_bounds(objective, bounds)
     return plan
 
 

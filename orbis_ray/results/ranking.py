@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from orbis_ray.evaluation.bounds import bounds_of, score_of
 from orbis_ray.evaluation.inferred import InferredAccuracy
 from orbis_ray.evaluation.metric import Answers
 from orbis_ray.evaluation.rules import INFERRED
@@ -16,7 +17,9 @@ def ranked(results: Results, cells: Sequence[CellResult], column: str) -> list[C
 
     A setting at which some seeds diverged must not win on the seeds that are left, so finished seeds count first.
     A cell at chance comes after all that learned something, since a constant answer has no gap between groups.
+    If the column is a rule with bounds, the cells that miss them follow those that meet them.
     """
+    bounds, column = bounds_of(column), score_of(column)
     finders = {
         (row.seed, row.finder): cell.data.counts.get("val")
         for cell in cells
@@ -26,13 +29,13 @@ def ranked(results: Results, cells: Sequence[CellResult], column: str) -> list[C
     has_several = column == INFERRED and len(finders) > len({seed for seed, _ in finders})
     labels = StoredLabels(results.store)
 
-    def merit(cell: CellResult) -> tuple[bool, float, float]:
+    def merit(cell: CellResult) -> tuple[bool, float, float, float]:
         found = estimate(_on_all_groups(results, cell, finders, labels)) if has_several else cell.estimate(column)
         if found is None:
-            return False, 0.0, 0.0
+            return False, 0.0, 0.0, 0.0
         is_lower_better = column.partition("_")[2] in cell.data.lower_is_better
         score = -found.mean if is_lower_better else found.mean
-        return not cell.is_at_chance, len(cell.records) / len(cell.rows), score
+        return not cell.is_at_chance, len(cell.records) / len(cell.rows), -cell.excess(bounds), score
 
     return sorted(cells, key=merit, reverse=True)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from orbis_ray.evaluation.bounds import Bound, columns_of, with_bounds
 from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.results.cells import grouped
 from orbis_ray.results.comparability import number_test_sets
@@ -34,11 +35,24 @@ def auto_rules(data: Sequence[DataSummary], cells: Sequence[tuple[int, bool]]) -
     return [rules[cell] for cell in cells]
 
 
+def rule_under_bounds(data: DataSummary, metric: str | None, tradeoff: Sequence[str]) -> str:
+    """What `select: auto` maximises under `subject_to`: the first accuracy that the sweep names, or else `overall`."""
+    named = (each for each in (metric, *tradeoff) if each and each not in data.lower_is_better)
+    return f"val_{next(named, 'overall')}"
+
+
 def cell_rules(plan: Plan, select: str | None) -> list[str]:
     """Each cell's checkpoint rule when `select` is asked for in place of the plan's own."""
-    if select == "auto":
-        return auto_rules(plan.data, [(cell.data, bool(cell.finder)) for cell in plan.cells])
-    return [select or cell.select for cell in plan.cells]
+    if select is None:
+        return [cell.select for cell in plan.cells]
+    if select != "auto":
+        rules = [select] * len(plan.cells)
+    elif plan.subject_to:
+        rules = [rule_under_bounds(plan.data[cell.data], plan.metric, plan.tradeoff) for cell in plan.cells]
+    else:
+        rules = auto_rules(plan.data, [(cell.data, bool(cell.finder)) for cell in plan.cells])
+    bounds = [Bound(*each) for each in plan.subject_to]
+    return [with_bounds(rule, bounds) for rule in rules]
 
 
 def bias_labels_used(of_method: Iterable[str], task: Task, select: str, objective: str | None) -> list[str]:
@@ -47,6 +61,6 @@ def bias_labels_used(of_method: Iterable[str], task: Task, select: str, objectiv
     `select` chooses its checkpoints, and `objective` its settings, if any are tuned or searched.
     """
     splits = set(of_method)
-    if task.uses_bias_labels(select) or (objective and task.uses_bias_labels(objective)):
+    if any(map(task.uses_bias_labels, [*columns_of(select), *columns_of(objective or LAST)])):
         splits.add("val")
     return sorted(splits)

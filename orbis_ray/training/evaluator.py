@@ -7,12 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from orbis_ray.evaluation.bounds import bounds_of, columns_of
 from orbis_ray.evaluation.history import file_name, parts_of
 from orbis_ray.evaluation.inferred import InferredAccuracy
 from orbis_ray.evaluation.metric import Answers, Metric
 from orbis_ray.evaluation.metric_code import metrics_digest
 from orbis_ray.evaluation.predictions import Predictions
-from orbis_ray.evaluation.rules import INFERRED, LAST, Point, best_point, chosen_fields, column, inferred_truth
+from orbis_ray.evaluation.rules import (
+    INFERRED,
+    LAST,
+    Point,
+    best_point,
+    can_rank,
+    chosen_fields,
+    column,
+    inferred_truth,
+)
 from orbis_ray.lazy import nn
 from orbis_ray.models.weights import WEIGHTS_FILE, weights_bytes
 from orbis_ray.store.entries import Output
@@ -108,7 +118,7 @@ class Evaluator:
         """The trial's entry. `data` is the layout of its data, and `fields` are those of `Record` that it lacks."""
         task, last = self._task, len(self.curve) - 1
         scored = [point | score for point, score in zip(self.curve, self._scores, strict=True)]
-        select = self._select if self._select in scored[-1] else LAST
+        select = self._select if can_rank(scored[-1], self._select) else LAST
         names = {at: WEIGHTS_FILE if at == last else CHOSEN_WEIGHTS_FILE for at in self._weights}
         record = Record(
             **chosen_fields(scored, select, data["headline"], task.lower_is_better),
@@ -143,6 +153,8 @@ class Evaluator:
         self._predictions = {name: each for name, each in self._predictions.items() if name.split(".")[1] == "val"}
 
     def _score(self, val: Answers) -> Point:
+        if bounds_of(self._select):  # such a rule reads built-in metrics only, which the curve has
+            return {name: self.curve[-1][name] for name in columns_of(self._select) if name in self.curve[-1]}
         if self._metric is None or (self._select == INFERRED and not self._inferred):
             return {}
         if self._select == INFERRED and self._inferred:

@@ -12,13 +12,24 @@ from functools import cache, cached_property
 import numpy as np
 
 from orbis_ray.errors import StageError
+from orbis_ray.evaluation.bounds import columns_of, score_of
 from orbis_ray.evaluation.groups import Truth
 from orbis_ray.evaluation.history import inference_rules, stored_predictions
 from orbis_ray.evaluation.inferred import InferredAccuracy
 from orbis_ray.evaluation.metric import METRICS, Answers
 from orbis_ray.evaluation.metric_code import metrics_digest
 from orbis_ray.evaluation.predictions import Predictions
-from orbis_ray.evaluation.rules import INFERRED, LAST, Point, best_point, chosen_fields, column, inferred_truth, merit
+from orbis_ray.evaluation.rules import (
+    INFERRED,
+    LAST,
+    Point,
+    best_point,
+    can_rank,
+    chosen_fields,
+    column,
+    inferred_truth,
+    merit,
+)
 from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
@@ -124,7 +135,7 @@ class StoredTrial:
         at = best_point(curve, select, lower_is_better)
         for name in shown:
             self._measure(name, [at])
-        if select != LAST and select not in curve[at]:
+        if select != LAST and not can_rank(curve[at], select):
             return None
         is_as_stored = select == stored.select and headline == self.layout.get("headline", headline)
         if is_as_stored and self._is_as_trained and not finder and not self._measured:
@@ -155,7 +166,7 @@ class StoredTrial:
 
     def curve(self, columns: Collection[str], finder: str | None = None) -> list[Point]:
         """The curve, with these validation columns at every point if they can be had."""
-        for name in set(columns) - {LAST, INFERRED}:
+        for name in {each for rule in columns for each in columns_of(rule)} - {LAST, INFERRED}:
             self._measure(name.removeprefix("val_"), range(len(self._curve)))
         task = self.task if INFERRED in columns and finder else None
         if task is None or (truth := self._labels.inferred(task, finder)) is None:
@@ -246,9 +257,9 @@ def validation_score(
     lower = trial.task.lower_is_better if trial.task else ()
     curve = trial.curve([select, objective], finder)[:evaluations]
     chosen = curve[best_point(curve, select, lower)]
-    if objective not in chosen:
+    if not can_rank(chosen, objective):
         raise StageError(f"{objective} cannot be computed at step {chosen['step']:.0f} of this trial")
-    return chosen[objective], merit(chosen, objective, lower), int(curve[-1]["step"])
+    return chosen[score_of(objective)], merit(chosen, objective, lower), int(curve[-1]["step"])
 
 
 def outside_trial(trial: StoredTrial, predictions: Mapping[str, Predictions]) -> Output:
