@@ -107,12 +107,12 @@ class Dataset:
         return _withheld(manifest, self.settings.withhold_bias)
 
     def refuse_rho(self, reason: str = "its share of conflicting images is fixed by its files") -> None:
-        """For a data set that takes no `rho`: refuse one."""
+        """Refuse a `rho`, for a data set that takes none."""
         if self.rho is not None:
             raise InputError(f"rho: {self.name} takes no rho, since {reason}. Remove it.")
 
     def root_folder(self) -> str:
-        """`data.root`, which must be a folder."""
+        """The folder that `data.root` names. Anything else is refused."""
         if self.settings.root is None:
             raise self.not_found("it is not set")
         if not files.is_folder(self.settings.root):

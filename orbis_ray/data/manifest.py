@@ -95,11 +95,6 @@ class Split:
         assert isinstance(self.inputs, Images)
         return self.inputs
 
-    @property
-    def images(self) -> Any:
-        """`inputs`, under the name that code for images knows them by."""
-        return self.inputs
-
     def __len__(self) -> int:
         return len(self.labels)
 

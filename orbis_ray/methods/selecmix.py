@@ -96,9 +96,9 @@ class SelecMix(Method):
 
     def _candidates(self, batch: Batch) -> Batch:
         """The batches of `recent` as one, whose inputs are as they are stored."""
-        self.held = [replace(batch, inputs=None), *self.held][: self.settings.batches]
+        self.held = [replace(batch, inputs=batch.raw), *self.held][: self.settings.batches]
         for rows, _, _ in self.recent[len(self.held) :]:  # a resumed run has only their rows
             self.held.append(self.context.batch_of(rows.cpu().numpy(), batch.step, "selecmix/augment"))
         names = ("labels", "rows", "raw") if batch.bias is None else ("labels", "rows", "raw", "bias")
-        joined = {name: torch.cat([getattr(each, name) for each in self.held]) for name in names}
-        return replace(batch, inputs=None, **joined)
+        joined: dict[str, Any] = {name: torch.cat([getattr(each, name) for each in self.held]) for name in names}
+        return replace(batch, inputs=joined["raw"], **joined)

@@ -101,7 +101,9 @@ class LabelledData:
     @cached_property
     def held_out(self) -> Images:
         """The validation and test images, each once and sorted by digest."""
-        return distinct(JoinedImages([split.images for name, split in self.read.splits.items() if name != "train"]))
+        return distinct(
+            JoinedImages([split.as_images() for name, split in self.read.splits.items() if name != "train"])
+        )
 
     @cached_property
     def listing(self) -> LeftOutStage | None:

@@ -53,7 +53,7 @@ class Screens:
 
         def build(name: str) -> tuple[CopiesStage, Promise[None]]:
             others = [] if keep_copies else held_out_from(manifest, name)
-            compared: list[Images] = [manifest.splits[each].images for each in (name, *others)]
+            compared: list[Images] = [manifest.splits[each].as_images() for each in (name, *others)]
             held_out = np.concatenate([splits[name].digests[:0], *(each.digests for each in compared[1:])])
             stage = CopiesStage(splits[name].digests, held_out)
 

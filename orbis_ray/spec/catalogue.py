@@ -35,7 +35,9 @@ def summary(kind: type) -> str:
 
 def role(kind: type) -> str:
     """The heading that a component is listed under."""
-    return "Add-ons" if issubclass(kind, AddOn) else "Finders" if issubclass(kind, Finder) else "Methods"
+    if issubclass(kind, AddOn):
+        return "Add-ons"
+    return "Finders" if issubclass(kind, Finder) else "Methods"
 
 
 def needs(kind: type[Declaration]) -> str:

@@ -29,7 +29,7 @@ class Origin:
     """The place where something was written: a line of a file, or an option of the command."""
 
     label: str
-    """How messages name it."""
+    """The name of the place in messages."""
     folder: str = ""
     """Where relative paths start; empty for the working directory."""
     line: int | None = None
@@ -58,7 +58,10 @@ class Given:
 
     @cached_property
     def value(self) -> Any:
-        """With variables expanded. That waits until here, so a value that is overridden needs none to be set."""
+        """The value with its variables expanded.
+
+        That waits until here, so one that is overridden needs none to be set.
+        """
         return self._expanded(self.written)
 
     @property
@@ -108,7 +111,9 @@ def as_mapping(value: Any, what: str, origin: Origin) -> dict[str, Any]:
 
 
 def as_list(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def dotted(mapping: dict[str, Any], origin: Origin, prefix: str = "") -> Iterator[Given]:

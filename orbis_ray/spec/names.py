@@ -54,7 +54,7 @@ def named_method(name: str) -> str | None:
 def looked_up(given: Given, find: Callable[[str], T]) -> T:
     if not isinstance(given.value, str):
         raise given.refused(
-            "it must be a name" + ". To sweep a list, put it under grid" * isinstance(given.value, list)
+            "it must be a name" + (". To sweep a list, put it under grid" if isinstance(given.value, list) else "")
         )
     try:
         return find(given.value)

@@ -109,7 +109,7 @@ def _register(module: ModuleType) -> None:
 
 
 def _check_overrides(kind: type) -> None:
-    """With a misspelt hook, plain training would be reported under the user's name."""
+    """Refuse a misspelt hook, with which plain training would be reported under the user's name."""
     built_in = next(base for base in kind.__mro__ if is_built_in(base))
     hooks = [name for name, _ in inspect.getmembers(built_in, inspect.isroutine) if not name.startswith("_")]
     source = inspect.getsource(sys.modules[kind.__module__])

@@ -28,9 +28,9 @@ from orbis_ray.training.settings import TrainSettings
 from orbis_ray.training.spec import Part, TrialSpec, is_built_in
 
 ChooseHardware = Callable[[str, str], Hardware]
-"""From the settings `device` and `precision`, either of which may be `auto`."""
+"""A function that chooses hardware from the settings `device` and `precision`, either of which may be `auto`."""
 AUTO_FOR_LARGE_MODELS = "auto, for a large model"
-"""Stands for `precision: auto` where arithmetic is most of the cost, so that bf16 may pay on a CPU too."""
+"""What `precision: auto` becomes where arithmetic is most of the cost, so that bf16 may pay on a CPU too."""
 _PROBE = {"train.augment": "none", "train.lr": 1e-3}
 """Defaults under a frozen backbone. Unaugmented inputs are embedded once, and a fine-tuning rate is too low."""
 
@@ -43,11 +43,14 @@ class Resolver:
         self.checker = Checker(datasets)
 
     def from_settings(self, settings: dict[str, Any]) -> Setup:
-        """From plain dotted settings, such as those of a stored plan's cell."""
+        """The setup for plain dotted settings, such as those of a stored plan's cell."""
         return self.resolve(as_layer(dotted(as_written(settings), Origin("the settings"))))
 
     def resolve(self, given: Layer, base: Layer | None = None) -> Setup:
-        """`base` is the part of `given` that every cell of its sweep has; by default all of it."""
+        """The setup of one cell.
+
+        `base` is the part of `given` that every cell of its sweep has; by default all of it.
+        """
         kinds = looked_up(given["method"], components) if "method" in given else components("vanilla")
         cell = Merged(self.checker, given, [kind for kind in kinds if not issubclass(kind, Finder)])
         root: RootSettings = cell.use("", RootSettings)

@@ -81,14 +81,14 @@ class WrittenSearch:
 
     @classmethod
     def read(cls, document: dict[str, Any], origin: Origin) -> "WrittenSearch":
-        """From the mapping of a whole sweep file, or of one variant."""
+        """The search that is written in the mapping of a whole sweep file, or of one variant."""
         if "search" in document and not as_mapping(document["search"], "search", origin.at(document, "search")):
             return cls(is_off=True)
         layer = as_layer(given for given in dotted(document, origin) if given.key.startswith("search."))
         return cls(layer, tuple(read_spaces(layer["search.space"])) if "search.space" in layer else ())
 
     def under(self, upper: "WrittenSearch") -> "WrittenSearch":
-        """`upper` replaces its settings, and adds to its spaces."""
+        """This search with `upper` laid over it, which replaces its settings and adds to its spaces."""
         if upper.is_off or (self.is_off and not upper.settings):
             return WrittenSearch(is_off=True)
         return WrittenSearch(self.settings | upper.settings, self.spaces + upper.spaces)
@@ -101,7 +101,9 @@ class WrittenSearch:
         return validated("search", SearchSettings, list(self.settings.values())) if self.settings else None
 
     def refuse_shipped_spaces(self) -> None:
-        """For a sweep in which no space applies to any cell: every row would be left untuned, without a word."""
+        """Refuse a sweep in which no shipped space applies to any cell, since every row would be left untuned in
+        silence.
+        """
         if owners := [space.owner for space in self.spaces if space.owner]:
             raise self.settings["search.space"].refused(
                 f"a shipped space applies to its own method, and no cell has {' or '.join(owners[:5])}"
@@ -124,7 +126,8 @@ class Range:
         if kind != "choice":
             numbers = (int,) if kind == "int" else (int, float)
             if len(values) != 2 or any(type(end) not in numbers for end in values) or not values[0] < values[1]:
-                raise given.refused(f"{kind} needs two {'whole ' * (kind == 'int')}numbers, the lower one first")
+                ends = "whole numbers" if kind == "int" else "numbers"
+                raise given.refused(f"{kind} needs two {ends}, the lower one first")
             if kind == "loguniform" and values[0] <= 0:
                 raise given.refused("loguniform needs numbers above 0")
         return cls(kind, values)

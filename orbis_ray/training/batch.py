@@ -18,7 +18,7 @@ def total(terms: Terms) -> torch.Tensor:
     return sum(rest, first)
 
 
-@dataclass(eq=False, init=False)
+@dataclass(eq=False)
 class Batch:
     """The B labelled examples of one step.
 
@@ -34,27 +34,10 @@ class Batch:
     """[B] positions in the training set: each example's stable id."""
     raw: torch.Tensor
     """The inputs as they are stored: for images, uint8 before augmentation."""
-    partner: Batch | None
+    partner: Batch | None = None
     """In a mixed batch, the examples that were blended in."""
-    share: torch.Tensor | None
+    share: torch.Tensor | None = None
     """In a mixed batch, the [B] share of each input, and so of its label, that is its own and not its partner's."""
-
-    def __init__(
-        self,
-        step: int,
-        inputs: Any = None,
-        labels: Any = None,
-        bias: torch.Tensor | None = None,
-        rows: Any = None,
-        raw: Any = None,
-        partner: Batch | None = None,
-        share: torch.Tensor | None = None,
-        *,
-        images: torch.Tensor | None = None,
-    ) -> None:
-        self.step, self.inputs = step, inputs if images is None else images
-        self.labels, self.bias, self.rows, self.raw = labels, bias, rows, raw
-        self.partner, self.share = partner, share
 
     @property
     def images(self) -> torch.Tensor:

@@ -104,5 +104,5 @@ def test_formulas_pass_over_unknown_rows():
     expected = regularisers(values[known], label[known], bias[known], 2)
     torch.testing.assert_close(regularisers(values, label, bias, 2), expected)
     expected = torch.nn.functional.cross_entropy(values[known], bias[known])
-    torch.testing.assert_close(bias_loss(values, Batch(0, bias=bias)), expected)
-    assert bias_loss(values, Batch(0, bias=torch.full((6,), -1))) == 0
+    torch.testing.assert_close(bias_loss(values, Batch(0, values, None, bias, None, values)), expected)
+    assert bias_loss(values, Batch(0, values, None, torch.full((6,), -1), None, values)) == 0

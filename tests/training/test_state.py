@@ -107,7 +107,7 @@ class LateCutout(AddOn):
     only_adds_loss = True
 
     def prepare(self, batch):
-        return replace(batch, images=batch.images.mul_(0.5))
+        return replace(batch, inputs=batch.images.mul_(0.5))
 
     def losses(self, batch):
         whole = self.host.outputs(batch)[1]

@@ -105,7 +105,7 @@ def _recipe(base: Given, methods: list[str], manifest: Manifest, opened: int, re
         return {}, "The recipe is the published one. For a quick trial, add --set train.steps=100."
     if kind == "text":
         return {"model": SMALL_TEXT_MODEL}, "Sized for a GPU."
-    side, cpus = _typical_side(manifest.splits["train"].images), local_cpus()
+    side, cpus = _typical_side(manifest.splits["train"].as_images()), local_cpus()
     fine_tunings = [recipe for recipe in _FINE_TUNINGS if recipe["data.size"] <= max(side, 64)]
     if has_gpu:
         return fine_tunings[0] | {"train.steps": 1000}, "Sized for a GPU."

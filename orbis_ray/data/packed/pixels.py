@@ -21,7 +21,7 @@ from orbis_ray.store.hashing import value_digest
 NAME_IN_KEYS = "data.pack"
 
 LARGEST_PACKED_OPEN_SET = 8 << 30
-"""In bytes. More open images than this are decoded when a batch needs them."""
+"""The most bytes of open images that are packed. A larger set is decoded when a batch needs it."""
 _SHARD_BYTES = 128 << 20
 _SHARD_SECONDS = 1.5
 
