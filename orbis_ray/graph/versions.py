@@ -14,4 +14,4 @@ VERSIONS: dict[str, int] = {
     "orbis_ray.methods.selecmix": 2,
     "orbis_ray.models.weights": 2,
 }
-"""By module. One that is not listed has version 1."""
+"""The version of each module. One that is not listed has version 1."""
