@@ -18,6 +18,7 @@ from orbis_ray.embedding.segments import distinct
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.rules import LAST
 from orbis_ray.models.backbone import Backbone
+from orbis_ray.results.missing_groups import missing_group_notes
 from orbis_ray.spec.setup import DataChoice, Setup, uses_stored_features
 from orbis_ray.store.hashing import array_digest, value_digest
 from orbis_ray.store.plans import DataSummary
@@ -143,7 +144,7 @@ class LabelledData:
         manifest, auto_metric = self.manifest, self._auto_metric()
         labels = {name: split.labels for name, split in manifest.splits.items()}
         unknown = {name: int((~each.known).sum()) for name, each in labels.items() if each.bias is not None}
-        return DataSummary(
+        summary = DataSummary(
             dataset=self.choice.dataset,
             rho=self.choice.rho,
             classes=manifest.classes,
@@ -167,6 +168,8 @@ class LabelledData:
             digests=self.digests,
             auto_select=f"val_{auto_metric}" if auto_metric else LAST,
         )
+        summary.notes += missing_group_notes(self.task, summary)
+        return summary
 
     def _auto_metric(self) -> str | None:
         """The metric of `select: auto`: a benchmark's published one, if validation shows its bias labels."""
