@@ -1,6 +1,6 @@
 """Gradient-boosted trees (Friedman 2001), from scikit-learn, on a table's columns or a frozen backbone's features."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -32,10 +32,6 @@ class Trees(Estimator):
     input_kinds = ("vector",)
     input_reason = "splits on columns"
     uses_gpu = False
-
-    @classmethod
-    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
-        return {"train.freeze": "backbone"}  # so that images and texts reach it as a pretrained model's features
 
     def fit(self, train: Examples, val: Examples | None) -> None:
         from sklearn.ensemble import HistGradientBoostingClassifier

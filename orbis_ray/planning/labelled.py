@@ -203,7 +203,7 @@ class LabelledData:
             raise InputError(f"model: {refusal}.")
         problem = spec.input_refusal("vector" if is_estimator and on_features else self.kind)
         if problem and is_estimator and spec.takes_stored_features:
-            problem += ". For their features, name a pretrained model and set train.freeze: backbone"
+            problem += ". For their features, name a pretrained model, with train.freeze: backbone"
         if not problem and self.kind != "image" and (setup.pool or setup.encoder):
             problem = f"open sets and their encoders are of images, and this data has {self.kind}s"
         for part in filter(None, (*spec.parts, spec.finder)):

@@ -138,8 +138,9 @@ class Trials:
         return self._keyed(labelled.trial_data(None if is_estimator else setup.spec.backbone))
 
     async def _of_estimator(self, trial: PlannedTrial, spec: TrialSpec) -> FitStage:
-        finder = spec.finder_trial()
-        finder_stage = await self._on_our_loop(trial, finder) if finder else None
+        finder_stage = None
+        if finder := spec.finder_trial():  # it may train on frozen features, though the estimator takes none
+            finder_stage = await self._on_our_loop(replace(trial, setup=replace(trial.setup, spec=finder)), finder)
         return FitStage(spec, await self.data(trial.setup, self._datasets[trial.setup.data]), finder_stage)
 
     async def _on_inputs(self, trial: PlannedTrial, spec: TrialSpec) -> TrainStage:

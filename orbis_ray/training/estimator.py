@@ -101,6 +101,15 @@ class Estimator(Declaration):
         return cls.has("fit") or cls.has("fit_and_predict")
 
     @classmethod
+    def takes_stored_features(cls) -> bool:
+        """Only an estimator of vectors alone does. Any other is given images and texts as they are."""
+        return tuple(cls.input_kinds) == ("vector",)
+
+    @classmethod
+    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
+        return {"train.freeze": "backbone"} if cls.takes_stored_features() else {}
+
+    @classmethod
     def for_settings(cls, settings: Any) -> type[Estimator]:
         """The class that runs under these settings, for an estimator whose needs depend on them."""
         return cls

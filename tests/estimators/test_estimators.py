@@ -1,5 +1,6 @@
 """A plug-in with `fit` and `predict` is a row like any other."""
 
+import itertools
 import textwrap
 import uuid
 
@@ -11,6 +12,7 @@ from orbis_ray.results.summary import summarise
 from tests import trees
 from tests.scoring.tables import examples, sweep_on, write_rows, write_table
 from tests.sweeps import ROOT, invoke, run
+from tests.text_models import WORDS, tiny_bert
 
 CENTROIDS = """
 import json
@@ -186,6 +188,27 @@ def test_trees_take_a_frozen_backbones_features(tmp_path):
     outcome = run({"base": base | {"method": "trees", "trees.min_leaf": 1, "trees.rounds": 5}}, tmp_path / "out")
     assert column(outcome, "test_overall")[0] > 0.6
     assert outcome.results.trial(outcome.results.plan.rows[0]).layout["sources"]["train"]["shape"]["kind"] == "vector"
+
+
+def test_the_example_of_a_trained_model_gives_that_models_own_answers(tmp_path):
+    from transformers import BertForSequenceClassification, pipeline
+
+    folder = tiny_bert(tmp_path / "bert").removeprefix("hf:")
+    BertForSequenceClassification.from_pretrained(folder, id2label={0: "POSITIVE", 1: "NEGATIVE"}).save_pretrained(
+        folder
+    )
+    texts = [" ".join(words) for words in itertools.islice(itertools.permutations(WORDS, 3), 0, None, 12)]
+    rows = [{"text": text, "label": ["negative", "positive"][at % 2]} for at, text in enumerate(texts)]
+    table = write_rows(
+        tmp_path / "t.csv", [row | {"split": ["train", "test"][at // 30]} for at, row in enumerate(rows)]
+    )
+    settings = (f"data.root={table}", "method=trained", f"trained.model={folder}", "device=cpu")
+    outcome = run(ROOT / "examples/trained_row.yaml", tmp_path / "out", *settings)
+    assert outcome.counts.trials == 1
+    answers = pipeline("text-classification", folder, device="cpu", top_k=None)(texts[30:])
+    expected = [each["score"] for answer in answers for each in answer if each["label"] == "POSITIVE"]
+    found = outcome.results.answers(outcome.results.plan.rows[0]).probabilities[:, 1]
+    assert sorted(found) == pytest.approx(sorted(expected), abs=5e-4)
 
 
 def test_the_lightning_example_learns_and_is_reused(tmp_path):

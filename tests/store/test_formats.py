@@ -38,7 +38,12 @@ def test_the_results_are_rebuilt_as_they_were(out):
     invoke("report", "sweep", "--out", out)
     rebuilt = results_csv(out / "sweep")
     assert [row["status"] for row in stored] == ["done"] * 4 + ["failed"] * 2
-    assert [{column: row[column] for column in stored[0]} for row in rebuilt] == stored
+    for old, new in zip(stored, rebuilt, strict=True):
+        for column, text in old.items():
+            if text and column.startswith(("val_", "test_", "oracle_")):  # measured again, perhaps on another processor
+                assert float(new[column]) == pytest.approx(float(text), abs=1e-12)
+            else:
+                assert new[column] == text
     assert (out / "sweep/gallery.png").exists()
 
 
