@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from orbis_ray.report.blocks import Block, Folded, Section, Table
+from orbis_ray.report.blocks import MOST_ROWS, Block, Folded, Section, Table
 from orbis_ray.report.folder import ReportFolder
 from orbis_ray.report.html.page import write_page
 from orbis_ray.report.html.sections.ablation import ablation_section
@@ -26,12 +26,15 @@ from orbis_ray.report.tables.ablation import ablation_markdown, ablation_rows, a
 from orbis_ray.report.tables.cells import results_table
 from orbis_ray.report.tables.latex import latex
 from orbis_ray.report.tables.markdown import markdown
-from orbis_ray.report.tables.summary import summary_rows, summary_tables
+from orbis_ray.report.tables.summary import summary_rows, summary_tables, validation_tables
+from orbis_ray.report.tables.tuning import compute_rows, compute_table, tuning_rows, tuning_table
 from orbis_ray.results import words
 from orbis_ray.results.comparison import Comparison
+from orbis_ray.results.costs import line_costs
 from orbis_ray.results.rows import Results
 from orbis_ray.results.spreadsheet import csv_bytes
 from orbis_ray.results.summary import Summary, summarise
+from orbis_ray.results.tuning import line_tunings
 
 
 def write_outputs(results: Results, select: str | None = None, question: str = "") -> str:
@@ -44,12 +47,19 @@ def write_outputs(results: Results, select: str | None = None, question: str = "
     folder = ReportFolder(store, f"{store.out}/{plan.name}", question)
     folder.write("results.csv", csv_bytes(results.columns, (row.values() for row in results.rows())))
     summary = summarise(results)
-    tuned, tables = summary_tables(summary), list(map(results_table, summary.comparisons))
+    tuned = summary_tables(summary) + validation_tables(summary)
+    tables = list(map(results_table, summary.comparisons))
     folder.write("summary.csv", csv_bytes(*summary_rows(summary)))
     name = f"{plan.name}-{question}" if question else plan.name
     for stem, label, each in (("summary", f"{name}-summary", tuned), ("table", name, tables)):
         folder.write(f"{stem}.md", markdown(plan.name, each).encode())
         folder.write(f"{stem}.tex", latex(each, label).encode())
+    tunings, costs = line_tunings(summary), line_costs(summary)
+    tried, spent = tuning_table(summary, tunings), compute_table(summary, costs)
+    folder.write("tuning.csv", csv_bytes(*tuning_rows(summary, tunings)))
+    folder.write("tuning.tex", latex([tried], f"{name}-tuning").encode())
+    folder.write("compute.csv", csv_bytes(*compute_rows(summary, costs)))
+    folder.write("compute.tex", latex([spent], f"{name}-compute").encode())
     if ablation := summary.ablation:
         folder.write("ablation.csv", csv_bytes(*ablation_rows(ablation)))
         folder.write("effects.csv", csv_bytes(*effects_rows(ablation)))
@@ -59,7 +69,7 @@ def write_outputs(results: Results, select: str | None = None, question: str = "
         Section("ablation", "Ablation", ablation_section(ablation)),
         Section("results", "Results", _overview(summary, tuned, tables)),
     ]
-    write_page(folder, "report.html", plan.name, _facts(results), [*opening, *_sections(summary, folder)])
+    write_page(folder, "report.html", plan.name, _facts(results), [*opening, *_sections(summary, folder, tried, spent)])
     folder.finish(plan.invocation, select)
     return folder.location
 
@@ -81,7 +91,7 @@ def _overview(summary: Summary, tuned: list[Table], tables: list[Table]) -> list
     return [*findings(summary), *cells, Folded("The summary, as summary.tex has it", lines)]
 
 
-def _sections(summary: Summary, folder: ReportFolder) -> list[Section]:
+def _sections(summary: Summary, folder: ReportFolder, tried: Table, spent: Table) -> list[Section]:
     """The sections that follow the results. The lists of what was left out go into `folder`."""
     results, compared = summary.results, summary.comparisons
     store, plan = results.store, results.plan
@@ -93,20 +103,22 @@ def _sections(summary: Summary, folder: ReportFolder) -> list[Section]:
     of_pools, of_data = [s.pool.screen for s in pools], [data.screen for data in plan.data if data.screen]
     if of_pools or of_data:
         left_out(store, of_pools + of_data).write(folder)
+    most = max(1, MOST_ROWS // max(1, len(tried.bands)))
+    tuning = [tried.shortened("tuning.csv", most)] if any(line.chosen for line in summary.lines) else []
     training = checkpoint_rules(summary) + each(lambda c: learning_curves(c, charts) + oracle_gap(c))
     return [
         Section("failures", "Failures", failures(results, compared)),
         Section("shortcuts", "Shortcuts", shortcuts(summary)),
         Section("differences", "Is the gain real?", differences(summary) + all_pairs(summary)),
         Section("sensitivity", "Sensitivity", each(lambda c: against_rho(c) + against_settings(c, charts))),
-        Section("search", "Search", searches(plan, compared)),
+        Section("search", "Search", [*tuning, *searches(plan, compared)]),
         Section("groups", "Groups", group_accuracy(summary)),
         Section("mistakes", "Mistakes", mistakes(summary)),
         Section("training", "Training", training),
         Section("open-set", "Open set", open_set(store, pools) + left_out(store, of_pools).tables()),
         Section("pseudo-labels", "Pseudo-labels", pseudo_labelled(store, compared)),
         Section("models", "Models", models(summary)),
-        Section("compute", "Compute", compute(results)),
+        Section("compute", "Compute", [spent.shortened("compute.csv", most), *compute(results)]),
         Section("data", "Data and settings", data_and_settings(plan) + left_out(store, of_data).tables()),
     ]
 

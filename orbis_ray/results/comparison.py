@@ -23,6 +23,8 @@ class Comparison:
         }
         self._axes = axes
         self.series = list(series)
+        self.sweep_series = list(dict.fromkeys((cell.variant, cell.method) for cell in plan.cells))
+        """Those of all the data sets, in the order that gives them their colours."""
         self.names = series_names(cells)
         self.axes = [axis for axis in ("rho", *axes) if len({self.text(cell, axis) for cell in cells}) > 1]
         """The settings that vary, apart from the variant and the method."""

@@ -83,6 +83,8 @@ class Contest:
     ranking: Sequence[SummaryLine] = ()
     """The lines that validation can rank, the best first."""
     why_no_leader: str = ""
+    criterion: str = ""
+    """The validation column that gave the ranking."""
 
     @property
     def title(self) -> str:
@@ -248,7 +250,7 @@ def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
         ranking = ranked(results, list(by_cell), criterion)
         if ranking[0].is_at_chance:
             return Contest(lines, why_no_leader="no row that validation can rank does better than chance there")
-        return Contest(lines, [by_cell[cell] for cell in ranking])
+        return Contest(lines, [by_cell[cell] for cell in ranking], criterion=criterion)
     return Contest(lines, why_no_leader="the rows have no validation score in common")
 
 

@@ -47,6 +47,8 @@ class Record(BaseModel):
     seconds: float
     environment: dict[str, str]
     """The machine, library versions and thread count."""
+    parameters: int | None = None
+    """How many the network that predicts has. None without a network, and from releases before 0.3.0."""
     weights: dict[str, int] = {}
     """The step of each file of weights that was kept."""
     fixed_select: bool = False

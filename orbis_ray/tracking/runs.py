@@ -58,7 +58,8 @@ def report_run(tables: str, artifacts: Iterable[str]) -> MirroredRun:
     note = note if len(note) <= _LONGEST_TEXT else "The tables and the report are under Artifacts."
     # The client cannot delete an artifact, and another param makes a new run.
     params = {"artifacts": " ".join(sorted(artifacts))[:_LONGEST_TEXT]}
-    return MirroredRun(REPORT, REPORT, "FINISHED", params=params, tags=_tags(REPORT) | {NOTE_TAG: note})
+    tags = _tags(REPORT) | {NOTE_TAG: note, _SUMMARY_TAG: REPORT, ABLATION_TAG: REPORT}
+    return MirroredRun(REPORT, REPORT, "FINISHED", params=params, tags=tags)
 
 
 def component_tag(component: str) -> str:

@@ -34,7 +34,8 @@ def view_tags(plan: Plan, now_ms: int, has_summary: bool = False) -> dict[str, s
     beside = [name for data in plan.data for name in (data.headline, *data.also_shown)]
     shown = [f"test_{name}" for name in dict.fromkeys(headlines + beside)]
     rho = ["rho"] if any(cell.rho is not None for cell in plan.cells) else []
-    searched = list(dict.fromkeys(name for row in plan.rows for name in row.searched))[:_MOST_SETTINGS]
+    searched = (name for row in plan.rows for name in row.searched)
+    settings = list(dict.fromkeys([*plan.axes, *searched]))[:_MOST_SETTINGS]
 
     def view(condition: str, metrics: list[str], params: list[str], checks: Sequence[str] = ()) -> dict[str, object]:
         verdict = ["ablation/verdict"] if checks else []
@@ -55,19 +56,20 @@ def view_tags(plan: Plan, now_ms: int, has_summary: bool = False) -> dict[str, s
     # Any order but the starting time lists children without their parents.
     by_name = {"orderByKey": "tags.`mlflow.runName`", "orderByAsc": True}
     views = {
-        "Table": view("", [*(name + part for name in shown for part in parts), "n"], searched),
-        "Rows": view(" and tags.orbis.kind = 'row'", [*shown, *groups, "step"], searched) | by_name,
+        "Table": view("", [*(name + part for name in shown for part in parts), "n"], [*settings, "seed"]),
+        "Rows": view(" and tags.orbis.kind = 'row'", [*shown, *groups, "step"], [*settings, "seed"]) | by_name,
     }
+    # The next two leave in the report's run, whose tags are neither yes nor no, so that the printed link leads to it.
     if has_summary:
         scores = [f"test_{name}" for name in dict.fromkeys(headlines)]
         differences = [f"summary/diff{part}" for part in ("", "_low", "_high") if plan.baseline]
         metrics = [*scores, *differences, *(f"{name}/sd" for name in scores), "n"]
-        views = {"Summary": view(" and tags.orbis.summary = 'yes'", metrics, [*plan.tuned, *searched])} | views
+        views = {"Summary": view(" and tags.orbis.summary != 'no'", metrics, settings)} | views
     if plan.ablation:
         checks = [component_tag(name) for name in plan.ablation.components[:_MOST_SETTINGS]]
         scores = [f"test_{name}" for name in dict.fromkeys(headlines)]
         metrics = [*scores, *(f"ablation/diff{part}" for part in ("", "_low", "_high")), "n"]
-        views = {"Ablation": view(f" and tags.{ABLATION_TAG} = 'yes'", metrics, searched, checks)} | views
+        views = {"Ablation": view(f" and tags.{ABLATION_TAG} != 'no'", metrics, settings, checks)} | views
     keys = {name: f"orbis-{name.lower()}" for name in views}
     return {
         VIEW_PREFIX + keys[name]: json.dumps({"name": name, "createdAt": now_ms, "state": json.dumps(state)})

@@ -146,6 +146,7 @@ class Trial(Stateful):
             steps=self.step,
             notes=notes,
             seconds=self.seconds,
+            parameters=sum(parameter.numel() for parameter in self.method.network.parameters()),
             environment=environment(self.context.device),
         )
         output.files.update(products)

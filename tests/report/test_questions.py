@@ -130,7 +130,7 @@ def test_the_page_analyses_mistakes_and_compares_rules(store):
     assert "“lff” on pets at ρ = 1% predicted class cat dog inputs cat 90 10 200 dog 10 90 200" in mistakes
     assert "cat <b>pet 398 dog 0.88 <b>pet 396" in mistakes and "<b>pet" not in page.read_text()
     assert "fixed broken lff 98 0 jtt 78 0" in mistakes
-    assert "vanilla dog, dark: 30% of 100 cat, light: 30% of 100" in text_of(page, "groups")
+    assert "vanilla dog, dark: 30% of 100 (2 groups tie) cat, light: 30% of 100" in text_of(page, "groups")
     assert "jtt 70.5 70.5" in text_of(page, "training") and "lff 50.5 80.5" in text_of(page, "training")
 
 

@@ -58,7 +58,7 @@ def full_page(tmp_path_factory):
         ("failures", f"seed 2 it broke: {ODD}"),
         ("differences", "0.8 1 +22.0 [22.0, 22.0] better"),
         ("sensitivity", "orbis.lambda 20.0 1 0.01 orbis.tau 2.0 0.8 0.5"),
-        ("search", "0.25 62.5 4 1 230"),
+        ("search", "0.25 62.5 4 1 0 230"),
         ("search", "the loss became NaN"),
         ("groups", "test inputs 100 100 100 100 vanilla 32 95 95 32"),
         ("training", "vanilla – – 2.0 ± 0.0 100 / 50"),
@@ -78,7 +78,7 @@ def test_sections_say_what_the_records_hold(full_page, anchor, expected):
 def test_files_beside_the_page(full_page):
     folder = full_page.parent
     linked = set(re.findall(r'href="(plot-[^"]+)"', full_page.read_text()))
-    assert len(linked) == 6 and linked == {path.name for path in folder.glob("*.pdf")}
+    assert len(linked) == 7 and linked == {path.name for path in folder.glob("*.pdf")}
     assert all(
         (content := (folder / name).read_bytes()).startswith(b"%PDF") and b"Type3" not in content for name in linked
     )
@@ -181,6 +181,7 @@ def test_an_earlier_page_leaves_nothing_behind_and_users_files_stay(store, no_dr
     assert {path.name for path in folder.iterdir()} == {
         "report.html",
         "results.csv",
+        *(f"{stem}.{suffix}" for stem in ("tuning", "compute") for suffix in ("csv", "tex")),
         "table.md",
         "table.tex",
         "plot-final.pdf",

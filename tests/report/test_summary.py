@@ -201,4 +201,4 @@ def test_a_further_test_split_can_give_the_headline(store):
 def test_the_largest_of_equally_bad_groups_is_named_first(store):
     groups = [GroupResult(label=c, bias=0, aligned=c == 0, count=size, correct=0) for c, size in enumerate((2, 90))]
     page = report(store, stored_plan(store, METHODS, [0.01], outcome=lambda *_: make_record(0.5, groups=groups)))
-    assert "0% of 90 cat, dark: 0% of 2" in text_of(page, "groups")
+    assert "0% of 90 (2 groups tie) cat, dark: 0% of 2 (2 groups tie)" in text_of(page, "groups")

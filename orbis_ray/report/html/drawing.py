@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
 from orbis_ray.report.charts import COLOURS, Chart, HeatMap, Histogram, IntervalChart, Line, LineChart
+from orbis_ray.report.scales import are_crowded
 
 _INK, _RULE, _GRID = "#1f2329", "#8a919c", "#e6e8ec"
 _PAGE_COLOURS = {_INK: "ink", _RULE: "quiet", _GRID: "grid"} | {code: f"c{i}" for i, code in enumerate(COLOURS)}
@@ -95,6 +96,11 @@ def _lines(axes: Axes, chart: LineChart) -> None:
             axes.errorbar(line.x, y, line.spread, color=colour, linewidth=1)
     if chart.ticks:
         axes.set_xticks(*zip(*chart.ticks, strict=True))
+        if are_crowded(chart.ticks):
+            for label in axes.get_xticklabels():
+                label.set(rotation=45, rotation_mode="anchor", horizontalalignment="right", fontsize=7.5)
+            axes.set_position((0.14, 0.25, 0.82, 0.71))
+            axes.xaxis.set_label_coords(0.5, -0.26)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))

@@ -9,12 +9,14 @@ from orbis_ray.report.blocks import Band, Routine, Row, Table, Value
 from orbis_ray.report.tables.ablation import ablation_markdown
 from orbis_ray.report.tables.cells import difference_value, mean_value, results_table, splits_beside_headline
 from orbis_ray.report.tables.markdown import markdown
+from orbis_ray.report.tables.tuning import Tunings, mark_notes, marks
 from orbis_ray.report.tables.verdicts import VERDICT_COLUMNS, verdict_fields
 from orbis_ray.results import words
-from orbis_ray.results.cells import grouped
+from orbis_ray.results.cells import before_any_look, grouped
 from orbis_ray.results.comparison import series_names
 from orbis_ray.results.rows import Results
 from orbis_ray.results.summary import Summary, SummaryLine, summarise
+from orbis_ray.results.tuning import line_tunings
 
 _OVER_RHO = "over_rho_"
 """Starts the names of the columns of `summary.csv` that hold the mean of a difference over ρ."""
@@ -37,11 +39,12 @@ def summary_tables(summary: Summary) -> list[Table]:
     """The scores; the differences and further test splits, unless they fit beside them; and the chosen settings."""
     if not summary.lines:
         return []
-    grid = SummaryGrid(summary)
+    grid, tunings = SummaryGrid(summary), line_tunings(summary)
     seeds = max(len(line.cell.rows) for line in summary.lines)
 
     def score(line: SummaryLine) -> Value:
-        return mean_value(line.cell, line.cell.headline, seeds)._replace(bold=line.is_best)
+        mean = mean_value(line.cell, line.cell.headline, seeds)
+        return mean._replace(text=mean.text + marks(tunings[line.cell]), bold=line.is_best)
 
     def difference(line: SummaryLine) -> Value:
         return difference_value(line.comparison, line.difference, line.baseline is not None, seeds)
@@ -67,7 +70,7 @@ def summary_tables(summary: Summary) -> list[Table]:
     for split in dict.fromkeys(split for line in summary.lines for split in splits_beside_headline(line.cell.data)):
         name = words.one_line(split)
         further[f"on {name}"] = grid.table(f"{grid.measure} on the split {name}{grid.subject}", on_split(split), [])
-    scores = grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid))
+    scores = grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid, tunings))
     cells, differences = [line.cell for line in summary.lines], [line.difference for line in summary.lines]
     scores = replace(scores, caption=notes.caption(cells, differences, "summary.md"))
     if len(grid.columns) == 1:
@@ -149,7 +152,7 @@ class SummaryGrid:
         return headers, spanning if len(spanning) > 1 else []
 
 
-def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
+def _score_notes(summary: Summary, grid: SummaryGrid, tunings: Tunings) -> list[str]:
     lines, cells = summary.lines, [line.cell for line in summary.lines]
     found = []
     if len(grid.metrics) > 1:
@@ -171,9 +174,11 @@ def _score_notes(summary: Summary, grid: SummaryGrid) -> list[str]:
         if untested := list(dict.fromkeys(line.name for line in lines if line.is_untested)):
             found.append(f"Not compared with the best, for lack of two seeds in common: {words.listed(untested)}.")
     has_columns = len(grid.columns) > 1
-    found += notes.doubt_notes(
+    named = [
         (f"{line.name} on {words.data_name(line.cell.data)}" if has_columns else line.name, line.cell) for line in lines
-    )
+    ]
+    found += mark_notes([(name, tunings[cell]) for name, cell in named], tunings)
+    found += notes.doubt_notes(named)
     baseline = summary.results.plan.baseline
     if baseline and (alone := [line.name for line in lines if not line.baseline and baseline not in line.cell.series]):
         names = words.listed(list(dict.fromkeys(alone)), 4)
@@ -207,6 +212,25 @@ def _chosen_settings(summary: Summary, grid: SummaryGrid) -> list[Table]:
     label_headers = [*grid.name_headers, "setting"]
     title = "Settings chosen on validation" + grid.subject.replace(" on ", " for ", 1)
     return [Table(title, label_headers, headers, [Band("", rows)], [], spanning, "settings")]
+
+
+def validation_tables(summary: Summary) -> list[Table]:
+    """The validation score by which the lines of each column were ranked, and the leader that it chose."""
+    contests = {line: contest for contest in summary.contests for line in contest.ranking}
+    if not contests:
+        return []
+
+    def score(line: SummaryLine) -> Value:
+        if (contest := contests.get(line)) is None:
+            return Value(words.NOTHING, "quiet")
+        cell = before_any_look(line.cell, summary.results.plan)
+        return mean_value(cell, contest.criterion, None)._replace(bold=line is contest.leader)
+
+    criteria = words.listed(list(dict.fromkeys(words.checkpoint(each.criterion) for each in contests.values())))
+    seeds = "its seeds" if summary.results.plan.seed_cap is None else "the seeds that it had before the first look"
+    note = Routine(f"Lines are ranked by {criteria}, each as a mean over {seeds}. Bold: the leader.")
+    table = SummaryGrid(summary).table("Validation score (%)", score, [note], "validation")
+    return [replace(table, value_headers=["score"]) if len(table.value_headers) == 1 else table]
 
 
 def summary_rows(summary: Summary) -> tuple[list[str], list[list[Any]]]:

@@ -1,5 +1,6 @@
 """Test accuracy by group, beside the number of inputs that each figure rests on."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from orbis_ray.report.blocks import Band, Block, Folded, Row, Table, Value
@@ -85,14 +86,17 @@ def _bands(rows: dict[SummaryLine, list[Value]]) -> list[Band]:
 
 def _worst_groups(lines: list[SummaryLine]) -> Table:
     def worst(cell: CellResult) -> list[Value]:
-        columns = sorted(_columns(cell, merge=False), key=lambda each: (_accuracy(cell, each), -each.size))[:_WORST]
-        names = [", ".join(filter(None, [words.one_line(cell.data.classes[c.label]), c.side])) for c in columns]
-        texts = [
-            f"{name}: {100 * _accuracy(cell, c):.0f}% of {c.size:,}" for name, c in zip(names, columns, strict=True)
-        ]
+        accuracies = [(_accuracy(cell, column), column) for column in _columns(cell, merge=False)]
+        ties, texts = Counter(accuracy for accuracy, _ in accuracies), []
+        for accuracy, column in sorted(accuracies, key=lambda each: (each[0], -each[1].size))[:_WORST]:
+            name = ", ".join(filter(None, [words.one_line(cell.data.classes[column.label]), column.side]))
+            tie = f" ({ties[accuracy]:,} groups tie)" if ties[accuracy] > 1 else ""
+            texts.append(f"{name}: {100 * accuracy:.0f}% of {column.size:,}{tie}")
         return [Value(text) for text in texts + [""] * (_WORST - len(texts))]
 
-    note = "Each group's accuracy as a mean over seeds, and its number of test inputs."
+    note = (
+        "Each group's accuracy as a mean over seeds, and its number of test inputs. In a tie, the largest comes first."
+    )
     bands = _bands({line: worst(line.cell) for line in lines})
     return Table("Worst groups", ["row"], ["worst", "second", "third"], bands, [note])
 

@@ -1,15 +1,21 @@
-"""Each cell's search: its winner, its history, and how much each setting mattered."""
+"""Each cell's search: its points, its history, and the score against each setting."""
 
 import itertools
 from collections.abc import Sequence
 
-from orbis_ray.report.blocks import Band, Block, Figure, Row, Table, Value, text_table
-from orbis_ray.report.charts import Line, LineChart
+from orbis_ray.report.blocks import Band, Block, Figure, Folded, Row, Table, Value, text_table
+from orbis_ray.report.charts import COLOURS, Line, LineChart
 from orbis_ray.report.html.sections.shortlist import MOST_CHARTS, spread
+from orbis_ray.report.scales import placed, ticks_at
+from orbis_ray.report.tables.tuning import range_text
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult
 from orbis_ray.results.comparison import Comparison, dataset_prefix
-from orbis_ray.store.plans import Plan, SearchSummary
+from orbis_ray.results.tuning import TunedSetting, searched_settings
+from orbis_ray.store.plans import Plan, SearchPoint, SearchSummary
+
+_MOST_SETTINGS = 4
+_RINGS = "A ring is a point that dropped out on fewer seeds, or that halving stopped early."
 
 
 def searches(plan: Plan, comparisons: Sequence[Comparison]) -> list[Block]:
@@ -24,14 +30,23 @@ def searches(plan: Plan, comparisons: Sequence[Comparison]) -> list[Block]:
     if not found:
         return []
     blocks: list[Block] = [_winners([(label, search) for label, _, search in found])]
+    blocks += _against_settings(found, comparisons)
     shown, notes = spread(found, MOST_CHARTS, "searches")
-    if charts := [chart for each in shown if (chart := _history(*each)).lines]:
-        blocks.append(Figure("Search history", charts, ["Scores are on validation only.", *notes]))
+    if charts := [chart for each in shown if (chart := _history(*each, _colour(each[1], comparisons))).lines]:
+        blocks.append(
+            Figure(
+                "Search history",
+                charts,
+                ["Scores are on validation only. The line is the best so far.", _RINGS, *notes],
+            )
+        )
     if names := list(dict.fromkeys(name for *_, search in found for name in search.importances)):
         rows = [Row((label,), [_importance(s, name) for name in names]) for label, _, s in found if s.importances]
         note = "How much each setting sets the best trials apart from the others. Few trials give only a rough guide."
         table = Table("Importances (%)", ["cell"], list(map(words.setting_name, names)), [Band("", rows)], [note])
         blocks.append(table.shortened("the stored plan"))
+    points = [_points(label, search) for label, _, search in shown]
+    blocks.append(Folded("Every point", [*notes, *points]))
     failed = [(label, f"{p.number}", p.error) for label, _, search in found for p in search.points if p.error]
     if failed:
         table = text_table("Failed search trials", ["cell", "trial", "cause"], failed)
@@ -46,10 +61,12 @@ def _winners(found: list[tuple[str, SearchSummary]]) -> Table:
         winner = next((point for point in search.points if point.number == search.winner), None)
         values = [words.rounded(name, winner.values.get(name) if winner else None) for name in names]
         values.append(words.NOTHING if winner is None or winner.score is None else words.percent(winner.score))
-        stopped, steps = sum(p.stopped_early for p in search.points), sum(p.steps for p in search.points)
-        values += [f"{len(search.points):,}", f"{stopped:,}", f"{steps:,}"]
+        points = search.points
+        counts = [len(points), sum(p.stopped_early for p in points), sum(p.dropped_out for p in points)]
+        counts.append(sum(point.steps * _seeds(search, point) for point in points))
+        values += [f"{count:,}" for count in counts]
         rows.append(Row((label,), [Value(text) for text in values]))
-    headers = [*map(words.setting_name, names), "score (%)", "trials", "stopped early", "steps"]
+    headers = [*map(words.setting_name, names), "score (%)", "points", "stopped early", "dropped out", "steps"]
     objectives = words.listed(list(dict.fromkeys(search.objective for _, search in found)))
     note = f"The score is {objectives}. The winner then ran on other seeds; results.csv has its exact values."
     return Table("Winners", ["cell"], headers, [Band("", rows)], [note]).shortened("results.csv")
@@ -60,16 +77,84 @@ def _importance(search: SearchSummary, name: str) -> Value:
     return Value(words.NOTHING, "quiet") if share is None else Value(f"{100 * share:.0f}", shade=share)
 
 
-def _history(label: str, cell: CellResult, search: SearchSummary) -> LineChart:
-    def scores(stopped_early: bool) -> tuple[list[float], list[float]]:
-        points = [p for p in search.points if p.score is not None and p.stopped_early == stopped_early]
-        return [point.number for point in points], [100 * (point.score or 0) for point in points]
+def _points(label: str, search: SearchSummary) -> Table:
+    """Each point of a search with its values, its score and what became of it."""
+    names = list(dict.fromkeys(name for point in search.points for name in point.values))
+    rows = []
+    for point in search.points:
+        texts = [words.rounded(name, point.values.get(name)) for name in names]
+        texts += [words.NOTHING if point.score is None else words.percent(point.score), f"{_seeds(search, point)}"]
+        values = [Value(text, bold=point.number == search.winner) for text in [*texts, _fate(search, point)]]
+        rows.append(Row((f"{point.number}",), values))
+    headers = [*map(words.setting_name, names), "score (%)", "seeds", "outcome"]
+    return Table(label, ["point"], headers, [Band("", rows)]).shortened("the stored plan")
 
-    metric, (x, y) = search.objective.removeprefix("val_"), scores(False)
-    best = list(itertools.accumulate(y, min if metric in cell.data.lower_is_better else max))
-    lines = [
-        Line("finished", 1, x, y, style="points"),
-        Line("stopped early", 0, *scores(True), style="rings"),
-        Line("best so far", 2, x, best, style="steps"),
-    ]
-    return LineChart(f"search {label}", label, "Trial", f"{search.objective} (%)", [line for line in lines if line.x])
+
+def _seeds(search: SearchSummary, point: SearchPoint) -> int:
+    return point.seeds or len(search.seeds) or 1
+
+
+def _fate(search: SearchSummary, point: SearchPoint) -> str:
+    outcomes = {
+        "added by widening": point.is_widened,
+        "chosen": point.number == search.winner,
+        "failed": point.error,
+        "stopped early": point.stopped_early,
+        "dropped out": point.dropped_out,
+    }
+    return ", ".join(outcome for outcome, holds in outcomes.items() if holds)
+
+
+def _colour(cell: CellResult, comparisons: Sequence[Comparison]) -> int:
+    """The colour that the cell's method has in every figure."""
+    return comparisons[0].sweep_series.index(cell.series) % len(COLOURS)
+
+
+def _scatter(points: Sequence[tuple[float, SearchPoint]], colour: int) -> list[Line]:
+    """Scores at these places along x: dots for the points that stayed in to the end, and rings for the others."""
+    lines = []
+    scored = [(x, 100 * p.score, p.stopped_early or p.dropped_out) for x, p in points if p.score is not None]
+    for has_left in (False, True):
+        if own := [(x, y) for x, y, left in scored if left == has_left]:
+            across, up = map(list, zip(*own, strict=True))
+            lines.append(Line("", colour, across, up, style="rings" if has_left else "points"))
+    return lines
+
+
+def _against_settings(
+    found: list[tuple[str, CellResult, SearchSummary]], comparisons: Sequence[Comparison]
+) -> list[Block]:
+    """A figure for each searched setting, with a chart for each search that has it."""
+    by_name: dict[str, list[LineChart]] = {}
+    for label, cell, search in found:
+        for setting in searched_settings(search):
+            if (chart := _against(label, search, setting, _colour(cell, comparisons))).lines:
+                by_name.setdefault(setting.name, []).append(chart)
+    figures: list[Block] = []
+    names, left_out = spread(list(by_name), _MOST_SETTINGS, "settings")
+    for name in names:
+        charts, notes = spread(by_name[name], max(2, MOST_CHARTS // len(names)), "searches")
+        figures.append(Figure(f"Validation score against {words.setting_name(name)}", charts, [_RINGS, *notes]))
+    return [*figures, *left_out]
+
+
+def _against(label: str, search: SearchSummary, setting: TunedSetting, colour: int) -> LineChart:
+    """The score of each point against one setting, over all of its range."""
+    name = setting.name
+    tried = [point.values.get(name) for point in search.points]
+    values = [*(setting.span.values if setting.span else ()), *tried]
+    places, is_log = placed({words.rounded(name, value): value for value in values})
+    at = [(places[words.rounded(name, value)], point) for value, point in zip(tried, search.points, strict=True)]
+    x_label = f"{words.setting_name(name)}{' (log scale)' if is_log else ''}"
+    title = f"{label}: {range_text(setting)}"
+    y_label = f"{search.objective} (%)"
+    return LineChart(f"search {label} by {name}", title, x_label, y_label, _scatter(at, colour), ticks_at(places))
+
+
+def _history(label: str, cell: CellResult, search: SearchSummary, colour: int) -> LineChart:
+    lines = _scatter([(point.number, point) for point in search.points], colour)
+    if lines and lines[0].style == "points":
+        is_lower_better = search.objective.removeprefix("val_") in cell.data.lower_is_better
+        best = list(itertools.accumulate(lines[0].y, min if is_lower_better else max))
+        lines.append(Line("", colour, lines[0].x, best, style="steps"))
+    return LineChart(f"search {label}", label, "Point", f"{search.objective} (%)", lines)

@@ -1,6 +1,5 @@
 """The headline metric against ρ and against each swept setting, and over two settings as heat maps."""
 
-import math
 from statistics import fmean, median
 
 from orbis_ray.evaluation.verdicts import Difference
@@ -8,14 +7,13 @@ from orbis_ray.report.blocks import Band, Block, Figure, Row, Table, Value
 from orbis_ray.report.charts import HeatMap, Line, LineChart
 from orbis_ray.report.html.sections.shortlist import lines_to_draw, spread
 from orbis_ray.report.notes import checkpoint_note
+from orbis_ray.report.scales import placed, ticks_at
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, grouped
 from orbis_ray.results.comparison import Comparison
 from orbis_ray.results.statistics import Estimate
 
 _MOST_AXES, _MOST_MAPS = 3, 4
-_LOG_RATIO = 8
-_CHARACTERS_ACROSS = 48
 _BANDS = "Mean over seeds; bands are ± 1 sd."
 
 
@@ -97,31 +95,10 @@ def _effect(comparison: Comparison, axis: str) -> dict[str, float]:
 
 
 def _places(comparison: Comparison, cells: list[CellResult], axis: str) -> tuple[dict[str, float], bool]:
-    """Where each value with a result lies along the axis, left to right, and whether the scale is logarithmic."""
-    scored = [cell for cell in cells if cell.records and comparison.uses(cell, axis)]
-    values = {comparison.text(cell, axis): cell.setting(axis) for cell in scored}
+    """Where each tried value lies along the axis, left to right, and whether the scale is logarithmic."""
+    values = {comparison.text(cell, axis): cell.setting(axis) for cell in cells if comparison.uses(cell, axis)}
     values.pop(words.NOTHING, None)
-    if values and all(type(value) in (int, float) for value in values.values()):
-        values = dict(sorted(values.items(), key=lambda item: item[1]))
-        positive = [value for value in values.values() if value > 0]
-        if not positive or positive[-1] / positive[0] < _LOG_RATIO:
-            return values, False
-        if len(positive) == len(values):
-            return {text: math.log(value) for text, value in values.items()}, True
-    return {text: place for place, text in enumerate(values)}, False
-
-
-def _ticks(places: dict[str, float]) -> list[tuple[float, str]]:
-    """The places and labels of those values that fit side by side along the axis."""
-    reach, ticks = max(places.values()) - min(places.values()), list[tuple[float, str]]()
-    longest = max(8, _CHARACTERS_ACROSS // len(places))
-    for text, place in places.items():
-        label = words.clipped(text, longest)
-        if not ticks or (place - ticks[-1][0]) * _CHARACTERS_ACROSS >= reach * (
-            1 + (len(label) + len(ticks[-1][1])) / 2
-        ):
-            ticks.append((place, label))
-    return ticks
+    return placed(values)
 
 
 def _line_chart(
@@ -156,7 +133,7 @@ def _line_chart(
         return None
     x_label = words.setting_name(axis) + " (log scale)" * is_log
     y_label = f"Δ from {words.clipped(comparison.baseline or '', 20)} (points)" if paired else comparison.measure
-    return LineChart(f"by {axis} {title}", title, x_label, y_label, lines, _ticks(places))
+    return LineChart(f"by {axis} {title}", title, x_label, y_label, lines, ticks_at(places))
 
 
 def _heat_maps(comparison: Comparison, across: str, up: str, *, most_charts: int) -> list[Block]:

@@ -46,25 +46,26 @@ def spread(items: Sequence[Item], most: int, noun: str) -> tuple[list[Item], lis
 def lines_to_draw(comparison: Comparison, without: Collection[str]) -> Drawn:
     """The lines of a figure, each of which joins the cells that differ only in `without`.
 
-    If there are more lines than colours, the series take turns, each with its best on validation first. Within a turn
-    the baseline comes first, then the lines with most points, and then the best on validation.
+    A series has one colour in every figure. If it has several lines, its best on validation has that colour, and the
+    others have colours that belong to no series. Where those run out, the series take turns, each with its best first.
+    Within a turn the baseline comes first, then the lines with most points, and then the best on validation.
     """
     lines = grouped(
         (cell for cell in comparison.cells if cell.records), lambda cell: comparison.describe(cell, without)
     )
-    by_series = grouped(lines, lambda label: lines[label][0].series)
-    if len(lines) == len(by_series) and len(comparison.series) <= len(COLOURS):
-        return Drawn({label: comparison.series.index(cells[0].series) for label, cells in lines.items()}, [])
-    if len(lines) <= len(COLOURS):
-        return Drawn({label: colour for colour, label in enumerate(lines)}, [])
     ranks = {}
-    for series, labels in by_series.items():
+    for series, labels in grouped(lines, lambda label: lines[label][0].series).items():
         merits = {label: _merit(comparison, lines[label]) for label in labels}
         for turn, label in enumerate(sorted(labels, key=lambda label: -merits[label])):
             ranks[label] = turn, series not in comparison.baseline_series, -len(lines[label]), -merits[label]
-    kept = set(sorted(ranks, key=ranks.__getitem__)[: len(COLOURS)])
-    note = f"{len(kept)} of {len(lines):,} lines are shown, the best on validation first."
-    return Drawn({label: colour for colour, label in enumerate(label for label in lines if label in kept)}, [note])
+    own = comparison.sweep_series if len(comparison.sweep_series) <= len(COLOURS) else []
+    colours = {label: own.index(lines[label][0].series) for label in lines if own and ranks[label][0] == 0}
+    spare = range(len(own), len(COLOURS))
+    others = set(sorted(lines.keys() - colours.keys(), key=lambda label: (ranks[label], label))[: len(spare)])
+    colours |= dict(zip((label for label in lines if label in others), spare, strict=False))
+    if len(colours) == len(lines):
+        return Drawn(colours, [])
+    return Drawn(colours, [f"{len(colours)} of {len(lines):,} lines are shown, the best on validation first."])
 
 
 def _merit(comparison: Comparison, cells: list[CellResult]) -> float:
