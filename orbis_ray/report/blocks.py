@@ -39,6 +39,13 @@ class Value(NamedTuple):
     bold: bool = False
     verdict: str = ""
     """The verdict on a difference, which the terminal writes after it."""
+    marks: str = ""
+    """Signs that refer to the table's notes. They follow the text, and are never bold."""
+
+    @property
+    def suffix(self) -> str:
+        """What is written after the text."""
+        return f" {self.marks}" if self.marks else ""
 
 
 class Row(NamedTuple):

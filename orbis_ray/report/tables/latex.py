@@ -108,7 +108,8 @@ def _spanning(table: Table) -> list[str]:
 
 
 def _value(value: Value) -> str:
-    return rf"{{\bfseries\boldmath {escape(value.text)}}}" if value.bold else escape(value.text)
+    text = rf"{{\bfseries\boldmath {escape(value.text)}}}" if value.bold else escape(value.text)
+    return f"{text} {escape(value.marks)}" if value.marks else text
 
 
 def _line(texts: list[str]) -> str:

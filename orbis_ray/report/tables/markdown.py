@@ -30,7 +30,8 @@ def markdown(name: str, tables: list[Table], findings: Sequence[str] = ()) -> st
 
 
 def _value(value: Value) -> str:
-    return f"**{escape(value.text)}**" if value.bold else escape(value.text)
+    text = f"**{escape(value.text)}**" if value.bold else escape(value.text)
+    return text + value.suffix
 
 
 def _grid(lines: list[list[str]], labels: int) -> str:

@@ -44,7 +44,7 @@ def summary_tables(summary: Summary) -> list[Table]:
 
     def score(line: SummaryLine) -> Value:
         mean = mean_value(line.cell, line.cell.headline, seeds)
-        return mean._replace(text=mean.text + marks(tunings[line.cell]), bold=line.is_best)
+        return mean._replace(bold=line.is_best, marks=marks(tunings[line.cell]))
 
     def difference(line: SummaryLine) -> Value:
         return difference_value(line.comparison, line.difference, line.baseline is not None, seeds)

@@ -104,7 +104,7 @@ class _Printed:
     def _columns_that_fit(self, rows: list[Row], width: int) -> list[list[int]]:
         """The value columns in runs that each fit the width beside the labels, so that none is squeezed."""
         headers, labels = self._label_headers + self.table.flat_headers, len(self.table.label_headers)
-        lines = [headers, *([*row.labels, *(value.text for value in row.values)] for row in rows)]
+        lines = [headers, *([*row.labels, *(value.text + value.suffix for value in row.values)] for row in rows)]
         widths = [
             max(cell_len(part) for text in column for part in text.split("\n")) + _GAP
             for column in zip(*lines, strict=True)
@@ -138,4 +138,4 @@ def _with_verdicts(rows: list[Row]) -> list[Row]:
 
 
 def _styled(value: Value) -> Text:
-    return Text(value.text, "bold" if value.bold else _STYLES.get(value.tone, ""))
+    return Text(value.text + value.suffix, "bold" if value.bold else _STYLES.get(value.tone, ""))
