@@ -13,6 +13,8 @@ from orbis_ray.data.text import some_of
 from orbis_ray.errors import InputError
 
 SPLIT_NAMES = ("train", "val", "test")
+_NEGATIVE_NAMES = ("0", "-1", "false", "no", "n", "neg", "negative")
+_RARE = 0.4
 UNKNOWN = -1
 """The bias label of a row whose bias is not known."""
 
@@ -148,6 +150,14 @@ class Manifest:
         return {"text": "texts", "vector": "rows"}.get(
             next((s.inputs.kind for s in self.splits.values()), ""), "images"
         )
+
+    @property
+    def positive(self) -> int:
+        """Which of two classes is the positive one: the second, as of 0 and 1, unless the first is clearly rarer."""
+        label, first = self.splits["train"].labels.label, self.classes[0].lower()
+        if len(self.classes) != 2 or label.ndim > 1 or first in _NEGATIVE_NAMES:
+            return 1
+        return 0 if np.mean(label == 0) < _RARE else 1
 
     @property
     def test_splits(self) -> list[str]:

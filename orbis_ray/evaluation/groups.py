@@ -45,12 +45,14 @@ class Groups:
 class Truth:
     """A split's labels, with the ways in which metrics divide it. A row whose bias is not known is in no bias group."""
 
-    def __init__(self, labels: Labels, classes: int, bias_values: int) -> None:
+    def __init__(self, labels: Labels, classes: int, bias_values: int, positive: int = 1) -> None:
         self.labels, self.classes, self.bias_values = labels, classes, bias_values
+        self.positive = positive
+        """Of two classes, the one that a true positive rate is about."""
 
     def take(self, rows: np.ndarray) -> Truth:
         """The truth of only these rows."""
-        return Truth(self.labels.take(rows), self.classes, self.bias_values)
+        return Truth(self.labels.take(rows), self.classes, self.bias_values, self.positive)
 
     @cached_property
     def by_class(self) -> Groups:

@@ -37,6 +37,7 @@ class _StoredData(TrialData):
         self.sources = {split: Source.from_layout(source, geometry) for split, source in layout["sources"].items()}
         self.identity, self.stages, self.headline = layout["labels"], [], layout["headline"]
         self.task_kind, self._counts = TASKS[layout["task"]], tuple(layout["counts"])
+        self._positive = layout.get("positive", 1)
         self._labels = Ref(*layout["labels"].split("/"))
 
 

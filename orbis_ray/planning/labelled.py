@@ -83,7 +83,7 @@ class LabelledData:
     def _adopt(self, manifest: Manifest) -> None:
         self.manifest, self._trial_data = manifest, {}
         labels = {name: split.labels for name, split in manifest.splits.items()}
-        self.task = TASKS[manifest.task](len(manifest.classes), len(manifest.bias_values), labels)
+        self.task = TASKS[manifest.task](len(manifest.classes), len(manifest.bias_values), labels, manifest.positive)
         for name in ("memberships", "metrics", "listing", "digests", "test_digests"):
             vars(self).pop(name, None)
 
@@ -148,6 +148,7 @@ class LabelledData:
             dataset=self.choice.dataset,
             rho=self.choice.rho,
             classes=manifest.classes,
+            positive=manifest.positive,
             bias_values=manifest.bias_values,
             counts={name: len(each) for name, each in labels.items()},
             conflicting={n: int(each.conflicting.sum()) for n, each in labels.items() if each.conflicting is not None},

@@ -111,6 +111,8 @@ def metric_name(metric: str, data: DataSummary | None = None) -> str:
     split, plain = split_and_metric(metric, data) if data else ("", metric)
     if split:
         return f"{metric_name(plain, data)} on {one_line(split)}"
+    if data and metric == "opportunity_gap":
+        return f"{_METRICS[metric]} for {one_line(data.classes[data.positive])}"
     kind, _, place = metric.partition("_")
     if data and kind in ("domain", "gap") and place.isdecimal():
         start, names = ("accuracy on", data.bias_values) if kind == "domain" else ("gap for", list(data.biases))

@@ -23,6 +23,8 @@ class DataSummary(BaseModel):
     dataset: str
     rho: float | None
     classes: list[Text]
+    positive: int = 1
+    """Of two classes, the position of the one that `opportunity_gap` is about."""
     bias_values: list[Text]
     counts: dict[str, int]
     """The number of inputs in each split."""

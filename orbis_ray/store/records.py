@@ -58,4 +58,4 @@ class Record(BaseModel):
 def scored_on(layout: Mapping[str, Any]) -> str:
     """A digest of the test inputs and of all labels in a trial's layout, on which its stored figures rest."""
     shards = {split: source["shards"] for split, source in layout["sources"].items() if split not in TRAINING_SPLITS}
-    return value_digest([shards, layout["labels"]])
+    return value_digest([shards, layout["labels"], layout.get("positive", 1)])

@@ -62,7 +62,7 @@ class TrialData:
             name: source_for(split.inputs, geometry, backbone) for name, split in manifest.splits.items()
         }
         self.stages: list[Stage] = [labels, *(stage for source in self.sources.values() for stage in source.stages)]
-        self.headline = manifest.headline
+        self.headline, self._positive = manifest.headline, manifest.positive
         self.classes = manifest.classes
         train = manifest.splits["train"].inputs
         self.columns: list[str] = train.columns if isinstance(train, Vectors) else []
@@ -102,13 +102,14 @@ class TrialData:
             "geometry": geometry and asdict(geometry),
             "labels": str(self._labels),
             "counts": self._counts,
+            "positive": self._positive,
             "task": self.task_kind.name,
             "headline": self.headline,
         }
 
     def load_task(self, store: Store) -> Task:
         """The data set's task, with its labels."""
-        return self.task_kind(*self._counts, stored_labels(store, self._labels))
+        return self.task_kind(*self._counts, stored_labels(store, self._labels), self._positive)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "stages": [], "labels_stage": None}

@@ -46,14 +46,14 @@ class StoredLabels:
         self.store = store
         self.task, self.inferred, self.identity = cache(self._task), cache(self._inferred), cache(self._identity)
 
-    def _task(self, name: str, labels: str, classes: int, bias_values: int) -> Task | None:
+    def _task(self, name: str, labels: str, classes: int, bias_values: int, positive: int) -> Task | None:
         ref = Ref(*labels.split("/"))
         if name not in TASKS or self.store.get(ref) is None:
             return None
         by_split = stored_labels(self.store, ref)
         for array in (array for each in by_split.values() for array in each.arrays().values()):
             array.flags.writeable = False  # every trial's metrics share them, a plug-in's too
-        return TASKS[name](classes, bias_values, by_split)
+        return TASKS[name](classes, bias_values, by_split, positive)
 
     def _inferred(self, task: Task, finder: str) -> Truth | None:
         entry = self.store.get(Ref(TRIAL_KIND, finder))
@@ -103,7 +103,9 @@ class StoredTrial:
     def task(self) -> Task | None:
         """The task with its labels, unless they are gone or it is a plug-in's that is not loaded."""
         layout = self.layout
-        return self._labels.task(layout["task"], layout["labels"], *layout["counts"]) if layout else None
+        if not layout:
+            return None
+        return self._labels.task(layout["task"], layout["labels"], *layout["counts"], layout.get("positive", 1))
 
     @cached_property
     def is_rule_fixed(self) -> bool:

@@ -29,12 +29,12 @@ class Task:
     label_smoothing = 0.0
     """The share of each target that `loss` spreads evenly. The recipe sets it."""
 
-    def __init__(self, classes: int, bias_values: int, labels: dict[str, Labels]) -> None:
+    def __init__(self, classes: int, bias_values: int, labels: dict[str, Labels], positive: int = 1) -> None:
         self.classes = classes
         self.bias_values = bias_values
         self.labels = labels
         """The labels of each split."""
-        self.truths = {split: Truth(each, classes, bias_values) for split, each in labels.items()}
+        self.truths = {split: Truth(each, classes, bias_values, positive) for split, each in labels.items()}
 
     def loss(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """[B] losses from [B, classes] logits."""

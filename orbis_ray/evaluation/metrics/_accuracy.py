@@ -113,11 +113,12 @@ def _widest_gap(groups: Groups, accuracy: np.ndarray, answers: Answers) -> np.nd
 
 
 def _true_positive_gap(groups: Groups, accuracy: np.ndarray, answers: Answers) -> np.ndarray | None:
-    """The best group of the second of two classes less its worst."""
-    is_missing = any(label == 1 for label, _ in answers.missing_groups)
+    """The best group of the positive one of two classes less its worst."""
+    positive = answers.truth.positive
+    is_missing = any(label == positive for label, _ in answers.missing_groups)
     if answers.truth.classes != 2 or is_missing:
         return None
-    return _highest_less_lowest(np.flatnonzero(groups.label == 1), accuracy, answers)
+    return _highest_less_lowest(np.flatnonzero(groups.label == positive), accuracy, answers)
 
 
 def _rate_gap(groups: Groups, rate: np.ndarray, answers: Answers) -> np.ndarray | None:
