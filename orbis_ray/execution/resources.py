@@ -75,7 +75,8 @@ def spread(request: Request, workers: int, cards: int) -> Request:
     if not 0 < request.gpus < 1 or cards < 2:
         return request
     per_card = math.ceil(workers / cards)
-    return request._replace(gpus=max(request.gpus, round(_share_of(per_card + 1) + _RAYS_SMALLEST_SHARE, 4)))
+    share = _share_of(per_card + 1) + 2 * _RAYS_SMALLEST_SHARE  # Ray rounds down, and takes 0.3334 for 0.3333
+    return request._replace(gpus=max(request.gpus, round(share, 4)))
 
 
 def _share_of(workers: int) -> float:

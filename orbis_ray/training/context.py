@@ -224,7 +224,7 @@ class Context:
         def fetch() -> tuple[np.ndarray, Tensor, Tensor]:
             rows = sampler(step)
             raw = self.data.inputs.gather(rows)
-            if self.pool:  # only open images may be too many to pack
+            if not self.data.inputs.is_in_memory:
                 self.data.inputs.prefetch(sampler(step + 1))
             return rows, raw, self.augmented(raw, stream, step)
 

@@ -87,8 +87,8 @@ class Evaluator:
         self._scores: list[Point] = []
         """Each evaluation's value of `select`. A finder's or a plug-in's is in no key, so it stays out of `curve`."""
         self._predictions: dict[str, list[np.ndarray]] = {}
-        self._weights: dict[int, dict[str, Any]] = {}
-        """By position in the curve: the chosen checkpoint and the latest."""
+        self._weights: dict[int, dict[str, Any] | bytes] = {}
+        """By position in the curve: the chosen checkpoint and the latest, as tensors or as their file."""
 
     def evaluate(
         self, step: int, losses: Point, predictions: Mapping[str, Mapping[str, Predictions]], network: nn.Module
@@ -128,7 +128,7 @@ class Evaluator:
         )
         # C order keeps each evaluation in one piece of its file.
         stacked = {name: np.ascontiguousarray(np.stack(each)) for name, each in self._predictions.items()}
-        weights = {name: weights_bytes(self._weights[at]) for at, name in names.items()}
+        weights = {names[at]: content for at, content in self._weight_files().items()}
         sources = {split: each for split, each in data["sources"].items() if split in ("train", *self.splits)}
         meta = record.model_dump() | {"data": data | {"sources": sources}, "earlier": dict(earlier or {})}
         meta |= {"parts": parts_of(stacked), "measured_by": self._measured_by}
@@ -136,6 +136,7 @@ class Evaluator:
 
     def state_dict(self) -> dict[str, Any]:
         """All that a checkpoint must hold."""
+        self._weights.update(self._weight_files())  # as bytes, they are written once for all checkpoints
         names = ("curve", "_scores", "_predictions", "_weights", "_scored_on", "_measured_by")
         return {name: getattr(self, name) for name in names}
 
@@ -151,6 +152,9 @@ class Evaluator:
         self.splits, self._scored_on = [split for split in self.splits if split in TRAINING_SPLITS], ""
         self.curve = [{name: each for name, each in p.items() if not name.startswith("test_")} for p in self.curve]
         self._predictions = {name: each for name, each in self._predictions.items() if name.split(".")[1] == "val"}
+
+    def _weight_files(self) -> dict[int, bytes]:
+        return {at: each if isinstance(each, bytes) else weights_bytes(each) for at, each in self._weights.items()}
 
     def _score(self, val: Answers) -> Point:
         if bounds_of(self._select):  # such a rule reads built-in metrics only, which the curve has

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import torch
 
+from orbis_ray.data.images.augment import as_floats
 from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.packed.texts import Texts
 from orbis_ray.embedding.encoder import Encoder
 from orbis_ray.models.hardware import Hardware
+from orbis_ray.models.text_encoder import as_batch
 from orbis_ray.models.timm_backbone import timm_backbone
 from orbis_ray.models.weights import WeightsStage, backbone_output
 from orbis_ray.store.entries import Store
@@ -132,6 +134,20 @@ def test_a_text_model_learns_on_the_card(card, tmp_path):
     backbone, data = texts(tmp_path)
     spec = replace(spec_of("reweight", steps=30, eval_every=30, lr=1e-2), backbone=backbone, hardware=CUDA)
     assert record(card.store, TrainStage(spec, data)).metrics["test_aligned"] > 0.9
+
+
+def test_texts_are_sorted_by_length_without_waiting_unless_they_were_edited(card, tmp_path):
+    encoder = texts(tmp_path)[0].build(0).to("cuda")
+    encoder._pooled = lambda tokens: tokens[:, 0].ne(-1).sum(1)  # Transformers may wait, to look at its mask
+    tokens = np.full((3, 2, 64), -1, np.int32)
+    for text, length in zip(tokens, (20, 3, 9), strict=True):
+        text[:, :length] = 1
+    batch = as_floats(as_batch(tokens, torch.device("cuda")))
+    with card.without_waits():
+        lengths = encoder(batch)
+    assert lengths.tolist() == [20, 3, 9]
+    batch[1] = 1
+    assert encoder(batch).tolist() == [20, 64, 9]
 
 
 class RandomWeights(WeightsStage):
