@@ -16,6 +16,7 @@ from orbis_ray.store.entries import Ref, Store
 from orbis_ray.training.stage import TrainStage
 from tests import sweeps
 from tests.components import COMPONENTS, STATEFUL, spec_of
+from tests.probes import PROBES
 from tests.stages import build, digits
 from tests.two_domains import multi_label, vectors
 
@@ -29,11 +30,14 @@ _RECIPES = {
     "multi_label": {},
     "vectors": {"model": "linear", "normalize": "train", "lr": 0.03},
 }
-CASES = [*COMPONENTS, *_RECIPES, "open_set"]
+CASES = [*COMPONENTS, *_RECIPES, "open_set", *PROBES]
 
 
 def measured(store, case):
     """The versions in force, and the losses of every stage that trains, with the size of the weights at its end."""
+    if case in PROBES:
+        modules, probe = PROBES[case]
+        return {"versions": versions(modules), "curve": [probe()]}
     if case == "open_set":
         return _through_the_planner(store)
     data = {"multi_label": (multi_label(),), "vectors": (vectors(),)} if case in _RECIPES else {}

@@ -24,7 +24,7 @@ variants:
   groupdro: {method: groupdro}
   # So small a network gets most images wrong, and 30 epochs with their copies would far exceed the others' 570 steps.
   jtt: {method: jtt, jtt.upweight: 5, train.steps: 570}
-  dfr: {method: dfr}
+  dfr: {method: dfr, dfr.c: [1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01]}   # the published choices
   # The adversarial rows' optimiser without an adversary.
   vanilla with Adam: {method: vanilla, train: {optimizer: adam, lr: 1e-3, weight_decay: 3e-4, decay: 1}}
 seeds: 3

@@ -1,5 +1,14 @@
-# What every leaderboard searches. Each row tries two values of one setting, the default and another, at each of the
+# What every leaderboard searches. Each row tries two values of one setting, the published one and another, at each of the
 # data set's learning rates. A method with no setting of its own tries the weight decay.
+base:
+  # The methods as they were published, where our defaults depart from that.
+  confusion: {alpha: 1, knows_class: false}
+  reversal: {period: 3, knows_class: false}
+  denetdm.first_weight_decay: 1e-3
+  dfr.c: [1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01]
+  lff.floor: false
+  disent.floor: false
+  pgd.floor: false
 search: {sampler: grid}
 variants:
   vanilla: &decay {search: {space: {train.weight_decay: {choice: [0, 1e-3]}}}}

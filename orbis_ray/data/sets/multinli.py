@@ -30,6 +30,7 @@ class MultiNli(Dataset):
     """Pairs of a premise and a hypothesis, in which a negation in the hypothesis goes with contradiction."""
 
     name = "multinli"
+    chosen_by = "worst_group"
     layout = f"{', '.join(FILES)} (multinli_1.0.zip, https://cims.nyu.edu/~sbowman/multinli)"
 
     @classmethod

@@ -6,17 +6,20 @@ import numpy as np
 
 from orbis_ray.data.dataset import Dataset
 from orbis_ray.data.manifest import Labels, Manifest, Split, split_by
+from orbis_ray.data.sets._recipes import evaluated_every
 from orbis_ray.data.tables.grid import Wanted
 from orbis_ray.data.tables.sheet_files import read_sheet
 from orbis_ray.data.text import listed_locations
 
 _FOLDER = "waterbird_complete95_forest2water2"
+_STEPS_PER_EPOCH = 4795 // 128
 
 
 class Waterbirds(Dataset):
     """Land birds and water birds, pasted mostly onto their own kind of background."""
 
     name = "waterbirds"
+    chosen_by = "worst_group"
     layout = f"""
         metadata.csv and a folder for each species, such as 001.Black_footed_Albatross/
         ({_FOLDER}.tar.gz, linked from https://github.com/kohpangwei/group_DRO)
@@ -34,6 +37,7 @@ class Waterbirds(Dataset):
             "train.lr": 1e-3,
             "train.weight_decay": 1e-4,
             "train.normalize": "imagenet",
+            **evaluated_every(_STEPS_PER_EPOCH, given, is_epoch=True),
         }
 
     def read(self) -> Manifest:
