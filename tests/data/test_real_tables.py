@@ -263,7 +263,7 @@ def test_a_new_table_is_read_as_the_training_table_was(tmp_path):
         settings = TableSettings(root=str(write(tmp_path / "new.csv", text)), bias_column="sex")
         return read_labelled(settings, trained.encoding, trained.classes, trained.bias_values, {}, finder())
 
-    new = read("label;thing;sum;sex;split\nb.;tent;2.000;m;x\na;boat;7;d;y\n")
+    new = read("label;thing;sum;sex;split\nb.;tent;2.000;m;test\na;boat;7;d;test\na;kite;1;f;train\n")
     assert new.inputs.values.tolist() == [[2000, 0, 0, 1], [7, 0, 0, 0]]
     assert (new.labels.label.tolist(), new.labels.bias.tolist()) == ([1, 0], [1, -1])
     assert read("label;thing;sum\nb;tent;1\n").labels.bias is None

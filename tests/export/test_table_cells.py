@@ -40,6 +40,8 @@ def test_every_route_gives_the_vectors_of_training(tmp_path):
     # Alone, sums such as 400.000 do not show that their point marks thousands.
     doubtful = frame["sum"].iloc[rows].str.count(r"\.").to_numpy() == 1
     new = write(tmp_path / "new.csv", pd.DataFrame(columns).iloc[rows][doubtful], sep=";")
+    with opened(str(tmp_path / "model")) as code, pytest.raises(ValueError, match=r"pandas reads 400\.000 as 400"):
+        code.inputs_of(pd.read_csv(new, sep=";"))
     found = list(predictions(str(tmp_path / "model"), [str(new)]))
     np.testing.assert_allclose([row["p.1"] for row in found], expected[doubtful], atol=1e-6)
     assert found[0]["id"] == "new.csv, line 2"

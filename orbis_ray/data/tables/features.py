@@ -1,5 +1,6 @@
 """Vectors from a table's columns of numbers and categories, by an encoding that is decided once and stored."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ Encoding = dict[str, Any]
 - `columns`: the categories of each column, or None if it holds numbers.
 - `missing`: the setting `data.missing`.
 - `decimal_marks`: that of each column whose numbers show one.
+- `dotted`: the columns in which most numbers have a point between thousands, each with its median.
 - `lengths`: that of each column of vectors.
 - `centres`: what is taken from a number, by its name in `vector_names`, before it is cast to float32.
 - `blanks`: the category, such as `None`, that a data frame's NaN most likely stood for in a column.
@@ -35,7 +37,7 @@ _READ_AS_NAN = ("NA", "None")
 def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, missing: Sequence[str]) -> Encoding:
     """What each column holds, by the `trained` rows alone."""
     kinds: dict[str, list[str] | None] = dict.fromkeys(columns)
-    extras: dict[str, dict[str, Any]] = {"decimal_marks": {}, "lengths": {}, "centres": {}, "blanks": {}}
+    extras: dict[str, dict[str, Any]] = defaultdict(dict)
     for name in columns:
         if sheet.holds_vectors(name):
             vectors = sheet.vectors(name)[trained]
@@ -46,6 +48,10 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
             extras["centres"] |= centres_of(profile.numbers[:, None], [name])
             if mark := sheet.numbers(name).decimal_mark:
                 extras["decimal_marks"][name] = mark
+            if mark == "," and 2 * sum("." in cell for cell in sheet.text(name).take(trained).to_pylist()) > len(
+                trained
+            ):
+                extras["dotted"][name] = float(np.nanmedian(profile.numbers))
         else:
             column = sheet.column(name)
             counts = dict(

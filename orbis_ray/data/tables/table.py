@@ -106,7 +106,7 @@ def table_sources(root: str, beside: bool = True) -> dict[str, str]:
 def read_table(sources: dict[str, str], settings: TableSettings, is_new: bool = False) -> LabelledTable:
     """Read the tables that `table_sources` gives.
 
-    `is_new` is for data that a trained model is tested on, which needs neither the bias column nor the unit.
+    `is_new` is for data that a trained model is tested on, which may lack the columns of splits, biases and units.
     """
     is_split_by_file = len(set(sources.values())) > 1
     sample = sample_of(sources, settings)
@@ -148,10 +148,14 @@ def read_table(sources: dict[str, str], settings: TableSettings, is_new: bool = 
 
 
 def _without_absent_columns(settings: TableSettings, sample: Sheet) -> TableSettings:
-    has_biases = settings.bias_column == ("bias",) or all(name in sample for name in settings.bias_column or ())
-    has_unit = settings.unit_column and settings.unit_column in sample
-    changes = {"bias_column": settings.bias_column if has_biases else None}
-    return settings.model_copy(update=changes | {"unit_column": settings.unit_column if has_unit else None})
+    changes: dict[str, str | None] = {}
+    if settings.bias_column != ("bias",) and not all(name in sample for name in settings.bias_column or ()):
+        changes["bias_column"] = None
+    if settings.unit_column and settings.unit_column not in sample:
+        changes["unit_column"] = None
+    if settings.split_column and settings.split_column not in sample:
+        changes["split_column"] = "split"
+    return settings.model_copy(update=changes)
 
 
 def _labelled_sheets(
