@@ -13,5 +13,6 @@ VERSIONS: dict[str, int] = {
     "orbis_ray.methods.irm": 2,
     "orbis_ray.methods.selecmix": 2,
     "orbis_ray.models.weights": 2,
+    "orbis_ray.openset.intake": 2,
 }
 """The version of each module. One that is not listed has version 1."""

@@ -106,7 +106,7 @@ def table_sources(root: str, beside: bool = True) -> dict[str, str]:
 def read_table(sources: dict[str, str], settings: TableSettings, is_new: bool = False) -> LabelledTable:
     """Read the tables that `table_sources` gives.
 
-    `is_new` is for data that a trained model is tested on, which may lack the columns of splits, biases and units.
+    `is_new` is for data that a trained model is tested on, which may lack the columns of biases and units.
     """
     is_split_by_file = len(set(sources.values())) > 1
     sample = sample_of(sources, settings)
@@ -153,8 +153,6 @@ def _without_absent_columns(settings: TableSettings, sample: Sheet) -> TableSett
         changes["bias_column"] = None
     if settings.unit_column and settings.unit_column not in sample:
         changes["unit_column"] = None
-    if settings.split_column and settings.split_column not in sample:
-        changes["split_column"] = "split"
     return settings.model_copy(update=changes)
 
 
