@@ -63,7 +63,9 @@ def test_noise_gives_chance_and_the_layout_changes_nothing(trained, tmp_path):
     noise = [row | {"label": ["yes", "no"][at % 2]} for at, row in enumerate(examples(600, seed=8))]
     plain = scores(evaluate(trained, write_rows(tmp_path / "a.csv", noise))[1], "test_new_overall")
     assert all(abs(score - 0.5) < 0.07 for score in plain)
-    other = [{"note": "n", "answer": row["label"], **{key: row[key] for key in "zyx"}, "split": "test"} for row in noise]
+    other = [
+        {"note": "n", "answer": row["label"], **{key: row[key] for key in "zyx"}, "split": "test"} for row in noise
+    ]
     other = [other[0] | {"split": "train"}] * 50 + other[::-1]
     _, rows = evaluate(trained, write_rows(tmp_path / "b.csv", other), "--set", "data.label_column=answer")
     assert scores(rows, "test_new_overall") == plain
