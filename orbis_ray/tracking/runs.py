@@ -35,11 +35,11 @@ class MirroredRun:
     """What one MLflow run should hold."""
 
     identity: str
-    """Within a sweep: `report`, `<cell>` or `<cell>/<seed>/<key>`."""
+    """What tells the run apart within its sweep: `report`, `<cell>` or `<cell>/<seed>/<key>`."""
     name: str
     status: str
     place: int = 0
-    """In the list of runs, which MLflow sorts by starting time."""
+    """The run's place in the list of runs, which MLflow sorts by starting time."""
     params: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
@@ -94,7 +94,7 @@ class Runs:
             self._methods_of[cell.variant].add(cell.method)
 
     def row(self, row: PlannedRow) -> MirroredRun:
-        """With the row's figures and curves if it is done, and its error if it failed."""
+        """A row's run, with its figures and curves if it is done, and its error if it failed."""
         values, record = self._results.row(row), self._results.record(row)
         run = MirroredRun(
             identity=f"{self._identity(row.cell)}/{row.seed}/{row.key or ''}",
@@ -119,14 +119,15 @@ class Runs:
         return MirroredRun(self._identity(position), name, "RUNNING", self._place(position), params, tags=_tags("cell"))
 
     def cell(self, position: int) -> MirroredRun:
-        """With the means of the rows that are done."""
+        """A cell's run, with the means of its rows that are done."""
         records = [record for row in self.rows_of[position] if (record := self._results.record(row))]
         run, shown = self.running_cell(position), self._shown(position)
         metrics: dict[str, float | None] = {"n": len(records)}
         for name, by_seed in self._by_metric(position).items():
             if mean := estimate(by_seed.values()):
                 metrics[name] = mean.mean
-                metrics |= _spread(f"{name}/", mean.sd, _interval(mean)) if name in shown else {}
+                if name in shown:
+                    metrics |= _spread(f"{name}/", mean.sd, _interval(mean))
         run.status, run.metrics = "FINISHED" if records else "FAILED", _metrics(metrics)
         run.seconds = sum(record.seconds for record in records)
         return run
@@ -150,7 +151,10 @@ class Runs:
         return runs
 
     def _differences(self, summary: Summary) -> dict[tuple[int, str], Difference]:
-        """By cell and column. The report judges the headline only, so each column beside it is a family of its own."""
+        """The differences by cell and column.
+
+        The report judges the headline only, so each other column is its own family.
+        """
         found: dict[tuple[int, str], Difference] = {}
         for comparison in summary.comparisons:
             paired = {cell: cell.baseline for cell in comparison.cells if cell.baseline}
@@ -251,7 +255,7 @@ def _metrics(values: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _key(name: str) -> str:
-    """One name that MLflow refuses would lose a whole batch."""
+    """A name as MLflow accepts it. One name that it refuses would lose a whole batch."""
     return re.sub(r"[^\w.\- /]|^[./]|/(?=[./]|$)", "_", name[:_LONGEST_NAME])
 
 
