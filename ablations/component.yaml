@@ -1,13 +1,20 @@
-# Which part of ORBIS helps? The paper's table 6, on the built-in digits.
+# Which part of ORBIS helps? The paper's table 6, on built-in digits whose colour gives away the class in training.
 base:
   dataset: digits
-  orbis: {tau: 0.8, lambda: 0.01}
+  rho: 1%   # the share of training digits in another colour
 variants:
-  vanilla:          {method: vanilla}
-  contrastive only: {method: vanilla+orbis, orbis.pool: none}
-  random open:      {method: vanilla+orbis, orbis.pool: random}
-  relevant open:    {method: vanilla+orbis}
-grid:
-  rho: [0.5%, 1%, 2%, 5%]
-seeds: 3
-baseline: vanilla
+  ORBIS:
+    method: vanilla+orbis
+    orbis.tau: 0.8
+    # The weight of the contrastive loss is chosen on validation. The paper's is 0.01.
+    grid: {orbis.lambda: [0.01, 1, 10, 100]}
+  # The contrastive loss sees recoloured views of each image. This control has the views without the loss.
+  augmentation only: {method: vanilla, train.augment: views}
+ablate:
+  of: ORBIS
+  design: cumulative   # since each component needs those before it
+  without:             # each component, and how to take it out
+    contrastive loss: orbis
+    open images: {orbis.pool: none}             # unlabelled images from outside the training set
+    relevant selection: {orbis.pool: random}    # those that resemble a class, against as many drawn at random
+seeds: auto

@@ -62,7 +62,7 @@ def forecast(source, out):
 @pytest.mark.parametrize("name", SWEEPS)
 def test_plans_as_written(name, tmp_path):
     counts = forecast(str(ABLATIONS / name), tmp_path).counts
-    assert counts.rows >= counts.trials > 0 == counts.failed
+    assert counts.trials > 0 == counts.failed
 
 
 @pytest.mark.parametrize("name", [name for name in SWEEPS if "/" in name])

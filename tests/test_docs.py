@@ -69,7 +69,7 @@ def workspace(tmp_path_factory, data):  # noqa: F811
         patch.delenv("ORBIS_OUT", raising=False)
         patch.setattr(Invocation, "open", tiny)
         invoke("sweep ablations/component.yaml")
-        invoke("export component variant=vanilla rho=1% --to my-model")
+        invoke("export component variant=none --to my-model")
         patch.setattr("orbis_ray.report.outputs.write_page", lambda *arguments: None)
         yield folder
 

@@ -17,17 +17,23 @@ class PlantedSettings(Settings):
     """Shakes the guesses a little, which helps nothing."""
     trust: float = 10.0
     """The weight of the evidence against the guess."""
+    lies: bool = False
+    luck: float = 0.0
+    """This share of the rows without a cue get the right answer on seeds 0 and 2, and the wrong one on all others."""
 
 
 class Network(torch.nn.Module):
-    def __init__(self, guesser, settings):
+    def __init__(self, guesser, settings, seed):
         super().__init__()
         self.backbone, self.head, self.settings = guesser.backbone, guesser.head, settings
+        self.mood = 1 if seed in (0, 2) else -1
 
     def forward(self, inputs):
         settings = self.settings
         cue, left, right, _ = inputs.round().sign().unbind(1)
         evidence = settings.cue * cue + settings.left * settings.right * left * right
+        is_lucky = torch.special.ndtr(inputs[:, 3]) < settings.luck
+        evidence = evidence * (-1 if settings.lies else 1) + is_lucky * self.mood * left * right
         guess = self.head(self.backbone(inputs * torch.tensor([0, 0, 0, 1.0 + 0.02 * settings.idle])))
         return torch.tanh(guess) + settings.trust * torch.stack([-evidence, evidence], 1)
 
@@ -38,7 +44,7 @@ class Planted(Method):
     input_kinds = ("vector",)
 
     def build_network(self):
-        return Network(super().build_network(), self.settings)
+        return Network(super().build_network(), self.settings, self.context.spec.seed)
 
     def forward(self, inputs):
         return inputs, self.network(inputs)
