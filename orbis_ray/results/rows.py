@@ -8,9 +8,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from orbis_ray.errors import InputError, suggestion
+from orbis_ray.evaluation.bounds import Bound, columns_of
 from orbis_ray.evaluation.divergence import DIVERGED, divergence
 from orbis_ray.evaluation.metric import METRICS, Answers
-from orbis_ray.evaluation.rules import INFERRED, LAST, merit
+from orbis_ray.evaluation.rules import INFERRED, LAST, can_rank, merit
 from orbis_ray.evaluation.verdicts import Criteria, Sample
 from orbis_ray.results import words
 from orbis_ray.spec.kept_plugins import located_plugins
@@ -74,7 +75,12 @@ class Results:
     @cached_property
     def records(self) -> dict[str, Record]:
         """The finished trials' records by key. A trial that several rows share is seen as the last of them sees it."""
-        return {row.key: record for row in self.plan.rows if row.key and (record := self.record(row))}
+        return {row.shown_key: record for row in self.plan.rows if row.shown_key and (record := self.record(row))}
+
+    @cached_property
+    def bounds(self) -> list[Bound]:
+        """The bounds of the sweep's `subject_to`."""
+        return [Bound(*each) for each in self.plan.subject_to]
 
     def objective(self, cell: PlannedCell) -> str | None:
         """The validation column that ranks a cell among its tuned alternatives, if there is one."""
@@ -86,7 +92,7 @@ class Results:
         """The row's `objective` at its checkpoint, turned so that higher is better."""
         cell = self.plan.cells[row.cell]
         record, objective = self.record(row), self.objective(cell)
-        if record is None or objective is None or objective not in record.metrics:
+        if record is None or objective is None or not can_rank(record.metrics, objective):
             return None
         return merit(record.metrics, objective, self.plan.data[cell.data].lower_is_better)
 
@@ -167,7 +173,7 @@ class Results:
             "seed": row.seed,
             "status": self.status(row),
             "error": self.error(row),
-            "key": row.key,
+            "key": row.shown_key,
             "select": record.select if record else cell.select,
             "step": record.step if record else None,
             "open_selected": pool.selected if pool else None,
@@ -191,7 +197,7 @@ def load_results(store: Store, plan: Plan) -> Results:
     if plan.plugins and any(_needs_plugins(plan, row, trial) for row, trial in stored):
         load_plan_plugins(store, plan)
     examples = {plan.cells[row.cell].data: trial for row, trial in stored if trial.has_predictions}
-    data = [_headed_by(each, plan.metric, examples.get(at)) for at, each in enumerate(plan.data)]
+    data = [_headed_by(each, plan, examples.get(at)) for at, each in enumerate(plan.data)]
     plan = plan.model_copy(update={"data": data})
     results = Results(store, plan, trials)
     _check(results)
@@ -203,10 +209,11 @@ def _trial_of(row: PlannedRow, trials: dict[Ref, StoredTrial]) -> StoredTrial | 
     return trial if trial and row.scored_on in (None, trial.scored_on) else None
 
 
-def _headed_by(data: DataSummary, metric: str | None, trial: StoredTrial | None) -> DataSummary:
-    """The data set with `metric` as its headline, and its own headline beside that."""
-    headline = metric or data.headline
-    beside = [name for name in dict.fromkeys([data.headline, *data.also_shown]) if name != headline]
+def _headed_by(data: DataSummary, plan: Plan, trial: StoredTrial | None) -> DataSummary:
+    """The data set with the plan's `metric` as its headline, and beside that any second objective and its own."""
+    headline = plan.metric or data.headline
+    objectives = [*plan.tradeoff, *(metric for metric, _, _ in plan.subject_to)]
+    beside = [name for name in dict.fromkeys([*objectives, data.headline, *data.also_shown]) if name != headline]
     # A plug-in may have gained a metric since the plan was stored.
     lower = list(trial.task.lower_is_better) if trial and trial.task else []
     lower += [name for name in data.lower_is_better if name not in lower and name not in METRICS]
@@ -222,7 +229,7 @@ def _needs_plugins(plan: Plan, row: PlannedRow, trial: StoredTrial) -> bool:
     if trial.layout["task"] not in TASKS:
         return True
     cell = plan.cells[row.cell]
-    asked = {cell.select, *([f"test_{plan.metric}"] if plan.metric else [])}
+    asked = {*columns_of(cell.select), *([f"test_{plan.metric}"] if plan.metric else [])}
     asked -= {LAST, INFERRED, *trial.stored.curve[-1]}
     shown = set(plan.data[cell.data].also_shown) - set(TASKS[trial.layout["task"]].beside_headline)
     return bool({*shown, *(name.partition("_")[2] for name in asked)} - set(METRICS.names()))
