@@ -47,7 +47,7 @@ def ui(
         if any(claim.is_alive and claim.sweep in experiments for claim in claims(destination)):
             return  # the sweep is running, and mirrors itself
         mirror, plan = Mirror(store, tracking_uri), load_plan(store, name, invocations(store, name)[-1])
-        if not mirror.holds(plan):
+        if plan.rows and not mirror.holds(plan):
             print(f"Mirroring {name} from the store.", file=sys.stderr)
             if warning := mirror.close(plan):
                 print(warning, file=sys.stderr)

@@ -35,7 +35,7 @@ class _Nodes:
         srun = ["srun", f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", "--whole", "--cpu-bind=none"]
         srun += ["--export=ALL", "--input=all", "--kill-on-bad-exit=1", "--quiet"]
         task = [sys.executable, "-m", "orbis_ray.execution.slurm.node", os.environ["SLURMD_NODENAME"]]
-        self._srun = start_shielded([*srun, *task], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1)
+        self._srun = start_shielded([*srun, *task], {}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1)
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -95,7 +95,7 @@ def main() -> int:
             nodes = undo.enter_context(contextlib.closing(_Nodes(count)))
             address = nodes.start_ray()
         variables = {SWEEP_ARGUMENTS: json.dumps([f"--address={address}", *arguments]), notice.FOLDER_VARIABLE: scratch}
-        sweep = start_shielded([sys.executable, "-m", "orbis_ray.sweep"], env=os.environ | variables)
+        sweep = start_shielded([sys.executable, "-m", "orbis_ray.sweep"], variables)
         while sweep.poll() is None and not signals:
             time.sleep(_TICK)
         if not signals:

@@ -46,7 +46,7 @@ def main(head: str) -> None:
 
 def _start_ray(scratch: str, head_address: str | None) -> str:
     """Start the head, or a node that joins it, on free ports and within the allocation. Returns the head's address."""
-    variables = os.environ | node_variables(scratch) | {notice.FOLDER_VARIABLE: scratch}
+    variables = node_variables(scratch) | {notice.FOLDER_VARIABLE: scratch}
     variables["RAY_USAGE_STATS_REPORT_URL"] = ""  # or the head would post that usage statistics are off
     own = _own_address()
     command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--disable-usage-stats"]
@@ -63,7 +63,7 @@ def _start_ray(scratch: str, head_address: str | None) -> str:
                 role.append(f"--ray-client-server-port={_free_port(own)}")
         with open(f"{scratch}/start.log", "w+") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            if start_shielded([*command, *role], env=variables, **streams).wait() == 0:
+            if start_shielded([*command, *role], variables, **streams).wait() == 0:
                 return address
             log.seek(0)
             said = log.read()

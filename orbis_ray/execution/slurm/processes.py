@@ -2,14 +2,17 @@
 
 import contextlib
 import ctypes
+import os
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+_OF_A_RANK = ("SLURM_NTASKS", "SLURM_NTASKS_PER_NODE", "SLURM_PROCID", "SLURM_LOCALID")
+"""By these, Lightning and the like would take a trial for one rank of a training that spans the job."""
 
 
 @contextlib.contextmanager
@@ -27,13 +30,14 @@ def owning_descendants() -> Iterator[None]:
             psutil.wait_procs(descendants, timeout=1)
 
 
-def start_shielded(command: Sequence[str], **options: Any) -> subprocess.Popen[str]:
-    """Start a process that SIGTERM does not reach, nor any that it starts.
+def start_shielded(command: Sequence[str], variables: Mapping[str, str], **options: Any) -> subprocess.Popen[str]:
+    """Start a process that SIGTERM does not reach, nor any that it starts. `variables` add to this process's.
 
     Slurm sends that signal to all of a preempted job's processes at once, and Ray would end before the checkpoints.
     """
+    inherited = {name: value for name, value in os.environ.items() if name not in _OF_A_RANK}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     try:
-        return subprocess.Popen(command, text=True, **options)
+        return subprocess.Popen(command, env={**inherited, **variables}, text=True, **options)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
