@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 OURS = re.compile(r"(?:orbis-ray|\S*python -m orbis_ray(\.sweep)?) (.*)")
 # These wait for ever, need a cluster or a bucket, or import a plug-in for good. They have tests of their own, and here
 # only their arguments are checked.
-NOT_RUN_HERE = re.compile(r"^ui |s3://|--address|decoupling|\bhard\b")
+NOT_RUN_HERE = re.compile(r"^ui |^slurm |s3://|--address|decoupling|\bhard\b")
 
 
 def blocks(language):
