@@ -24,7 +24,9 @@ _OVER_RHO = "over_rho_"
 
 def leading_tables(summary: Summary) -> list[Table]:
     """The summary where the sweep has tuned axes, and otherwise the table of all cells."""
-    return summary_tables(summary) if summary.is_tuned else list(map(results_table, summary.comparisons))
+    if summary.is_tuned:
+        return summary_tables(summary) + validation_tables(summary)
+    return list(map(results_table, summary.comparisons))
 
 
 def leading_markdown(results: Results) -> str:
