@@ -6,4 +6,5 @@ search:
   space:
     orbis.lambda: {loguniform: [1e-3, 1]}
   trials: 12
+  widen: true  # go on past 1 for as long as the best λ is the highest
 seeds: 3

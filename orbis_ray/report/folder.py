@@ -11,6 +11,7 @@ from orbis_ray.store.hashing import content_digest, value_digest
 from orbis_ray.store.plans import Plan
 
 _FOR_PAPERS = (".tex", ".pdf")
+_ADDED_LATER = ("summary.", "tuning.", "compute.", "ablation.", "effects.", "frontier.", "shortcuts.")
 
 
 class _Contents(BaseModel):
@@ -44,8 +45,8 @@ class ReportFolder:
             files.write(f"{self.location}/{self.own_name(name)}", content)
             return
         self.written[name] = content_digest(content).hex()
-        # Release 0.1.0 wrote no summary and promised to leave such a file alone, so one may be the user's.
-        is_new = name.startswith("summary.") and name not in self.earlier.digests
+        # An earlier release may have written no file of this name, and promised to leave the user's own alone.
+        is_new = name.startswith(_ADDED_LATER) and name not in self.earlier.digests
         if is_new and self._digest(name) not in (None, self.written[name]):
             files.write(f"{self.location}/{name}.bak", files.read(f"{self.location}/{name}"))
         files.write(f"{self.location}/{name}", content)
