@@ -17,4 +17,4 @@ ablate:
     contrastive loss: orbis
     open images: {orbis.pool: none}             # unlabelled images from outside the training set
     relevant selection: {orbis.pool: random}    # those that resemble a class, against as many drawn at random
-seeds: auto
+seeds: {up_to: 12}   # more seeds go only to the rows of differences that are still open

@@ -30,7 +30,6 @@ SPREADS = {
 KINDS = [
     {},
     {"spread": "one row × 8"},
-    {"spread": "one row × 8", "rows": 40},
     {"spread": "baseline × 8", "rows": 3},
     {"rows": 2},
     {"copies": 10, "rows": 3},
@@ -149,38 +148,59 @@ def efficiency(deviation: float, tables: int, seeds: int, is_auto: bool) -> tupl
 
 def print_fixed_seeds(tables: int) -> None:
     """Error rates and power with a given number of seeds."""
-    sizes = list(itertools.product((3, 10), (80, 10_000)))
+    sizes = list(itertools.product((3, 10), (80, 2000)))
     print("No true difference: tables with any verdict, against the baseline / against the leader")
     for kind in KINDS:
         found = (rates(Setting(*size, **kind), tables) for size in sizes)
         print(kind, *(f"{baseline:.1%} / {leader:.1%}" for baseline, leader, _ in found), sep=" | ", flush=True)
     print("One row truly better: tables that say so")
-    for rows, gain in itertools.product((2, 9, 40), (0.05, 0.2)):
+    for rows, gain in itertools.product((2, 9), (0.05, 0.2)):
         found = (rates(Setting(*size, rows=rows, gain=gain), tables // 4)[2] for size in sizes)
         print(f"{rows} rows, {100 * gain:.0f} points", *(f"{rate:.0%}" for rate in found), sep=" | ", flush=True)
 
 
+def print_large_tables(tables: int) -> None:
+    """Error rates and power of 3 seeds in a table of 40 rows, where each row borrows most from the others."""
+    rng, equal = np.random.default_rng(0), [0.01] * 40
+    kinds = {
+        "equal": ([0.0] * 40, equal),
+        "one row × 8": ([0.0] * 40, [*equal[1:], 0.08]),
+        "five rows × 4": ([0.0] * 40, [*equal[5:], *[0.04] * 5]),
+        "baseline × 8": ([0.0] * 40, [0.08, *equal[1:]]),
+        "one row 7 deviations better": ([*[0.0] * 39, 0.07], equal),
+    }
+    print("40 rows and 3 seeds: tables with any verdict")
+    for name, (gains, deviations) in kinds.items():
+        made = (normal_table(gains, deviations, 3, rng) for _ in range(tables))
+        count = sum(any(each.sign for each in judge([(row, rows[0]) for row in rows[1:]])) for rows in made)
+        print(f"{name}: {count / tables:.1%}", flush=True)
+
+
 def print_auto_seeds(tables: int) -> None:
     """Error rates of `seeds: auto`, and what it costs beside 10 seeds."""
-    print("seeds: auto, no true difference: tables with any verdict, on 80 and 10,000 images")
+    print("seeds: auto, no true difference: tables with any verdict, on 80 and 2,000 images")
     for kind in KINDS:
-        found = (auto_rates(Setting(20, images, **kind), tables)[0] for images in (80, 10_000))
+        found = (auto_rates(Setting(20, images, **kind), tables)[0] for images in (80, 2000))
         print(kind, *(f"{rate:.1%}" for rate in found), sep=" | ", flush=True)
-    print("The cap raised one by one:", *(f"{rows} rows {raised_cap_rate(rows, 5 * tables):.1%}" for rows in (2, 9)))
+    print(f"Two rows, and the cap raised one by one: {raised_cap_rate(2, 5 * tables):.1%}")
     print("A true difference of the margin: tables that call it the same")
-    for images, margin in ((80, 0.2), (10_000, 0.01), (10_000, 0.05)):
+    for images, margin in ((80, 0.2), (2000, 0.05)):
         rate = auto_rates(Setting(20, images, rows=2, gain=margin), tables, margin)[1]
         print(f"{images} images, margin {margin:.0%}: {rate:.1%}", flush=True)
+    rng = np.random.default_rng(0)
+    pairs = (normal_table([0, DEFAULT_MARGIN], [0.003, 0.003], 20, rng) for _ in range(5 * tables))
+    print(f"a boundless test set: {np.mean([with_auto_seeds(rows, 20)[0][0].is_same for rows in pairs]):.1%}")
     print("Right verdicts (trials per row): 10 seeds, then auto up to 5, 8, 12 and 20")
-    for deviation in (0.0005, 0.001, 0.002, 0.003, 0.005, 0.01):
+    for deviation in (0.001, 0.0015, 0.002, 0.003, 0.005, 0.01):
         plans = [(10, False), *((cap, True) for cap in (5, 8, 12, 20))]
-        found = (efficiency(deviation, tables, *plan) for plan in plans)
+        found = (efficiency(deviation, tables // 2, *plan) for plan in plans)
         print(f"sd {100 * deviation:g}", *(f"{right:.0%} ({cost:.1f})" for right, cost in found), sep=" | ", flush=True)
 
 
-def main(tables: int = 400) -> None:
+def main(tables: int = 200) -> None:
     """Print the tables of `docs/statistics.md`."""
     print_fixed_seeds(tables)
+    print_large_tables(2 * tables)
     print_auto_seeds(tables)
 
 

@@ -39,7 +39,7 @@ class Results:
         self.store, self.plan, self._trials = store, plan, trials
         self._divergence = cache(lambda trial: divergence(trial.stored.curve))
         self._records: dict[tuple[Any, ...], Record | None] = {}
-        self._noise: dict[tuple[Any, ...], tuple[np.ndarray, str] | None] = {}
+        self._noise: dict[tuple[Any, ...], tuple[np.ndarray, float, str] | None] = {}
 
     @property
     def criteria(self) -> Criteria:
@@ -104,7 +104,7 @@ class Results:
     def sample(self, rows: Iterable[PlannedRow], column: str) -> Sample:
         """One cell's values of a column by seed, with their test noise, for `evaluation.verdicts.judge`."""
         values, noise, sources, test_set = {}, {}, {}, ""
-        is_paired = True
+        is_paired, resolution = True, 0.0
         for row in rows:
             is_paired &= self.plan.cells[row.cell].settings.get("select") != words.GIVEN
             trial, record = self.trial(row), self.record(row)
@@ -114,8 +114,9 @@ class Results:
                 if view not in self._noise:
                     self._noise[view] = trial.noise(record, column)
                 if found := self._noise[view]:
-                    noise[row.seed], test_set = found
-        return Sample(values, noise, test_set, sources=sources, is_paired=is_paired)
+                    noise[row.seed], own, test_set = found
+                    resolution = max(resolution, own)
+        return Sample(values, noise, test_set, sources=sources, resolution=resolution, is_paired=is_paired)
 
     def status(self, row: PlannedRow) -> Status:
         """Whether the row has figures, will have none, or may yet get them."""

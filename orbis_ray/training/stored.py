@@ -190,8 +190,8 @@ class StoredTrial:
         """The position of that step's evaluation in the curve."""
         return [point["step"] for point in self._curve].index(step)
 
-    def noise(self, record: Record, name: str) -> tuple[np.ndarray, str] | None:
-        """`Metric.noise` for one of a record's columns, and what identifies the inputs that it was scored on."""
+    def noise(self, record: Record, name: str) -> tuple[np.ndarray, float, str] | None:
+        """`Metric.noise` and `resolution` for a record's column, and what identifies the inputs it was scored on."""
         if not self.has_predictions or (task := self.task) is None:
             return None
         plain, inference = name.removeprefix("oracle_"), name.partition(".")[2]
@@ -202,7 +202,7 @@ class StoredTrial:
         for split, answers in self.answers(at, inference).items():
             for metric in task.every_metric.values():
                 if column(split, metric.name, inference) == plain and (noise := metric.noise(answers)) is not None:
-                    return noise.astype(np.float32), self._labels.identity(answers.truth)
+                    return noise.astype(np.float32), metric.resolution(answers), self._labels.identity(answers.truth)
         return None
 
     def histories(self, splits: Iterable[str], classes: int) -> Histories:

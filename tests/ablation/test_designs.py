@@ -116,3 +116,13 @@ def test_auto_seeds_fold_each_tuned_grid_into_one_cell():
     tuned = [("vanilla", ("train.lr",), 2), ("lff", ("train.lr", "lff.q"), 4)]
     expected = [each for each, _ in itertools.product(tuned, grid["rho"])]
     assert [(cell.setup.method, cell.undecided, len(cell.candidates)) for cell in cells] == expected
+
+
+def test_the_values_of_a_command_and_the_settings_of_an_estimator_are_components():
+    command = {"run": ["python", "--lr", "{lr}", "--mix", "{mix}", "{data}", "{out}"], "values": {"lr": 0.1, "mix": 1}}
+    without = {"mixing": {"command.values.mix": 0}}
+    cells = sweep_of({"base": {"method": "command", "command": command}, "ablate": {"without": without}}).cells
+    values = [cell.setup.spec.method.settings.values for cell in cells]
+    assert values == [{"lr": 0.1, "mix": 0}, {"lr": 0.1, "mix": 1}]
+    trees = sweep_of("{base: {method: trees}, ablate: {without: {boosting: {trees.rounds: 1}}}}")
+    assert [cell.setup.used["trees.rounds"] == 1 for cell in trees.cells] == [True, False]

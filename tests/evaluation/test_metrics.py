@@ -156,3 +156,11 @@ def test_a_constant_answer_gets_no_more_than_chance_on_a_headline_at_the_real_gr
         task, answers = scored(Labels(label, bias, label != bias), np.eye(2)[np.full(len(label), answer)])
         assert task.measure(answers)[headline] <= 0.5
         assert task.measure(answers)["worst_group"] == 0 and "worst_group" in task.also_shown
+
+
+def test_one_input_moves_a_metric_by_one_over_the_inputs_that_it_counts():
+    label = np.arange(200) % 2
+    bias = np.where(np.arange(200) < 20, 1 - label, label)
+    task, answers = scored(Labels(label, bias, label == bias), np.eye(2)[label])
+    found = {name: task.every_metric[name].resolution(answers) for name in ("overall", "conflicting", "worst_group")}
+    assert found == pytest.approx({"overall": 1 / 200, "conflicting": 1 / 20, "worst_group": 1 / 10})
