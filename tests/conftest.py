@@ -14,3 +14,18 @@ def disk(monkeypatch):
     usage = SimpleNamespace(total=10**12, free=10**12)
     monkeypatch.setattr("orbis_ray.store.node_cache.shutil", SimpleNamespace(disk_usage=lambda folder: usage))
     return usage
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_shortcuts_by_default():
+    """The test for shortcuts would add scorings and trials to each of the many sweeps on a table or a folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("orbis_ray.planning.shortcuts.TESTED_BY_DEFAULT", ())
+        yield
+
+
+@pytest.fixture
+def shortcuts_by_default(monkeypatch):
+    from orbis_ray.data.own_data import OwnData
+
+    monkeypatch.setattr("orbis_ray.planning.shortcuts.TESTED_BY_DEFAULT", (OwnData,))

@@ -35,6 +35,9 @@ def report(
     predictions: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also write every held-out prediction, as .csv or .parquet.")
     ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Also give the accuracy on each value of a table's column.")
+    ] = None,
     invocation: Annotated[
         str, typer.Option(metavar="ID", show_default=False, help="An earlier invocation, or the start of its ID.")
     ] = "",
@@ -48,6 +51,8 @@ def report(
     from orbis_ray.report.tables.terminal import print_table
     from orbis_ray.results.lookup import matching_invocations
     from orbis_ray.results.questions import ask
+    from orbis_ray.results.slices import sliced
+    from orbis_ray.results.summary import summarise
     from orbis_ray.runner import default_out
     from orbis_ray.store.entries import Store
 
@@ -58,18 +63,19 @@ def report(
                 print(f"{identity}  {sweep}  {_summary(store, sweep, identity)}")
         return
     results = ask(store, names or (), invocation=invocation, baseline=baseline, metric=metric, select=select)
+    slices = None if by is None else sliced(summarise(results), by)
     if predictions:
         from orbis_ray.results.predictions import write_predictions
 
         count = write_predictions(results, absolute(predictions))
     try:
         question = _question(baseline=baseline, metric=metric, select=select, invocation=invocation)
-        written = written_line(results, write_outputs(results, select, question), question)
+        written = written_line(results, write_outputs(results, select, question, slices), question)
     except OSError as error:
         if not _is_read_only(error):
             raise
         written = f"{store.out} is read-only, so the report's files are left as they were."
-    print_table(results, oracle)
+    print_table(results, oracle, slices)
     print(f"\n{results.plan.name}, invocation {results.plan.invocation}: {results.tally()}.")
     print(written)
     if predictions:

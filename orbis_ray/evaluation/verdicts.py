@@ -82,6 +82,8 @@ class Difference:
     test_too_small: bool = False
     """For an unclear contrast, whether no number of seeds could settle it on this test set."""
     criteria: Criteria = Criteria()
+    is_confounded: bool = False
+    """Whether the test set rewards a shortcut, so that a row may lose only because it has dropped that."""
 
     @property
     def sign(self) -> int:
@@ -102,7 +104,9 @@ class Difference:
     def verdict(self, lower_is_better: bool = False) -> Verdict:
         """`better` or `worse` if the interval leaves out 0, else `same` if it lies within the margin."""
         if self.sign:
-            return "better" if (self.sign < 0) == lower_is_better else "worse"
+            if (self.sign < 0) == lower_is_better:
+                return "better"
+            return "unclear" if self.is_confounded else "worse"
         return "same" if self.is_same else "unclear"
 
     def negated(self) -> Difference:

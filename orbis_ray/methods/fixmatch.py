@@ -85,9 +85,10 @@ class Fixmatch(PseudoLabelling):
     def losses(self, batch: Batch) -> Terms:
         context, host, spec = self.context, self.host, self.context.spec
         pixels, rng = self.pool(context).gather(self.sampler(batch.step)), context.rng("fixmatch/views", batch.step)
-        weak = augment(pixels, "none" if spec.train.augment == "views" else spec.train.augment, spec.views, rng)
+        kind = "none" if spec.train.augment == "views" else spec.train.augment
+        weak = augment(pixels, kind, spec.views, rng, spec.train.mirror)
         centres = context.tensor(rng.random((2, len(pixels)), np.float32))
-        strong = cut_out(augment(pixels, "views", spec.views, rng), centres, self.settings.cutout)
+        strong = cut_out(augment(pixels, "views", spec.views, rng, spec.train.mirror), centres, self.settings.cutout)
         with torch.no_grad():
             weak_logits = host.class_logits(host.forward(weak)[1])
         strong_logits = host.class_logits(host.forward(strong)[1])

@@ -19,6 +19,8 @@ from orbis_ray.errors import InputError, suggestion
 from orbis_ray.evaluation.rules import LAST
 from orbis_ray.models.backbone import Backbone
 from orbis_ray.results.missing_groups import missing_group_notes
+from orbis_ray.shortcuts.cues import named_cue
+from orbis_ray.shortcuts.swaps import swapped
 from orbis_ray.spec.setup import DataChoice, Setup, uses_stored_features
 from orbis_ray.store.hashing import array_digest, value_digest
 from orbis_ray.store.plans import DataSummary
@@ -74,14 +76,27 @@ class LabelledData:
         vars(self).pop("held_out", None)
         return True
 
+    def without_cues(self, names: tuple[str, ...]) -> "LabelledData":
+        """This data set with these cues of each training input taken from one of a random class."""
+        if names and names not in self._without_cues:
+            cues = [named_cue(name, self.manifest) for name in names]
+            train = swapped(self.manifest.splits["train"], cues, "any", self.geometry)
+            self._without_cues[names] = self.with_splits({"train": train})
+        return self._without_cues[names] if names else self
+
     def with_test_split(self, name: str, split: Split) -> "LabelledData":
         """This data set with one more test split, which no screen has seen. What is trained on stays as it is."""
-        extended = copy.copy(self)
-        extended._adopt(replace(self.manifest, splits={**self.manifest.splits, name: split}))
-        return extended
+        return self.with_splits({name: split})
+
+    def with_splits(self, splits: dict[str, Split]) -> "LabelledData":
+        """This data set with these splits added, or in place of those with their names."""
+        changed = copy.copy(self)
+        changed._adopt(replace(self.manifest, splits=self.manifest.splits | splits))
+        return changed
 
     def _adopt(self, manifest: Manifest) -> None:
         self.manifest, self._trial_data = manifest, {}
+        self._without_cues: dict[tuple[str, ...], LabelledData] = {}
         labels = {name: split.labels for name, split in manifest.splits.items()}
         self.task = TASKS[manifest.task](len(manifest.classes), len(manifest.bias_values), labels, manifest.positive)
         for name in ("memberships", "metrics", "listing", "digests", "test_digests"):
@@ -199,6 +214,10 @@ class LabelledData:
     def check_needs(self, setup: Setup) -> None:
         """Refuse a cell that this data cannot serve."""
         name, spec = self.choice.dataset, setup.spec
+        if setup.without_cues and self.task.multi_label:
+            raise InputError(f"without_cues needs one label per image, and this {name} is multi-label")
+        for cue in () if setup.waits_for_shortcuts else setup.without_cues:
+            named_cue(cue, self.manifest)
         is_estimator, on_features = issubclass(spec.method.kind, Estimator), uses_stored_features(setup)
         if (not is_estimator or spec.finder or on_features) and (refusal := spec.backbone.refusal(self.kind)):
             raise InputError(f"model: {refusal}.")

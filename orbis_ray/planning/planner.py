@@ -15,6 +15,7 @@ from orbis_ray.planning.previews import PlannedPreviews
 from orbis_ray.planning.rows import PlannedRows
 from orbis_ray.planning.searches import Search
 from orbis_ray.planning.seed_waves import SeedWaves
+from orbis_ray.planning.shortcuts import PlannedShortcuts
 from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.planning.tuned_grids import TunedGrid
 from orbis_ray.planning.tuning import Tuning
@@ -25,10 +26,10 @@ from orbis_ray.spec.baselines import baseline_name
 from orbis_ray.spec.cell import Cell
 from orbis_ray.spec.cells import Sweep
 from orbis_ray.spec.plugins import plugin_location
-from orbis_ray.spec.setup import Setup
+from orbis_ray.spec.setup import DataChoice, Setup
 from orbis_ray.spec.sweep_names import seen_from
 from orbis_ray.store.digest_cache import DigestCache
-from orbis_ray.store.plans import Plan, PlannedCell, PlannedRow
+from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow
 
 
 class Planner:
@@ -43,7 +44,7 @@ class Planner:
         self.sweep, self.builder = sweep, builder
         self.datasets = LoadedDatasets(ImageLister(DigestCache(builder.store, save=builder.writes)))
         self.pools = Pools(self.builder, self.datasets)
-        self.trials = Trials(self.builder, self.datasets, self.pools)
+        self.trials = Trials(self.builder, self.datasets, self.pools, lambda data: self._shortcuts.found(data))
         self._previews = PlannedPreviews(self.builder, self.datasets)
         self.baseline = baseline_name(sweep)
         choices = dict.fromkeys(cell.setup.data for cell in sweep.cells)
@@ -54,6 +55,9 @@ class Planner:
         )
         self.cells = [self._checked(cell, rule) for cell, rule in zip(sweep.cells, auto, strict=True)]
         self._rows_of = {rows.cell: rows for rows in self.cells}
+        self._shortcuts: PlannedShortcuts = PlannedShortcuts(
+            builder, self.datasets, self.pools.screens, self.trials, self.cells, self.baseline, self.winning_setup
+        )
         refuse_other_test_sets(sweep, self.datasets)
         self.waves = SeedWaves(self.cells, sweep.seed_cap, self._results, self._train) if sweep.seed_cap else None
 
@@ -85,7 +89,8 @@ class Planner:
             else:
                 started.append(tasks.start(self._tune_then_train(rows)))
         if self.waves:
-            tasks.start(self.waves.run(started))
+            started = [tasks.start(self.waves.run(started))]
+        tasks.start(self._shortcuts.run(started, self._results))
         return self
 
     async def winning_setup(self, rows: PlannedRows) -> Setup:
@@ -128,7 +133,7 @@ class Planner:
             margin=sweep.margin,
             seed_cap=sweep.seed_cap,
             ablation=planned_ablation(sweep),
-            data=[self.datasets[choice].summary() for choice in self._places],
+            data=[self._data_summary(choice) for choice in self._places],
             cells=[self._planned_cell(rows) for rows in self.cells],
             rows=[self._planned_row(at, rows, trial) for at, rows in enumerate(self.cells) for trial in rows.trials],
             searches=[rows.tuning.summary(at, finished) for at, rows in enumerate(self.cells) if rows.tuning],
@@ -192,6 +197,9 @@ class Planner:
             trial.setup = setup
         await all_of(self._train(rows, trial) for trial in rows.trials)
 
+    def _data_summary(self, choice: DataChoice) -> DataSummary:
+        return self.datasets[choice].summary().model_copy(update={"cues": self._shortcuts.tests.get(choice)})
+
     def _results(self) -> Results:
         return load_results(self.builder.store, self.plan("a look"))
 
@@ -237,6 +245,7 @@ class Planner:
             attempt=self.builder.attempt(trial.stage.ref) if trial.stage else None,
             scoring=trial.scoring.key if trial.scoring else None,
             scored_on=trial.stage.data.scored_on if trial.stage else None,
+            swapped=trial.swapped.key if trial.swapped else None,
             error=trial.error,
             finder=trial.stage.finder.key if trial.stage and trial.stage.finder else None,
             pool=trial.pool,

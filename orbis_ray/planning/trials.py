@@ -1,7 +1,7 @@
 """Planning one trial: its pool, its initial weights, and then its own stage."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -18,7 +18,7 @@ from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.scans import Scans
 from orbis_ray.planning.scoring import Scoring
 from orbis_ray.spec.cells import Cell
-from orbis_ray.spec.setup import Setup, uses_stored_features
+from orbis_ray.spec.setup import DataChoice, Setup, uses_stored_features
 from orbis_ray.store.entries import Ref
 from orbis_ray.store.former_keys import former_identities
 from orbis_ray.store.plans import PoolSummary
@@ -49,6 +49,8 @@ class PlannedTrial:
     """Whether its test scores are reported. A trial that only serves tuning needs none."""
     scoring: Ref | None = None
     """The entry that has its figures, if they are not those of its training."""
+    swapped: Ref | None = None
+    """The entry that has its predictions for the inputs with swapped cues."""
 
     @property
     def label(self) -> str:
@@ -58,8 +60,15 @@ class PlannedTrial:
 class Trials:
     """Plans each trial's stage, and has it built."""
 
-    def __init__(self, builder: Builder, datasets: LoadedDatasets, pools: Pools) -> None:
-        self._builder, self._datasets, self._pools = builder, datasets, pools
+    def __init__(
+        self,
+        builder: Builder,
+        datasets: LoadedDatasets,
+        pools: Pools,
+        shortcuts_of: Callable[[DataChoice], Awaitable[list[str]]],
+    ) -> None:
+        """`shortcuts_of` gives the cues that `without_cues: auto` stands for."""
+        self._builder, self._datasets, self._pools, self._shortcuts_of = builder, datasets, pools, shortcuts_of
         self._pretrained = cache(PretrainedWeights)
         self._features = Features(builder, pools.tables)
         self.scoring = Scoring(builder)
@@ -107,7 +116,16 @@ class Trials:
             return trial.stage.ref
         setup = trial.setup
         pool = self._pools.identity(setup, trial.seed) if setup.pool else None
-        return setup.described, trial.select, trial.seed, setup.data, setup.init, setup.encoder, pool
+        return (
+            setup.described,
+            trial.select,
+            trial.seed,
+            setup.data,
+            setup.init,
+            setup.encoder,
+            pool,
+            setup.without_cues,
+        )
 
     def _seconds(self, setup: Setup) -> float:
         """The rough cost, on one core, of one trial that is not planned yet."""
@@ -118,6 +136,8 @@ class Trials:
 
     async def stage(self, trial: PlannedTrial) -> TrainStage:
         """The trial's stage, once all that its key depends on is known."""
+        if trial.setup.waits_for_shortcuts:
+            trial.setup = trial.setup.without(await self._shortcuts_of(trial.setup.data))
         setup = trial.setup
         # First, so that an unreadable image stops the sweep before any long work.
         await self._pools.screens.screened(self._datasets[setup.data], setup.resources)
@@ -131,6 +151,7 @@ class Trials:
 
     async def data(self, setup: Setup, labelled: LabelledData) -> TrialData:
         """A data set in the form that the cell's trials read: a frozen backbone's features, or else the inputs."""
+        labelled = labelled.without_cues(setup.without_cues)
         if uses_stored_features(setup):
             table = await self._feature_table(setup, labelled)
             return self._keyed(await self._features.trial_data(labelled, table, setup.resources))
@@ -145,7 +166,7 @@ class Trials:
 
     async def _on_inputs(self, trial: PlannedTrial, spec: TrialSpec) -> TrainStage:
         setup, pool = trial.setup, None
-        data = self._keyed(self._datasets[setup.data].trial_data(spec.backbone))
+        data = self._keyed(self._datasets[setup.data].without_cues(setup.without_cues).trial_data(spec.backbone))
         if setup.pool or setup.init == "encoder":
             self._builder.tasks.once(data, lambda: self._build_ahead(data.stages, setup))
         pooled = self._pools.pool(setup, trial.seed) if setup.pool else None

@@ -60,6 +60,8 @@ class HeatMap(Chart):
     rows: list[str]
     values: list[list[float | None]]
     """By row, from the bottom."""
+    limits: tuple[float, float] | None = None
+    """The values at the two ends of the colour scale; by default the least and the greatest."""
 
 
 class Interval(NamedTuple):

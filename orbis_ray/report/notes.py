@@ -117,6 +117,8 @@ def doubt_notes(rows: Iterable[tuple[str, CellResult]]) -> list[str]:
     notes = []
     if at_chance := _distinct(f"“{name}”" for name, cell in rows if cell.is_at_chance):
         notes.append(f"At chance in class-balanced validation accuracy: {words.listed(at_chance, _MOST_NAMES)}.")
+    if any(cell.data.rewards_shortcut("test") for _, cell in rows):
+        notes.append("The test split is as biased as training and rewards a shortcut, so it alone calls no row worse.")
     switched_off = [(addon, f"“{name}”") for name, cell in rows for addon in cell.planned.switched_off]
     for addon, same in grouped(_distinct(switched_off), lambda each: each[0]).items():
         notes.append(f"The settings of {words.listed([name for _, name in same], _MOST_VALUES)} switch {addon} off.")

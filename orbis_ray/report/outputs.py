@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from orbis_ray.report.blocks import MOST_ROWS, Block, Folded, Section, Table
+from orbis_ray.report.blocks import MOST_ROWS, Block, Conclusions, Folded, Section, Table
+from orbis_ray.report.cue_sentences import cue_sentences, tested
 from orbis_ray.report.folder import ReportFolder
 from orbis_ray.report.html.page import write_page
 from orbis_ray.report.html.sections.ablation import ablation_section
@@ -26,18 +27,21 @@ from orbis_ray.report.tables.ablation import ablation_markdown, ablation_rows, a
 from orbis_ray.report.tables.cells import results_table
 from orbis_ray.report.tables.latex import latex
 from orbis_ray.report.tables.markdown import markdown
+from orbis_ray.report.tables.shortcuts import broken_tables, shortcut_rows
+from orbis_ray.report.tables.slices import slice_rows, slice_tables
 from orbis_ray.report.tables.summary import summary_rows, summary_tables, validation_tables
 from orbis_ray.report.tables.tuning import compute_rows, compute_table, tuning_rows, tuning_table
 from orbis_ray.results import words
 from orbis_ray.results.comparison import Comparison
 from orbis_ray.results.costs import line_costs
 from orbis_ray.results.rows import Results
+from orbis_ray.results.slices import Slices
 from orbis_ray.results.spreadsheet import csv_bytes
 from orbis_ray.results.summary import Summary, summarise
 from orbis_ray.results.tuning import line_tunings
 
 
-def write_outputs(results: Results, select: str | None = None, question: str = "") -> str:
+def write_outputs(results: Results, select: str | None = None, question: str = "", slices: Slices | None = None) -> str:
     """Write the sweep's folder and return it. The tables come first, so they are there whatever befalls the page.
 
     `select` is the rule that was asked for in place of the sweep's own, which export then takes too. `question`
@@ -51,7 +55,8 @@ def write_outputs(results: Results, select: str | None = None, question: str = "
     tables = list(map(results_table, summary.comparisons))
     folder.write("summary.csv", csv_bytes(*summary_rows(summary)))
     name = f"{plan.name}-{question}" if question else plan.name
-    for stem, label, each in (("summary", f"{name}-summary", tuned), ("table", name, tables)):
+    broken = broken_tables(summary)
+    for stem, label, each in (("summary", f"{name}-summary", tuned + broken), ("table", name, tables)):
         folder.write(f"{stem}.md", markdown(plan.name, each).encode())
         folder.write(f"{stem}.tex", latex(each, label).encode())
     tunings, costs = line_tunings(summary), line_costs(summary)
@@ -65,7 +70,14 @@ def write_outputs(results: Results, select: str | None = None, question: str = "
         folder.write("effects.csv", csv_bytes(*effects_rows(ablation)))
         folder.write("ablation.md", ablation_markdown(plan.name, ablation).encode())
         folder.write("ablation.tex", latex(ablation_tables(ablation), f"{name}-ablation").encode())
+    if tested(summary):
+        folder.write("shortcuts.csv", csv_bytes(*shortcut_rows(summary)))
+    if slices:
+        folder.write("slices.csv", csv_bytes(*slice_rows(slices)))
+    warnings: list[Block] = [Conclusions(cue_sentences(summary)), *broken] if tested(summary) else []
     opening = [
+        Section("slices", "Slices", [*slice_tables(summary, slices)] if slices else []),
+        Section("shortcut", "Is there a shortcut?", warnings),
         Section("ablation", "Ablation", ablation_section(ablation)),
         Section("results", "Results", _overview(summary, tuned, tables)),
     ]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from orbis_ray.evaluation.bounds import bounds_of
 from orbis_ray.evaluation.verdicts import Difference, Sample, judge, judge_contrasts, less, mean_of
 from orbis_ray.results import words
 from orbis_ray.results.ablation import AblationResults, ablation_results
@@ -15,6 +16,7 @@ from orbis_ray.results.comparison import Comparison, comparisons
 from orbis_ray.results.pairing import baselines
 from orbis_ray.results.ranking import ranked
 from orbis_ray.results.rows import Results
+from orbis_ray.results.shortcuts import SwappedScores
 
 _NO_SCORE = "no validation score chooses checkpoints"
 _TRAINED_ON_VALIDATION = "the method trains on the validation set"
@@ -43,6 +45,9 @@ class SummaryLine:
     """Whether the line is the best of its column on test, or cannot be told from it."""
     is_untested: bool = False
     """Whether the line shares under two seeds with the best, so that the two could not be compared."""
+    broken: Sample | None = None
+    """The line's test score with the data's shortcuts broken, if it has any."""
+    broken_difference: Difference | None = None
 
     @property
     def chosen(self) -> dict[str, Any]:
@@ -83,6 +88,14 @@ class Contest:
     ranking: Sequence[SummaryLine] = ()
     """The lines that validation can rank, the best first."""
     why_no_leader: str = ""
+    is_ranked_without_shortcuts: bool = False
+    """Whether the ranking is by validation with the shortcuts broken, since as it is it rewards them."""
+
+    @property
+    def rewards_shortcut(self) -> bool:
+        """Whether a shortcut pays on the test set as it does in training."""
+        return any(line.cell.data.rewards_shortcut("test") for line in self.lines)
+
     criterion: str = ""
     """The validation column that gave the ranking."""
 
@@ -120,6 +133,7 @@ class Summary:
     """The lines in the order of the sweep file."""
     contests: list[Contest]
     ablation: AblationResults | None
+    swapped: SwappedScores
 
     @property
     def is_tuned(self) -> bool:
@@ -153,7 +167,11 @@ def summarise(results: Results) -> Summary:
     columns = grouped(lines, lambda line: (line.cell.test_set, line.cell.planned.rho))
     contests = [_contest(results, same) for same in columns.values()]
     _mark_best(results, contests)
-    return Summary(results, compared, lines, contests, ablation_results(results))
+    swapped = SwappedScores(results)
+    _judge_without_shortcuts(results, lines, swapped)
+    for contest in contests:
+        _rank_without_shortcuts(results, contest, swapped)
+    return Summary(results, compared, lines, contests, ablation_results(results), swapped)
 
 
 def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:
@@ -252,6 +270,47 @@ def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
             return Contest(lines, why_no_leader="no row that validation can rank does better than chance there")
         return Contest(lines, [by_cell[cell] for cell in ranking], criterion=criterion)
     return Contest(lines, why_no_leader="the rows have no validation score in common")
+
+
+def _judge_without_shortcuts(results: Results, lines: list[SummaryLine], swapped: SwappedScores) -> None:
+    """Compare the lines with their shortcuts broken. Where test rewards those, only that can make a line `worse`."""
+    for line in lines:
+        sample = swapped.broken(line.cell.rows, "test")
+        line.broken = sample if sample.values else None
+    pairs = {
+        line: (line.broken, line.baseline.broken)
+        for line in lines
+        if line.broken and line.baseline and line.baseline.broken and line.cell.data is line.baseline.cell.data
+    }
+    for line, gap in zip(pairs, judge(list(pairs.values()), results.criteria), strict=True):
+        line.broken_difference = gap
+    for line in lines:
+        if not line.cell.data.rewards_shortcut("test"):
+            continue
+        line.is_best = False
+        loses_anyway = line.broken_difference is not None and line.broken_difference.sign < 0
+        if not loses_anyway:
+            line.difference = line.difference and replace(line.difference, is_confounded=True)
+            line.mean_over_rho = line.mean_over_rho and replace(line.mean_over_rho, is_confounded=True)
+        for cell in line.candidates:
+            if cell is not line.cell or not loses_anyway:
+                cell.differences = {rule: replace(gap, is_confounded=True) for rule, gap in cell.differences.items()}
+
+
+def _rank_without_shortcuts(results: Results, contest: Contest, swapped: SwappedScores) -> None:
+    """Where validation rewards a shortcut, rank the lines by their score there with the shortcut broken."""
+    if not any(line.cell.data.rewards_shortcut("val") for line in contest.lines):
+        return
+    merits = {}
+    for line in contest.lines:
+        cell = before_any_look(line.cell, results.plan)
+        values = swapped.broken(cell.rows, "val").values
+        if values and not cell.planned.fits_on_validation:
+            merits[line] = -cell.excess(bounds_of(line.criterion or "")), sum(values.values()) / len(values)
+    contest.ranking = sorted(merits, key=merits.__getitem__, reverse=True)
+    contest.is_ranked_without_shortcuts = True
+    if not merits:
+        contest.why_no_leader = "validation rewards a shortcut, and no row was scored with that broken"
 
 
 def _may_be_best(line: SummaryLine) -> bool:

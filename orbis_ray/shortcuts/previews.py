@@ -54,13 +54,23 @@ def input_ids(inputs: Inputs, root: str | None) -> list[str]:
     return [name.removeprefix(start) for name in names]
 
 
+def possible_ids(name: str, root: str) -> list[str]:
+    """The ids that `input_ids` may give the input with this name, which depends on the other inputs of its split."""
+    name = name.encode(errors="backslashreplace").decode()
+    return [name.removeprefix(start) for start in ("", f"{files.parent(root)}/", f"{root}/")]
+
+
 def likeness(inputs: Any, geometry: Geometry) -> dict[str, bytes | np.ndarray]:
     """The file that shows these inputs to a person: `pixels` for images, or else `texts`."""
     if inputs.kind == "image":
         return {PIXELS: inputs.pixels(replace(geometry, size=min(geometry.size, _SIDE)))} if len(inputs) else {}
+    return {"texts": json.dumps(excerpts(inputs)).encode()}
+
+
+def excerpts(inputs: Inputs) -> list[str]:
+    """The start of each text or vector, for a person to read."""
     texts = map(inputs.preview, range(len(inputs)))
-    cut = [text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…" for text in texts]
-    return {"texts": json.dumps(cut).encode()}
+    return [text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…" for text in texts]
 
 
 def evenly_by_group(groups: np.ndarray, most: int) -> np.ndarray:

@@ -8,8 +8,7 @@ import numpy as np
 from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.inputs import Inputs
 from orbis_ray.graph.stage import Progress, Stage
-from orbis_ray.shortcuts.cues import examine
-from orbis_ray.shortcuts.previews import KIND, evenly_by_group, input_ids, likeness
+from orbis_ray.shortcuts.previews import KIND, input_ids, likeness
 from orbis_ray.store.entries import Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
 from orbis_ray.training.findings import Findings
@@ -17,15 +16,12 @@ from orbis_ray.training.findings import Findings
 NAME_IN_KEYS = "report.suspects"
 
 _MOST_CLASSES, _PER_STRIP = 12, 6
-_MOST_EASY, _MOST_FLAGGED = 1000, 400
-_MOST_CUES = 5
 
 
 class SuspectsStage(Stage):
-    """The stage that stores, class by class, the training inputs that a finder is surest of, and tests for a shortcut.
+    """The stage that stores, class by class, the training inputs that a finder is surest of.
 
-    Its meta has `shown`, a [class, is flagged, inferred bias label, id] for each likeness, and `cues`, the fields of
-    the best few `CueResult`s.
+    Its meta has `shown`, a [class, is flagged, inferred bias label, id] for each likeness.
     """
 
     kind = KIND
@@ -50,10 +46,7 @@ class SuspectsStage(Stage):
             flagged[np.argsort(-found.score[flagged], kind="stable")],
         )
         shown = np.concatenate([rows[labels[rows] == label][:_PER_STRIP] for label in classes for rows in surest])
-        parts = (easy, _MOST_EASY), (flagged, _MOST_FLAGGED)
-        sample = np.concatenate([rows[evenly_by_group(labels[rows], most)] for rows, most in parts])
-        cues = examine(self.train.take(sample), labels[sample], found.conflicting[sample], self.geometry)
         inputs = self.train.take(shown)
         facts = (labels[shown].tolist(), found.conflicting[shown].tolist(), found.bias[shown].tolist())
-        meta = {"shown": list(zip(*facts, input_ids(inputs, self.root), strict=True)), "cues": cues[:_MOST_CUES]}
+        meta = {"shown": list(zip(*facts, input_ids(inputs, self.root), strict=True))}
         return Output(meta, likeness(inputs, self.geometry))

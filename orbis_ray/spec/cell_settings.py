@@ -45,6 +45,11 @@ class RootSettings(Settings):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` asks `$ORBIS_PRECISION`, and is otherwise bf16 where the hardware has it, except for a small model on
     a CPU, and fp32 elsewhere."""
+    shortcuts: bool | None = None
+    """Whether to test the data and the models for shortcuts; by default, for `folder` and `table`."""
+    without_cues: tuple[str, ...] | None = None
+    """The cues that training takes from inputs of random classes, so that they tell nothing: names as in
+    `shortcuts.csv`, or `auto` for those that are found to be shortcuts."""
 
     @classmethod
     def locate(cls, name: str, value: Any, absolute: Callable[[str], str]) -> Any:
@@ -62,6 +67,11 @@ class RootSettings(Settings):
         if number >= 0.5:
             raise ValueError(f"this is ambiguous, as papers write ρ = 0.5 for 0.5%. Write a percentage: {number:g}%")
         return number
+
+    @field_validator("without_cues", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     @field_validator("select")
     @classmethod

@@ -1,7 +1,7 @@
 """A cell's settings, typed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -61,6 +61,25 @@ class Setup:
     def described(self) -> str:
         """The trial's spec as text, which is equal for cells that train in the same way."""
         return repr(self.spec.describe())
+
+    @property
+    def tests_shortcuts(self) -> bool | None:
+        """The setting `shortcuts`, which is None unless it is given."""
+        return self.used.get("shortcuts")
+
+    @property
+    def without_cues(self) -> tuple[str, ...]:
+        """The names of the cues that are broken in the training inputs, or `auto` alone."""
+        return tuple(self.used.get("without_cues") or ())
+
+    @property
+    def waits_for_shortcuts(self) -> bool:
+        """Whether the test for shortcuts has yet to say which cues are broken."""
+        return self.without_cues == ("auto",)
+
+    def without(self, cues: Sequence[str]) -> "Setup":
+        """This setup with just these cues broken in training."""
+        return replace(self, used=self.used | {"without_cues": list(dict.fromkeys(cues))})
 
     @cached_property
     def switched_off(self) -> list[str]:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 
 from orbis_ray.errors import InputError
 from orbis_ray.store import files
+from orbis_ray.store.cues import CueTest
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.records import SCORED_KIND, TRIAL_KIND
 
@@ -61,6 +62,12 @@ class DataSummary(BaseModel):
     screen: str | None = None
     """Key of the `screens` entry whose meta lists those inputs: `leaked` has pairs of a copy and its original, and
     `skipped` has pairs of a path and a reason. None if nothing was left out."""
+    cues: CueTest | None = None
+    """What the test for shortcuts found, once it has ended."""
+
+    def rewards_shortcut(self, split: str) -> bool:
+        """Whether a shortcut that was found pays in this held-out split as it does in training."""
+        return self.cues is not None and self.cues.rewards_shortcut(split)
 
 
 class PoolSummary(BaseModel):
@@ -141,6 +148,8 @@ class PlannedRow(BaseModel):
     """Whether its `scoring` applies thresholds, so that its figures are never those of the trial by itself."""
     scored_on: str | None = None
     """A digest of the test data that its figures must rest on. Until an entry has that, the row is not done."""
+    swapped: str | None = None
+    """Key of the `scored` entry that has its predictions for the inputs with swapped cues."""
     error: Text | None = None
     pool: PoolSummary | None = None
     finder: str | None = None

@@ -229,7 +229,8 @@ class Context:
             return rows, raw, self.augmented(raw, stream, step)
 
         views = self.spec.views if self.spec.train.augment == "views" else None
-        key = ("batch", self.data.inputs.identity, sampler.identity, stream, step, self.spec.train.augment, views)
+        augmentation = self.spec.train.augment, self.spec.train.mirror, views
+        key = ("batch", self.data.inputs.identity, sampler.identity, stream, step, augmentation)
         rows, raw, inputs = self._shared.this_step(key, fetch)
         batch = self._labelled(step, rows, self._own(raw), self._own(inputs))
         self._drawn = (batch, rows)
@@ -260,7 +261,9 @@ class Context:
     def augmented(self, raw: Tensor, stream: str, step: int, kind: str | None = None) -> Tensor:
         """Stored inputs as networks take them, under a value of `train.augment`: by default the trial's."""
         kind = kind or self.spec.train.augment
-        return as_floats(raw) if kind == "none" else augment(raw, kind, self.spec.views, self.rng(stream, step))
+        if kind == "none":
+            return as_floats(raw)
+        return augment(raw, kind, self.spec.views, self.rng(stream, step), self.spec.train.mirror)
 
     def _labelled(self, step: int, rows: np.ndarray, raw: Tensor, inputs: Tensor) -> Batch:
         labels = self.data.labels

@@ -13,7 +13,7 @@ _DEFAULT_EVALUATIONS = 10
 class TrainSettings(Settings):
     """How long, in what batches and with which optimiser a trial trains."""
 
-    keyed_if_set: ClassVar[tuple[str, ...]] = ("backbone_lr", "clip", "label_smoothing", "schedule", "warmup")
+    keyed_if_set: ClassVar[tuple[str, ...]] = ("backbone_lr", "clip", "label_smoothing", "mirror", "schedule", "warmup")
 
     steps: Annotated[int, Field(ge=0)] | None = 1000
     """Updates. Replaces `train.epochs`."""
@@ -48,6 +48,8 @@ class TrainSettings(Settings):
     augment: Literal["none", "flip", "shift_flip", "resized_crop", "views"] = "none"
     """`shift_flip` pads by 4 pixels, crops and mirrors; `resized_crop` keeps 70 to 100% of the area and mirrors;
     `views` is the contrastive views' augmentation."""
+    mirror: bool = True
+    """Whether `train.augment` may mirror an image. Set it to false where left and right matter, as in text or scans."""
     normalize: Literal["none", "cifar", "imagenet", "train", "weights"] = "none"
     """The channel statistics that inputs in [0, 1] are standardised by; `train` measures the training set's.
     Unless `init` is `scratch`, the default is `weights`: those that the initial weights were trained with."""
@@ -67,6 +69,8 @@ class TrainSettings(Settings):
             values["decay"] = 1.0
         if values["decay"] == 1:
             del values["decay_every"], values["decay_after"]
+        if self.augment == "none":
+            values.pop("mirror", None)
         if self.backbone_lr == self.lr or self.freeze == "backbone":
             values.pop("backbone_lr", None)
         return values

@@ -50,6 +50,8 @@ _COMMENTS = {
     "data.labels": "null leaves out the rows with that label",
     "model": "pretrained; or any other timm model, or hf:NAME for text",
     "train.freeze": "features are computed once, and only the last layer trains",
+    "train.mirror": "true also trains on mirror images, if left and right mean nothing in yours",
+    "views.flip": "0.5 allows mirror images in the contrastive views",
     "open.root": "{opened:,} unlabelled images",
     "encoder.size": "224 selects better, and takes longer",
     "orbis.top_k": "keep the open images nearest to the classes; `orbis-ray select` shows them",
@@ -75,10 +77,11 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
         methods += ["vanilla+orbis", "lff+orbis"]
         base = base | {"open.root": open_root} | _WITH_OPEN_SET | given
     recipe, pace = _recipe(base, methods, manifest, opened, resolver)
+    recipe = recipe | _without_mirroring(base | recipe, manifest, bool(open_root))
     counts = ", ".join(f"{len(split):,} {name}" for name, split in manifest.splits.items())
     facts = [f"{len(manifest.classes):,} classes; {counts} {manifest.noun}.", *manifest.notes]
     if manifest.splits["test"].labels.bias is None:
-        facts.append("Test has no bias labels. The report's section Shortcuts shows what the finder takes for a bias.")
+        facts.append("Test has no bias labels. The sweep looks for shortcuts without them, and says what it finds.")
     printable = ("".join(c if c.isprintable() else " " for c in fact) for fact in (*facts, pace))
     lines = [f"# {line}" for fact in printable for line in textwrap.wrap(fact, 118, subsequent_indent="  ")]
     lines.append("base:")
@@ -87,21 +90,38 @@ def starter_file(path: str, open_root: str | None, folder: str, overrides: Seque
         comment = _COMMENTS.get(key, "").format(opened=opened)
         lines.append(f"{line:28}  # {comment}" if comment else line)
     lines += ["variants:", *(f"  {method}: {{method: {method}}}" for method in methods)]
+    if train.labels.label.ndim == 1:
+        lines.append("  no-shortcut: {method: vanilla, without_cues: auto}  # trained with any found shortcut broken")
     lines += ["# grid:", "#   train.lr: [1e-4, 1e-3]", f"seeds: {_SEEDS}", "baseline: vanilla"]
     return "\n".join(lines) + "\n"
+
+
+def _without_mirroring(given: Given, manifest: Manifest, has_views: bool) -> Given:
+    """The settings that keep a user's own images the right way round. A published recipe is left as it is."""
+    if manifest.splits["train"].inputs.kind != "image" or not _has_own_recipe(given):
+        return {}
+    is_augmented = (
+        given.get("train.augment", "none" if given.get("train.freeze") in ("backbone", True) else "") != "none"
+    )
+    settings: Given = {"train.mirror": False} if is_augmented else {}
+    return settings | {"views.flip": 0} if has_views else settings
+
+
+def _has_own_recipe(given: Given) -> bool:
+    """Whether the data is the user's own, or else a benchmark that has no published recipe."""
+    return given["dataset"] in ("folder", "table") or DATASETS[given["dataset"]].defaults(given) == for_photos(given)
 
 
 def _recipe(base: Given, methods: list[str], manifest: Manifest, opened: int, resolver: Resolver) -> tuple[Given, str]:
     """The settings that size the sweep for this machine, and a sentence about them."""
     kind = manifest.splits["train"].inputs.kind
     has_gpu = resolver.from_settings(base | NO_MODEL).spec.hardware.device == "cuda"
-    is_own = base["dataset"] in ("folder", "table") or DATASETS[base["dataset"]].defaults(base) == for_photos(base)
     if kind == "vector" or base.keys() & {"model", "train.freeze"}:
         return {}, "The recipe is the default one; `orbis-ray list settings` shows what can be changed."
     if kind == "text" and not has_gpu:
         pace = "Frozen features suit a CPU. Without train.freeze the model is fine-tuned, which is better and slower."
         return {"model": SMALL_TEXT_MODEL, "train.freeze": "backbone"}, pace
-    if not is_own:
+    if not _has_own_recipe(base):
         return {}, "The recipe is the published one. For a quick trial, add --set train.steps=100."
     if kind == "text":
         return {"model": SMALL_TEXT_MODEL}, "Sized for a GPU."

@@ -21,18 +21,21 @@ def as_floats(inputs: torch.Tensor) -> torch.Tensor:
     return copy
 
 
-def augment(pixels: torch.Tensor, kind: str, views: ViewSettings, rng: np.random.Generator) -> torch.Tensor:
+def augment(
+    pixels: torch.Tensor, kind: str, views: ViewSettings, rng: np.random.Generator, mirror: bool = True
+) -> torch.Tensor:
     """uint8 [B, 3, S, S] to float32 in [0, 1]. `kind` is a value of `train.augment`. Texts and vectors pass."""
     if kind == "none" or pixels.dtype != torch.uint8:
         return as_floats(pixels)
-    if kind == "views":
-        return random_views(pixels, views, rng)
-    if kind == "resized_crop":
-        return random_views(pixels, ViewSettings(min_area=0.7, jitter=0, grey=0, blur=0), rng)
+    if kind in ("views", "resized_crop"):
+        chosen = views if kind == "views" else ViewSettings(min_area=0.7, jitter=0, grey=0, blur=0)
+        return random_views(pixels, chosen if mirror else chosen.model_copy(update={"flip": 0.0}), rng)
     count, _, side, _ = pixels.shape
     if kind == "shift_flip":
         windows = F.pad(pixels, (_SHIFT,) * 4).unfold(2, side, 1).unfold(3, side, 1)  # [B, 3, 9, 9, S, S]
         down, across = to_device(rng.integers(0, 2 * _SHIFT + 1, (2, count)), pixels.device)
         pixels = windows[torch.arange(count, device=pixels.device), :, down, across].contiguous()
+    if not mirror:
+        return as_floats(pixels)
     mirrored = to_device(rng.random((count, 1, 1, 1)) < 0.5, pixels.device)
     return as_floats(torch.where(mirrored, pixels.flip(-1), pixels))

@@ -1,5 +1,7 @@
 """The settings that `init` proposes for a table, from what its columns hold."""
 
+import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,12 +9,16 @@ from orbis_ray.data.tables.arrays import ARRAY_SUFFIXES
 from orbis_ray.data.tables.class_column import no_label_marks
 from orbis_ray.data.tables.judgement import Judge
 from orbis_ray.data.tables.table import LabelledTable
+from orbis_ray.data.text import some_of
 from orbis_ray.store import files
 
 _WORDS_OF_A_SENTENCE = 5
 """Fewer may be a name or an address."""
 _FEATURES_BESIDE_TEXTS = 2
 """A table with more features than this is one of features, even if it has a column of sentences."""
+_BIAS_WORDS = ["sex", "gender", "male", "female", "race", "ethnicity", "skin", "age", "religion", "site", "hospital"]
+_BIAS_WORDS += ["clinic", "centre", "center", "scanner", "device", "camera", "batch", "source", "domain", "background"]
+_MOST_BIAS_VALUES = 12
 
 
 @dataclass
@@ -33,7 +39,25 @@ def propose(table: LabelledTable) -> Proposal:
         unit = proposal.settings["data.unit_column"] = judge.units[0]
     if not roles.kind:
         _propose_inputs(table, judge, unit, proposal)
+    if not roles.biases and (likely := _likely_biases(table, judge)):
+        others = f" So may {some_of([repr(name) for name in likely[1:]], 4)}." if likely[1:] else ""
+        proposal.notes.append(
+            f"'{likely[0]}' may be a bias.{others} To score and balance its groups, add under base: "
+            f"data.bias_column: {json.dumps(likely[0], ensure_ascii=False)}"
+        )
     return proposal
+
+
+def _likely_biases(table: LabelledTable, judge: Judge) -> list[str]:
+    """The columns with a few values whose names speak of a group of people, or of where the data comes from."""
+
+    def place(name: str) -> int | None:
+        parts = re.findall("[A-Z]?[a-z]+|[A-Z]+", name)
+        return min((_BIAS_WORDS.index(part.lower()) for part in parts if part.lower() in _BIAS_WORDS), default=None)
+
+    names = [name for name, profile in judge.profiles.items() if 1 < profile.count <= _MOST_BIAS_VALUES]
+    named = [name for name in names if place(name) is not None and name != table.roles.unit]
+    return sorted((name for name in named if judge.verdict(name).kind == "feature"), key=lambda name: place(name) or 0)
 
 
 def _propose_inputs(table: LabelledTable, judge: Judge, unit: str | None, proposal: Proposal) -> None:

@@ -118,7 +118,8 @@ def _histogram(axes: Axes, chart: Histogram) -> None:
 
 def _heat_map(axes: Axes, chart: HeatMap) -> None:
     values = np.ma.masked_invalid(np.array(chart.values, float))
-    mesh = axes.pcolormesh(values, cmap="YlGnBu")
+    least, most = chart.limits or (values.min(), values.max())
+    mesh = axes.pcolormesh(values, cmap="YlGnBu", vmin=least, vmax=most)
     for axis, labels in ((axes.xaxis, chart.columns), (axes.yaxis, chart.rows)):
         shown = range(0, len(labels), math.ceil(len(labels) / _MOST_ANNOTATED))
         axis.set_ticks([place + 0.5 for place in shown], [labels[place] for place in shown])
@@ -128,7 +129,7 @@ def _heat_map(axes: Axes, chart: HeatMap) -> None:
         axes.figure.colorbar(mesh, ax=axes, fraction=0.1, pad=0.03).outline.set_visible(False)  # type: ignore[operator]
         return
     for (row, column), value in np.ma.ndenumerate(values):
-        colour = "white" if value > values.min() + 0.55 * np.ptp(values.compressed()) else "black"
+        colour = "white" if value > least + 0.55 * (most - least) else "black"
         axes.text(column + 0.5, row + 0.5, f"{value:.1f}", color=colour, ha="center", va="center", fontsize=8)
 
 

@@ -13,11 +13,15 @@ from rich.text import Text
 
 from orbis_ray.report.blocks import MOST_ROWS, Band, Routine, Row, Table, Value
 from orbis_ray.report.conclusions import component_sentences
+from orbis_ray.report.cue_sentences import cue_sentences
 from orbis_ray.report.tables.ablation import combinations_table
 from orbis_ray.report.tables.cells import difference_value, results_table
+from orbis_ray.report.tables.shortcuts import broken_tables
+from orbis_ray.report.tables.slices import slice_tables
 from orbis_ray.report.tables.summary import summary_tables
 from orbis_ray.results.comparison import dataset_prefix
 from orbis_ray.results.rows import Results
+from orbis_ray.results.slices import Slices
 from orbis_ray.results.summary import Summary, summarise
 from orbis_ray.results.words import MEAN_OVER_RHO, one_line
 
@@ -27,12 +31,23 @@ _ABOVE_A_CHECK = 9
 _STYLES = {"better": "green", "worse": "red", "same": "blue", "failed": "bold red", "quiet": "dim"}
 
 
-def print_table(results: Results, has_oracle: bool = False) -> None:
-    """Print the sweep's answer."""
-    Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_FILE).print(table(summarise(results), has_oracle))
+def print_table(results: Results, has_oracle: bool = False, slices: Slices | None = None) -> None:
+    """Print the sweep's answer, and then any slices of it."""
+    summary = summarise(results)
+    by_column = map(_Printed, slice_tables(summary, slices) if slices else [])
+    Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_FILE).print(table(summary, has_oracle), *by_column)
 
 
 def table(summary: Summary, has_oracle: bool = False) -> RenderableType:
+    """The sweep's scores, and then what the test for shortcuts found, which says how to read them."""
+    sentences = [Text(one_line(sentence)) for sentence in cue_sentences(summary)]
+    if not sentences:
+        return _scores(summary, has_oracle)
+    broken = (_Printed(each.shortened("summary.md")) for each in broken_tables(summary))
+    return Group(_scores(summary, has_oracle), *broken, Text(), *sentences)
+
+
+def _scores(summary: Summary, has_oracle: bool) -> RenderableType:
     """The tables that answer the sweep, cut to what a screen holds, and what an ablation found.
 
     With `has_oracle` they are the tables of all cells, which alone have that figure.

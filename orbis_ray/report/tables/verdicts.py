@@ -17,6 +17,8 @@ def verdict_value(difference: Difference, lower_is_better: bool) -> Value:
         return Value("same: identical trials", verdict)
     if verdict != "unclear":
         return Value(verdict, verdict)
+    if difference.is_confounded and difference.sign:
+        return Value("unclear: test rewards a shortcut", verdict)
     if difference.test_too_small:
         return Value("unclear: test set too small", verdict)
     if difference.is_at_cap:

@@ -18,7 +18,8 @@ def models(summary: Summary) -> list[Block]:
             rows = before_any_look(line.cell, results.plan).finished_rows or line.cell.finished_rows
             row = max(rows, key=lambda row: results.score(row) or 0)
             settings = "".join(f", {words.setting_name(k)} = {words.rounded(k, v)}" for k, v in line.chosen.items())
-            best = f"The best on validation on {contest.title} is “{line.name}”{settings}, seed {row.seed}"
+            score = "validation with the shortcut broken" if contest.is_ranked_without_shortcuts else "validation"
+            best = f"The best on {score} on {contest.title} is “{line.name}”{settings}, seed {row.seed}"
             if line.cell.trials[row.seed].entry.meta.get("saved_files") != 0:
                 command = f"orbis-ray export {(row.key or '')[:12]} --select {line.cell.rule} --out {out}"
                 blocks += [f"{best}:", Command(command)]

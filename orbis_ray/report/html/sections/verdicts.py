@@ -44,7 +44,8 @@ def leader_sentence(contest: Contest) -> str:
         return f"On {where}, no leader is named: {contest.why_no_leader}."
     unranked = [f"“{line.name}”" for line in contest.lines if line.cell.records and line not in contest.ranking]
     aside = f", which cannot rank {words.listed(unranked, 3, 'or')}" if unranked else ""
-    return f"On {where}, “{contest.leader.name}” leads on validation{aside}."
+    broken = " with the shortcut broken" if contest.is_ranked_without_shortcuts else ""
+    return f"On {where}, “{contest.leader.name}” leads on validation{broken}{aside}."
 
 
 def _best(contest: Contest) -> str:
@@ -155,7 +156,7 @@ def _pairs(
     def value(line: SummaryLine, other: SummaryLine) -> Value:
         if (gap := gaps.get((line, other))) is None:
             return Value("")
-        return Value(words.percent(gap.mean, "+"), verdict(line.comparison, gap))
+        return Value(words.percent(gap.mean, "+"), "" if contest.rewards_shortcut else verdict(line.comparison, gap))
 
     rows = [Row((line.name,), [value(line, other) for other in lines[:-1]]) for line in lines[1:]]
     title = f"Every pair on {contest.title}, in points"

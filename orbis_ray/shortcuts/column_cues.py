@@ -1,0 +1,61 @@
+"""The cues of a table: each of its feature columns."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from orbis_ray.data.images.decode import Geometry
+from orbis_ray.data.packed.one_hot import OneHotRows
+from orbis_ray.data.packed.vectors import Vectors
+from orbis_ray.shortcuts.cue import Cue, binned, one_hot
+
+
+class Column(Cue):
+    """One column of the user's table, which holds numbers, categories or vectors."""
+
+    def __init__(self, column: str, places: slice, holds_codes: bool = False) -> None:
+        """`places` is its part of `Vectors.stored`. With `holds_codes`, that is the position of a category."""
+        self.name, self.places, self._holds_codes = f"column {column}", places, holds_codes
+
+    def measure(self, inputs: Vectors) -> np.ndarray:
+        return inputs.stored[:, self.places]
+
+    def features(self, measured: np.ndarray) -> np.ndarray:
+        if self._holds_codes:
+            return one_hot(measured[:, 0])
+        return binned(measured) if measured.shape[1] == 1 else np.nan_to_num(measured)
+
+    def swapped(self, inputs: Vectors, donors: Vectors, geometry: Geometry) -> Vectors:
+        stored = inputs.stored.copy()
+        stored[:, self.places] = donors.stored[:, self.places]
+        values = OneHotRows(stored, inputs.matrix.widths) if isinstance(inputs.matrix, OneHotRows) else stored
+        vectors = Vectors(values, [inputs.name(row) for row in range(len(inputs))], inputs.columns)
+        vectors.centres = inputs.centres
+        return vectors
+
+    def excerpt(self, inputs: Vectors, row: int) -> str:
+        """The start of the row, and the column's value if that is not in it."""
+        column = self.name.removeprefix("column ")
+        places = [at for at, name in enumerate(inputs.columns) if column in (name, *re.split(r"[=\[]", name)[:1])]
+        own = Vectors(inputs.matrix[np.array([row])][:, places], [""], [inputs.columns[at] for at in places])
+        own.centres = inputs.centres
+        value, whole = own.preview(0) if places else "", inputs.preview(row)
+        return whole if value in whole else f"{whole}, {value}"
+
+
+def column_cues(vectors: Vectors, encoding: dict[str, Any] | None) -> list[Column]:
+    """A cue for each column of the table. Vectors that come from an array have one for each of their numbers."""
+    if not encoding or "columns" not in encoding:
+        return [Column(name, slice(place, place + 1)) for place, name in enumerate(vectors.columns)]
+    cues, start = [], 0
+    for name, categories in encoding["columns"].items():
+        holds_codes = categories is not None and isinstance(vectors.matrix, OneHotRows)
+        if categories is None:
+            width = encoding.get("lengths", {}).get(name, 1)
+        else:
+            width = 1 if holds_codes else len(categories)
+        if width:
+            cues.append(Column(name, slice(start, start + width), holds_codes))
+        start += width
+    return cues
