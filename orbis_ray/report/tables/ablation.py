@@ -47,11 +47,11 @@ def ablation_markdown(name: str, ablation: AblationResults) -> str:
 class _Figures:
     """The columns of one table's contrasts: the difference, its seeds if those vary, and the verdict."""
 
-    def __init__(self, claims: Iterable[Claim | None], seeds: int, is_narrow: bool = False) -> None:
+    def __init__(self, claims: Iterable[Claim | None], seeds: int, has_reasons: bool = False) -> None:
         self.differences = [claim.difference for claim in claims if claim and claim.difference]
         self._has_verdicts = any(difference.interval for difference in self.differences)
         self._has_counts = any(difference.n != seeds for difference in self.differences)
-        self._is_narrow = is_narrow
+        self._has_reasons = has_reasons
 
     def headers(self, difference: str) -> list[str]:
         """The headers, given that of the difference."""
@@ -69,19 +69,21 @@ class _Figures:
         if self._has_counts:
             values.append(Value(str(difference.n)))
         if self._has_verdicts:
-            values.append(verdict._replace(text=verdict.tone) if self._is_narrow else verdict)
+            # A paper prints these tables, so they say what stopped a contrast and give no advice.
+            has_stopped = not difference.is_open or difference.is_at_cap
+            values.append(verdict if self._has_reasons and has_stopped else verdict._replace(text=verdict.tone))
         return values
 
 
 def combinations_table(ablation: AblationResults, is_narrow: bool = False) -> Table:
     """A line for each combination and a band for each condition.
 
-    A narrow table gives no reason after a verdict, and names its rows if they have many components.
+    A narrow table names its rows in place of check marks, if they have many components.
     """
     components, cells = ablation.planned.components, [line.cell for line in ablation.lines]
     has_checks = not is_narrow or len(components) <= _MOST_CHECK_COLUMNS
     seeds = _most_seeds(ablation)
-    figures = _Figures((line.claim for line in ablation.lines), seeds, is_narrow)
+    figures = _Figures((line.claim for line in ablation.lines), seeds)
     has_counts = any(len(cell.records) != seeds for cell in cells)
 
     def row(line: AblationLine) -> Row:
@@ -117,7 +119,7 @@ def combinations_table(ablation: AblationResults, is_narrow: bool = False) -> Ta
 def effects_table(ablation: AblationResults) -> Table:
     """A line for each effect of each component, and a band for each condition and each mean over ρ."""
     effects, seeds = shown_effects(ablation), _most_seeds(ablation)
-    figures, bands = _Figures((claim for _, claim in effects), seeds), []
+    figures, bands = _Figures((claim for _, claim in effects), seeds, has_reasons=True), []
     for condition, own in grouped(effects, lambda each: each[1].condition).items():
         rows = []
         for name, same in grouped(own, lambda each: each[0].name).items():

@@ -1,6 +1,7 @@
 """Tables as LaTeX floats in plain ASCII, which any engine and font encoding compiles."""
 
 import re
+import textwrap
 import unicodedata
 from functools import cache
 
@@ -9,6 +10,7 @@ from orbis_ray.results.words import one_line
 
 _LINES_PER_PAGE = {"small": 38, "scriptsize": 52}
 """By font size, with room left for a caption."""
+_ABOVE_A_CHECK = 10
 _PREAMBLE = r"""% \input this file. It looks best with \usepackage{booktabs,graphicx}, and compiles without them.
 \providecommand{\toprule}{\hline}\providecommand{\midrule}{\hline}\providecommand{\bottomrule}{\hline}
 \providecommand{\resizebox}[3]{#3}\ifdefined\cmidrule\else\def\cmidrule(#1){\cline}\fi
@@ -87,7 +89,7 @@ def _float(table: Table, size: str, caption: str, label: str, body: list[str]) -
         rf"\sbox0{{\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         *_spanning(table),
-        _line(list(map(escape, table.label_headers + table.value_headers))),
+        _line([*map(_stacked if table.has_checks else escape, table.label_headers), *map(escape, table.value_headers)]),
         *body,
         r"\bottomrule",
         r"\end{tabular}}",
@@ -95,6 +97,12 @@ def _float(table: Table, size: str, caption: str, label: str, body: list[str]) -
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _stacked(header: str) -> str:
+    """The header of a column of check marks on several lines, so that the column stays narrow."""
+    lines = textwrap.wrap(header, _ABOVE_A_CHECK, break_long_words=False)
+    return r"\shortstack{" + r"\\{}".join(map(escape, lines)) + "}" if len(lines) > 1 else escape(header)
 
 
 def _spanning(table: Table) -> list[str]:
