@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from orbis_ray.report.blocks import MOST_ROWS, Block, Conclusions, Folded, Section, Table
+from orbis_ray.report.blocks import Block, Conclusions, Folded, Section, Table
 from orbis_ray.report.cue_sentences import cue_sentences, tested
 from orbis_ray.report.folder import ReportFolder
 from orbis_ray.report.html.page import write_page
@@ -21,7 +21,7 @@ from orbis_ray.report.html.sections.rules import checkpoint_rules
 from orbis_ray.report.html.sections.searches import searches
 from orbis_ray.report.html.sections.sensitivity import against_rho, against_settings
 from orbis_ray.report.html.sections.shortcuts import shortcuts
-from orbis_ray.report.html.sections.shortlist import MOST_CHARTS
+from orbis_ray.report.html.sections.shortlist import MOST_CHARTS, rows_per_band
 from orbis_ray.report.html.sections.verdicts import all_pairs, differences, findings
 from orbis_ray.report.tables.ablation import ablation_markdown, ablation_rows, ablation_tables, effects_rows
 from orbis_ray.report.tables.cells import results_table
@@ -115,7 +115,7 @@ def _sections(summary: Summary, folder: ReportFolder, tried: Table, spent: Table
     of_pools, of_data = [s.pool.screen for s in pools], [data.screen for data in plan.data if data.screen]
     if of_pools or of_data:
         left_out(store, of_pools + of_data).write(folder)
-    most = max(1, MOST_ROWS // max(1, len(tried.bands)))
+    most = rows_per_band(2 * len(tried.bands))  # the two tables share the room of one
     tuning = [tried.shortened("tuning.csv", most)] if any(line.chosen for line in summary.lines) else []
     training = checkpoint_rules(summary) + each(lambda c: learning_curves(c, charts) + oracle_gap(c))
     return [
