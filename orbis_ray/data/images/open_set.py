@@ -113,11 +113,11 @@ def _in_folder(root: str) -> list[FileStat]:
 
 def _matching(pattern: str, setting: str) -> list[FileStat]:
     """The files of a pattern. Each name that its braces spell must exist, so that no shard goes missing unseen."""
-    from braceexpand import UnbalancedBracesError, braceexpand
+    from braceexpand import braceexpand
 
     try:
         names = list(itertools.islice(braceexpand(pattern, escape=False), _MOST_EXPANDED + 1))
-    except UnbalancedBracesError:
+    except ValueError:
         raise InputError(f"{setting}: the braces in {pattern} do not pair up") from None
     if len(names) > _MOST_EXPANDED:
         raise InputError(f"{setting}: {pattern} spells more than {_MOST_EXPANDED:,} names")
