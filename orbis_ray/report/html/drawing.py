@@ -25,7 +25,7 @@ _WIDTH, _HEIGHT = 4.2, 2.7
 _MARKERS = "osD^vPX<>h"
 _MOST_ANNOTATED = 9
 _VERDICT_COLOURS = {"better": COLOURS[3], "worse": COLOURS[8], "same": COLOURS[1], "unclear": COLOURS[0]}
-_INTERVAL_HEIGHT, _LONGEST_LABEL = 0.36, 60
+_INTERVAL_HEIGHT, _LABEL_WIDTH = 0.3, 22
 _STYLE: Any = {
     "axes.axisbelow": True,
     "axes.edgecolor": _RULE,
@@ -62,8 +62,8 @@ def draw(chart: Chart) -> tuple[str, bytes]:
         is_list = isinstance(chart, IntervalChart)
         height = 0.55 + _INTERVAL_HEIGHT * len(chart.intervals) if isinstance(chart, IntervalChart) else _HEIGHT
         figure = Figure(figsize=(_WIDTH, height))
-        left, bottom, tall = 0.02 if is_list else 0.14, 0.432 / height, 1 - 0.54 / height
-        axes = figure.add_axes((left, bottom, 0.96 - left, tall), xlabel=chart.x_label, ylabel=chart.y_label)
+        left, bottom, tall = 0.36 if is_list else 0.14, 0.432 / height, 1 - 0.54 / height
+        axes = figure.add_axes((left, bottom, (0.86 if is_list else 0.96) - left, tall), xlabel=chart.x_label, ylabel=chart.y_label)
         # Fixed places spare matplotlib from measuring every tick label.
         axes.xaxis.set_label_coords(0.5, -0.26 / (tall * height))
         axes.yaxis.set_label_coords(-0.13, 0.5)
@@ -134,20 +134,22 @@ def _heat_map(axes: Axes, chart: HeatMap) -> None:
 
 
 def _intervals(axes: Axes, chart: IntervalChart) -> None:
-    """Each interval has its label above it at the left, and its verdict at the right, so that colour is not needed."""
+    """Each interval has its label at the left, and its verdict at the right, so that colour is not needed."""
     axes.axvspan(-chart.margin, chart.margin, color=_GRID, linewidth=0)
     axes.axvline(0, color=_RULE, linewidth=0.8)
     across = axes.get_yaxis_transform()  # x as a share of the width, y in lines
-    for line, (label, low, mean, high, verdict) in enumerate(chart.intervals):
+    for line, (_, low, mean, high, verdict) in enumerate(chart.intervals):
         colour = _VERDICT_COLOURS[verdict]
         axes.plot([low, high], [line, line], color=colour, solid_capstyle="butt")
         axes.plot([mean], [line], color=colour, marker="o")
-        text = label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
-        axes.text(0, line - 0.26, text, transform=across, fontsize=8)
-        axes.text(1, line - 0.26, verdict, transform=across, fontsize=8, color=colour, ha="right")
-    axes.set(ylim=(len(chart.intervals) - 0.7, -0.7), yticks=[])
+        axes.text(1.03, line, verdict, transform=across, fontsize=8, color=colour, va="center")
+    labels = [textwrap.fill(each.label, _LABEL_WIDTH, max_lines=2, placeholder="…") for each in chart.intervals]
+    axes.set_yticks(range(len(labels)), labels, fontsize=8, linespacing=1)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    axes.grid(axis="y", linewidth=0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
 
 def _annotate(axes: Axes, chart: Chart) -> Bbox:
