@@ -29,6 +29,7 @@ class Reversal(Adversarial):
 
     name = "reversal"
     cost = 0.8
+    usual_alpha = 0.01  # the reversed loss has no lower bound, and at 0.1 some seeds diverge
 
     def exposed_width(self) -> int:
         return self.context.task.classes

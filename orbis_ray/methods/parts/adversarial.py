@@ -1,7 +1,7 @@
 """A classifier and a linear adversary that predicts the domain, as in Wang et al. 2020.
 
 Departures, except on that paper's own data. The classifier trains in every step, where the paper's trains in one epoch
-of three, and α is 0.1, not 1. The adversary also knows the class, as for equal odds in Zhang et al. 2018: its logits
+of three, and α is smaller. The adversary also knows the class, as for equal odds in Zhang et al. 2018: its logits
 start from ln P(domain | class). Otherwise, under a strong shortcut, hiding the domain means hiding the class.
 """
 
@@ -58,6 +58,8 @@ class Adversarial(Method):
     handles_unknown_bias = True
     handles_multi_label = True
     not_state = ("prior",)
+    usual_alpha: ClassVar[float] = 0.1
+    """The default α outside the paper's own data."""
 
     @classmethod
     def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -65,7 +67,7 @@ class Adversarial(Method):
             return dict(_CIFAR10S_RECIPE)
         if dataset == "celeba" and given.get("data.target") == "all":
             return {}
-        return {f"{cls.name}.alpha": 0.1, f"{cls.name}.period": 1, f"{cls.name}.knows_class": True}
+        return {f"{cls.name}.alpha": cls.usual_alpha, f"{cls.name}.period": 1, f"{cls.name}.knows_class": True}
 
     def __init__(self, context: Context, settings: AdversarialSettings) -> None:
         super().__init__(context, settings)
