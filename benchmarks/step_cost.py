@@ -23,7 +23,7 @@ from orbis_ray.planning.planner import Planner  # noqa: E402
 from orbis_ray.runner import Invocation, Options  # noqa: E402
 from orbis_ray.store.entries import Store  # noqa: E402
 from orbis_ray.training.loop import Shared  # noqa: E402
-from orbis_ray.training.method import Method  # noqa: E402
+from orbis_ray.training.method import AddOn, Method  # noqa: E402
 from orbis_ray.training.stage import TrainStage  # noqa: E402
 
 WARM_UP_STEPS = 3
@@ -42,7 +42,7 @@ BRIEF = {
 def every_method() -> list[str]:
     kinds = [METHODS[name] for name in METHODS.names()]
     methods = [kind.name for kind in kinds if issubclass(kind, Method) and kind.trains and not kind.finds_bias]
-    addons = [kind.name for kind in kinds if not issubclass(kind, Method)]
+    addons = [kind.name for kind in kinds if issubclass(kind, AddOn) and kind.name != "thresholds"]
     return [*methods, *(f"{'lff' if name == 'be' else 'vanilla'}+{name}" for name in addons)]
 
 

@@ -8,10 +8,14 @@ from orbis_ray.training.finder import Finder
 from orbis_ray.training.method import AddOn
 from tests.stages import trial_spec
 
-ADDONS = [name for name in METHODS.names() if issubclass(METHODS[name], AddOn)]
+ADDONS = [name for name in METHODS.names() if issubclass(METHODS[name], AddOn) and name != "thresholds"]
+"""The add-ons that act in training."""
 FINDERS = [name for name in METHODS.names() if issubclass(METHODS[name], Finder)]
 ESTIMATORS = [name for name in METHODS.names() if issubclass(METHODS[name], Estimator)]
-HOSTS = ["vanilla", *(name for name in METHODS.names() if name not in (*ADDONS, *FINDERS, *ESTIMATORS, "vanilla"))]
+HOSTS = [
+    "vanilla",
+    *(name for name in METHODS.names() if name not in (*ADDONS, *FINDERS, *ESTIMATORS, "vanilla", "thresholds")),
+]
 
 # Only what makes a component too slow, or leaves it idle, in a run of a few steps.
 BRIEF = {

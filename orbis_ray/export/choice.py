@@ -85,6 +85,11 @@ class Checkpoint:
 def under_rule(store: Store, choice: Choice, asked: str | None) -> tuple[Choice, Record, str]:
     """The row under the rule `asked`, or else that of its sweep's latest table; its record; and whose rule that is."""
     plan, cell = choice.plan, choice.cell
+    if choice.row.has_thresholds:
+        raise InputError(
+            f"{cell.method} needs each input's bias value, which an exported model is not given. Export the row "
+            "without +thresholds, and apply the thresholds that the report lists to its probabilities."
+        )
     load_plan_plugins(store, plan)
     select = cell_rules(plan, asked or shown_select(store, plan))[choice.row.cell]
     cells = list(plan.cells)
@@ -131,6 +136,7 @@ def choose(store: Store, target: str, filters: Sequence[str], select: str | None
         rules = cell_rules(plan, select or shown_select(store, plan))
         matches = [choice for choice in matches if choice.row.finder or rules[choice.row.cell] != INFERRED] or matches
         matches = _at_chosen_settings(store, matches, select or shown_select(store, plan))
+        matches = [choice for choice in matches if not choice.row.has_thresholds] or matches
         if len({_checkpoint_of(choice, rules[choice.row.cell]) for choice in matches}) > 1:
             raise InputError(f"{len(matches)} rows of '{target}' match. Choose one with {_options(matches)}.")
         return matches[0]

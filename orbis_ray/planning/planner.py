@@ -4,12 +4,15 @@ from typing import Self
 
 from orbis_ray.data.images.listing import ImageLister
 from orbis_ray.errors import InputError, StageError, describe, suggestion
+from orbis_ray.evaluation.bounds import columns_of, with_bounds
 from orbis_ray.evaluation.rules import INFERRED, LAST
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.graph.stage import Stage
+from orbis_ray.methods.thresholds import NEEDS_ON_TEST
 from orbis_ray.planning.ablations import planned_ablation, refuse_idle_components, refuse_other_test_sets
 from orbis_ray.planning.labelled import LoadedDatasets
+from orbis_ray.planning.objectives import Objectives, check_thresholds
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.previews import PlannedPreviews
 from orbis_ray.planning.rows import PlannedRows
@@ -21,7 +24,7 @@ from orbis_ray.planning.tuned_grids import TunedGrid
 from orbis_ray.planning.tuning import Tuning
 from orbis_ray.results.pairing import paired
 from orbis_ray.results.rows import Results, load_results
-from orbis_ray.results.selecting import auto_rules, bias_labels_used
+from orbis_ray.results.selecting import auto_rules, bias_labels_used, rule_under_bounds
 from orbis_ray.spec.baselines import baseline_name
 from orbis_ray.spec.cell import Cell
 from orbis_ray.spec.cells import Sweep
@@ -49,10 +52,13 @@ class Planner:
         self.baseline = baseline_name(sweep)
         choices = dict.fromkeys(cell.setup.data for cell in sweep.cells)
         self._places = {choice: place for place, choice in enumerate(choices)}
-        auto = auto_rules(
-            [self.datasets[choice].summary() for choice in choices],
-            [(self._places[cell.setup.data], bool(cell.setup.spec.finder)) for cell in sweep.cells],
-        )
+        self._objectives = objectives = Objectives(sweep.file, [self.datasets[choice] for choice in choices])
+        data = [self.datasets[choice].summary() for choice in choices]
+        cells = [(self._places[cell.setup.data], bool(cell.setup.spec.finder)) for cell in sweep.cells]
+        if objectives.bounds:
+            auto = [rule_under_bounds(data[place], objectives.metric, objectives.tradeoff) for place, _ in cells]
+        else:
+            auto = auto_rules(data, cells)
         self.cells = [self._checked(cell, rule) for cell, rule in zip(sweep.cells, auto, strict=True)]
         self._rows_of = {rows.cell: rows for rows in self.cells}
         self._shortcuts: PlannedShortcuts = PlannedShortcuts(
@@ -127,7 +133,9 @@ class Planner:
             axes=sweep.axes,
             variant_settings=sweep.variant_settings,
             tuned=sweep.tuned,
-            metric=sweep.file.metric,
+            metric=self._objectives.metric,
+            subject_to=list(self._objectives.bounds),
+            tradeoff=self._objectives.tradeoff,
             objective=sweep.search.objective if sweep.search else None,
             baseline=self.baseline,
             margin=sweep.margin,
@@ -157,8 +165,10 @@ class Planner:
                     f"{key}: {INFERRED} needs a finder, and {setup.method} has none. Join one with +, as in "
                     f"{setup.method}+committee."
                 )
+            self._objectives.check_rule(key, rule)
             if rule != LAST and not (rule == INFERRED and "val" in data.task.labels):
-                data.check_validation_metric(key, rule)
+                for column in columns_of(rule):
+                    data.check_validation_metric(key, column)
         if setup.spec.finder and (objective or select) == INFERRED:
             for key in (*cell.undecided, *self.sweep.tuned):
                 if key.partition(".")[0] in ("finder", setup.spec.finder.kind.name):
@@ -169,12 +179,21 @@ class Planner:
         if (metric := self.sweep.file.metric) and metric not in data.metrics["test"]:
             reason = f"this {setup.data.dataset} cannot give that. {suggestion(metric, data.metrics['test'])}"
             raise self.sweep.file.single["metric"].refused(reason)
-        trials = [PlannedTrial(setup, select, seed, cell) for seed in self.sweep.seeds]
+        thresholds_for = None
+        if setup.has_thresholds:  # its checkpoint is chosen freely, and the thresholds then meet the bounds
+            check_thresholds(setup, data, [select, objective])
+            thresholds_for = self._bounded(objective or ("val_overall" if select == LAST else select))
+        else:
+            select = self._bounded(select)
+        trials = [PlannedTrial(setup, select, seed, cell, thresholds_for=thresholds_for) for seed in self.sweep.seeds]
         tuning = None
         if cell.candidates or cell.space:
             kind = TunedGrid if cell.candidates else Search
             tuning = kind(cell, select, data, self.sweep, self.builder, self.trials)
         return PlannedRows(cell, select, trials, tuning, is_decided=not (tuning or cell.tuned_as))
+
+    def _bounded(self, rule: str) -> str:
+        return with_bounds(rule, self._objectives.bounds)
 
     def _tuning_of(self, rows: PlannedRows) -> Tuning | None:
         """The tuning that decides the cell's settings. For a row of an ablation it may be the full method's."""
@@ -209,7 +228,10 @@ class Planner:
         # With a finder, the method gets inferred labels, and only the finder can be shown true ones.
         splits = {split for part in ([finder] if finder else setup.spec.parts) for split in part.kind.needs_bias_labels}
         objective = (rows.cell.search and rows.cell.search.objective) or rows.select
-        objective = rows.tuning.objective if rows.tuning else objective
+        objective = self._bounded(rows.tuning.objective if rows.tuning else objective)
+        rules = setup.spec.method.kind.rules_on(task)
+        if thresholds_for := rows.trials[0].thresholds_for:
+            objective, splits, rules = thresholds_for, splits | {"val", "test"}, {"": NEEDS_ON_TEST}
         tuned_by = objective if self.sweep.tuned else None
         if tuning := self._tuning_of(rows):
             tuned_by = tuning.objective
@@ -234,7 +256,7 @@ class Planner:
             finder_train=recipe.model_dump(mode="json") if (recipe := setup.spec.finder_train) else None,
             objective=None if fits or objective == LAST else objective,
             fits_on_validation=fits,
-            rules=setup.spec.method.kind.rules_on(task),
+            rules=rules,
         )
 
     def _planned_row(self, cell: int, rows: PlannedRows, trial: PlannedTrial) -> PlannedRow:
@@ -244,6 +266,7 @@ class Planner:
             key=trial.stage.ref.key if trial.stage else None,
             attempt=self.builder.attempt(trial.stage.ref) if trial.stage else None,
             scoring=trial.scoring.key if trial.scoring else None,
+            has_thresholds=bool(trial.thresholds_for),
             scored_on=trial.stage.data.scored_on if trial.stage else None,
             swapped=trial.swapped.key if trial.swapped else None,
             error=trial.error,

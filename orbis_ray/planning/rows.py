@@ -31,7 +31,10 @@ class PlannedRows:
 
     def add_seeds(self, count: int) -> list[PlannedTrial]:
         """Give it trials for the first `count` seeds, and return the new ones."""
-        setup = self.trials[0].setup
-        added = [PlannedTrial(setup, self.select, seed, self.cell) for seed in range(len(self.trials), count)]
+        first, seeds = self.trials[0], range(len(self.trials), count)
+        added = [
+            PlannedTrial(first.setup, self.select, seed, self.cell, thresholds_for=first.thresholds_for)
+            for seed in seeds
+        ]
         self.trials += added
         return added

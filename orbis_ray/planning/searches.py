@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from orbis_ray.evaluation.bounds import score_of
 from orbis_ray.graph.builder import Builder
 from orbis_ray.planning.labelled import LabelledData
 from orbis_ray.planning.trials import Trials
@@ -30,7 +31,7 @@ class Search(Tuning):
 
     def study(self) -> Study:
         """Its points in the form that Optuna's tools read."""
-        minimises = self._data.task.higher_is_better(self.objective.removeprefix("val_"), 1) < 0
+        minimises = self._data.task.higher_is_better(score_of(self.objective).removeprefix("val_"), 1) < 0
         points = [(p.summary, stage.ref.key if (stage := p.trials[0].stage) else None) for p in self.points]
         return Study(replace(self.cell, space=self.ranges), self.objective, minimises, points)
 

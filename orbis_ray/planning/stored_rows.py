@@ -37,4 +37,5 @@ class StoredRows:
             setup = replace(
                 setup, spec=replace(setup.spec, finder_train=TrainSettings.model_validate(cell.finder_train))
             )
-        return PlannedTrial(setup, cell.select, row.seed)
+        thresholds_for = (cell.objective or cell.select) if row.has_thresholds else None
+        return PlannedTrial(setup, cell.select, row.seed, thresholds_for=thresholds_for)

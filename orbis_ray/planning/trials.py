@@ -17,6 +17,8 @@ from orbis_ray.planning.labelled import LabelledData, LoadedDatasets
 from orbis_ray.planning.pools import Pools
 from orbis_ray.planning.scans import Scans
 from orbis_ray.planning.scoring import Scoring
+from orbis_ray.scoring.stage import ScoringStage
+from orbis_ray.scoring.thresholds import ThresholdsStage
 from orbis_ray.spec.cells import Cell
 from orbis_ray.spec.setup import DataChoice, Setup, uses_stored_features
 from orbis_ray.store.entries import Ref
@@ -47,6 +49,8 @@ class PlannedTrial:
     """Whether any of it ran in this sweep, or would have to."""
     is_row: bool = True
     """Whether its test scores are reported. A trial that only serves tuning needs none."""
+    thresholds_for: str | None = None
+    """With `+thresholds`, the score and bounds that they are fitted for."""
     scoring: Ref | None = None
     """The entry that has its figures, if they are not those of its training."""
     swapped: Ref | None = None
@@ -105,9 +109,13 @@ class Trials:
 
     async def score(self, trial: PlannedTrial, stage: TrainStage) -> None:
         """Have a stored trial scored on the test splits of `stage`, unless its training has done that."""
-        if scoring := await self.scoring.for_row(stage, trial.setup.resources):
-            trial.scoring = scoring.ref
+        scoring: Stage | None = await self.scoring.for_row(stage, trial.setup.resources)
+        if isinstance(scoring, ScoringStage):
             trial.trained |= scoring.model in self._builder.tally.made  # as when the wanted weights were not kept
+        if trial.thresholds_for:
+            scoring = ThresholdsStage(scoring or stage, trial.select, trial.thresholds_for)
+        if scoring:
+            trial.scoring = scoring.ref
             await self._builder.build(scoring, trial.setup.resources)
 
     def identity(self, trial: PlannedTrial) -> Any:

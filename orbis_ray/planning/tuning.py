@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.evaluation import racing
+from orbis_ray.evaluation.bounds import score_of, with_bounds
 from orbis_ray.evaluation.rules import LAST
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import all_of
 from orbis_ray.planning.labelled import LabelledData
+from orbis_ray.planning.objectives import Objectives
 from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.spec import edges
 from orbis_ray.spec.cell import Cell
@@ -72,7 +74,10 @@ class Tuning:
         self.cell, self.settings = cell, cell.search or SearchSettings()
         self._select, self._data = select, data
         self._sweep, self._builder, self._trials = sweep, builder, trials
-        self.objective = self._objective()
+        objectives = Objectives(sweep.file, [data])
+        # Thresholds are fitted to the winner only, and it is they that have to meet the bounds.
+        self.objective = with_bounds(self._objective(), [] if cell.setup.has_thresholds else objectives.bounds)
+        self._tradeoff = [] if cell.setup.has_thresholds else objectives.tradeoff
         self.points: list[Point] = []
         self.winner: Point | None = None
         self.ranges: dict[str, Range] = dict(cell.space)
@@ -115,6 +120,9 @@ class Tuning:
             if not (added := self._widened(best)):
                 break
             best = await self._best_of([best, *added], 1 + len(added)) or best
+        for point in self.points:
+            if not point.summary.error and not point.summary.stopped_early:
+                point.summary.tradeoff = [self._mean_score(point, f"val_{metric}") for metric in self._tradeoff]
         self.winner = best
         return best.given
 
@@ -122,7 +130,7 @@ class Tuning:
         """What the plan stores of it. `cell` is the position of its cell."""
         return SearchSummary(
             cell=cell,
-            objective=self.objective,
+            objective=score_of(self.objective),
             seeds=self.seeds,
             points=[point.summary for point in self.points if point.scores or point.summary.error],
             winner=self.winner.summary.number if self.winner else None,
@@ -243,6 +251,15 @@ class Tuning:
         store = self._builder.store
         # A trial that has run further is scored as it stood, so that what else is stored changes nothing.
         return Score(*validation_score(store, stage.ref, trial.select, self.objective, finder, trial.evaluations))
+
+    def _mean_score(self, point: Point, column: str) -> float:
+        """A validation column at the checkpoints of a point that has run to its end, as the mean over its seeds."""
+        scores = []
+        for trial in point.trials:
+            assert trial.stage
+            finder = trial.stage.finder.key if trial.stage.finder else None
+            scores.append(validation_score(self._builder.store, trial.stage.ref, trial.select, column, finder)[0])
+        return fmean(scores)
 
     def _objective(self) -> str:
         cell, data = self.cell, self._data

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from orbis_ray.evaluation.bounds import Bound
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report.blocks import Routine
 from orbis_ray.results import words
@@ -25,7 +26,8 @@ def caption(
     else:
         first = f"Mean ± sd of {' to '.join(map(str, dict.fromkeys([counts[0], counts[-1]])))} seeds."
     if judged := [difference for difference in differences if difference and difference.interval]:
-        seeds = "on the seeds that its rows share, " if len(counts) > 1 else ""
+        is_paired = all(cell.rule != words.GIVEN for cell in cells)
+        seeds = "on the seeds that its rows share, " if len(counts) > 1 and is_paired else ""
         first += f" Δ: {seeds}with its 95% interval."
         if any(difference.is_same for difference in judged):
             first += f" same: within {words.margin(judged[0].criteria.margin)}."
@@ -111,14 +113,20 @@ def direction_notes(cells: Sequence[CellResult]) -> list[str]:
     return [f"{words.capitalised(words.listed(lower))}: multiplied by 100; lower is better."] * bool(lower)
 
 
-def doubt_notes(rows: Iterable[tuple[str, CellResult]]) -> list[str]:
-    """Which of these named rows are at chance, and which have an add-on in their name that does not act."""
+def doubt_notes(rows: Iterable[tuple[str, CellResult]], bounds: Sequence[Bound]) -> list[str]:
+    """Which of these named rows miss the bounds, are at chance, are not paired, or switch off an add-on."""
     rows = list(rows)
     notes = []
+    if beyond := _distinct(f"“{name}”" for name, cell in rows if cell.excess(bounds)):
+        notes.append(f"Not met on validation by {words.listed(beyond, _MOST_NAMES)}: {words.bounds(bounds)}.")
     if at_chance := _distinct(f"“{name}”" for name, cell in rows if cell.is_at_chance):
         notes.append(f"At chance in class-balanced validation accuracy: {words.listed(at_chance, _MOST_NAMES)}.")
     if any(cell.data.rewards_shortcut("test") for _, cell in rows):
         notes.append("The test split is as biased as training and rewards a shortcut, so it alone calls no row worse.")
+    most_seeds = max((len(cell.rows) for _, cell in rows if cell.rule != words.GIVEN), default=0)
+    outside = (name for name, cell in rows if cell.rule == words.GIVEN and len(cell.rows) != most_seeds)
+    if unpaired := _distinct(f"“{name}”" for name in outside):
+        notes.append(f"Not paired by seed, but set against the mean of all seeds: {words.listed(unpaired)}.")
     switched_off = [(addon, f"“{name}”") for name, cell in rows for addon in cell.planned.switched_off]
     for addon, same in grouped(_distinct(switched_off), lambda each: each[0]).items():
         notes.append(f"The settings of {words.listed([name for _, name in same], _MOST_VALUES)} switch {addon} off.")

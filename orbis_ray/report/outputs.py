@@ -22,6 +22,8 @@ from orbis_ray.report.html.sections.searches import searches
 from orbis_ray.report.html.sections.sensitivity import against_rho, against_settings
 from orbis_ray.report.html.sections.shortcuts import shortcuts
 from orbis_ray.report.html.sections.shortlist import MOST_CHARTS, rows_per_band
+from orbis_ray.report.html.sections.thresholds import fitted_thresholds
+from orbis_ray.report.html.sections.tradeoff import tradeoff
 from orbis_ray.report.html.sections.verdicts import all_pairs, differences, findings
 from orbis_ray.report.tables.ablation import ablation_markdown, ablation_rows, ablation_tables, effects_rows
 from orbis_ray.report.tables.cells import results_table
@@ -34,6 +36,7 @@ from orbis_ray.report.tables.tuning import compute_rows, compute_table, tuning_r
 from orbis_ray.results import words
 from orbis_ray.results.comparison import Comparison
 from orbis_ray.results.costs import line_costs
+from orbis_ray.results.frontier import frontier_rows, frontiers
 from orbis_ray.results.rows import Results
 from orbis_ray.results.slices import Slices
 from orbis_ray.results.spreadsheet import csv_bytes
@@ -75,11 +78,15 @@ def write_outputs(results: Results, select: str | None = None, question: str = "
     if slices:
         folder.write("slices.csv", csv_bytes(*slice_rows(slices)))
     warnings: list[Block] = [Conclusions(cue_sentences(summary)), *broken] if tested(summary) else []
+    unbeaten = frontiers(plan, summary.comparisons)
+    if plan.tradeoff:
+        folder.write("frontier.csv", csv_bytes(*frontier_rows(plan, unbeaten)))
     opening = [
         Section("slices", "Slices", [*slice_tables(summary, slices)] if slices else []),
         Section("shortcut", "Is there a shortcut?", warnings),
         Section("ablation", "Ablation", ablation_section(ablation)),
         Section("results", "Results", _overview(summary, tuned, tables)),
+        Section("tradeoff", "Trade-off", tradeoff(plan, unbeaten)),
     ]
     write_page(folder, "report.html", plan.name, _facts(results), [*opening, *_sections(summary, folder, tried, spent)])
     folder.finish(plan.invocation, select)
@@ -129,7 +136,7 @@ def _sections(summary: Summary, folder: ReportFolder, tried: Table, spent: Table
         Section("training", "Training", training),
         Section("open-set", "Open set", open_set(store, pools) + left_out(store, of_pools).tables()),
         Section("pseudo-labels", "Pseudo-labels", pseudo_labelled(store, compared)),
-        Section("models", "Models", models(summary)),
+        Section("models", "Models", models(summary) + each(fitted_thresholds)),
         Section("compute", "Compute", [spent.shortened("compute.csv", most), *compute(results)]),
         Section("data", "Data and settings", data_and_settings(plan) + left_out(store, of_data).tables()),
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from orbis_ray.evaluation.bounds import bounds_of
+from orbis_ray.evaluation.bounds import bounds_of, score_of
 from orbis_ray.evaluation.verdicts import Difference, Sample, judge, judge_contrasts, less, mean_of
 from orbis_ray.results import words
 from orbis_ray.results.ablation import AblationResults, ablation_results
@@ -202,7 +202,7 @@ def _criterion(results: Results, cells: list[CellResult]) -> str | None:
     """The validation column by which these cells can be ranked, if they share one."""
     criteria = {results.objective(cell.planned) for cell in cells}
     criterion = criteria.pop() if len(criteria) == 1 else None
-    return criterion if criterion and all(cell.values(criterion) for cell in cells if cell.records) else None
+    return criterion if criterion and all(cell.values(score_of(criterion)) for cell in cells if cell.records) else None
 
 
 def _pair_with_baselines(results: Results, lines: list[SummaryLine]) -> None:
@@ -263,12 +263,14 @@ def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
             return Contest(lines, why_no_leader=f"{line.cell.planned.method} trains on the validation set")
         return Contest(lines, why_no_leader=_NO_SCORE)
     shared = (line.criterion or "" for line in scored)
-    if criterion := next((each for each in shared if all(line.cell.values(each) for line in scored)), None):
+    if criterion := next((each for each in shared if all(line.cell.values(score_of(each)) for line in scored)), None):
         by_cell = {before_any_look(line.cell, results.plan): line for line in scored}
         ranking = ranked(results, list(by_cell), criterion)
         if ranking[0].is_at_chance:
             return Contest(lines, why_no_leader="no row that validation can rank does better than chance there")
-        return Contest(lines, [by_cell[cell] for cell in ranking], criterion=criterion)
+        if ranking[0].excess(bounds_of(criterion)):
+            return Contest(lines, why_no_leader="no row does better than chance within subject_to on validation")
+        return Contest(lines, [by_cell[cell] for cell in ranking], criterion=score_of(criterion))
     return Contest(lines, why_no_leader="the rows have no validation score in common")
 
 

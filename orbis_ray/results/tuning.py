@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from orbis_ray.evaluation.bounds import score_of
 from orbis_ray.results.cells import CellResult
 from orbis_ray.results.summary import Summary, SummaryLine
 from orbis_ray.spec import edges
@@ -108,7 +109,7 @@ def _tuning(line: SummaryLine, searches: dict[int, SearchSummary]) -> LineTuning
     counts = [_points(searches[cell.position]) if cell.position in searches else (1, 1) for cell in cells]
     points, budget = map(sum, zip(*counts, strict=True))
     score = None
-    if len(cells) > 1 and line.criterion and (found := line.cell.estimate(line.criterion)):
+    if len(cells) > 1 and line.criterion and (found := line.cell.estimate(score_of(line.criterion))):
         score = found.mean
     elif own:
         score = next((point.score for point in own.points if point.number == own.winner), None)

@@ -120,6 +120,8 @@ def json_schema() -> dict[str, Any]:
             "margin": {"type": ["string", "number"], "description": "A difference within this of 0 is `same`."},
             "baseline": {"type": ["string", "null"], "description": "The variant or method to take differences from."},
             "metric": {"type": ["string", "null"], "description": "The headline of the tables."},
+            "subject_to": {"type": ["object", "null"], "description": "Bounds on validation, as {parity_gap: 5%}."},
+            "tradeoff": {"type": ["array", "null"], "items": _TEXT, "description": "The two metrics of a frontier."},
             "tuned": {**_one_or_more(_TEXT), "description": "The grid axes that are hyperparameters."},
             "search": search,
         },

@@ -11,6 +11,7 @@ from orbis_ray.data.images.views import ViewSettings
 from orbis_ray.errors import InputError
 from orbis_ray.graph.resources import ResourceSettings
 from orbis_ray.methods.command import Command, CommandValues
+from orbis_ray.methods.thresholds import Thresholds
 from orbis_ray.models.backbone import BACKBONES, Backbone
 from orbis_ray.models.hardware import Hardware
 from orbis_ray.models.hf_backbone import PREFIX, HfBackbone, HfSettings
@@ -59,7 +60,8 @@ class Resolver:
             raise cell.error("data.root", "say what lies there with dataset, such as folder or table")
         parts = [_part(cell, kind) for kind in kinds]
         finder = parts.pop(1) if parts[1:] and issubclass(parts[1].kind, Finder) else None
-        addons = tuple(part for part in parts[1:] if not part.kind.is_inert(part.settings))
+        in_training = (part for part in parts[1:] if part.kind is not Thresholds)
+        addons = tuple(part for part in in_training if not part.kind.is_inert(part.settings))
         acting = [part.kind for part in (parts[0], *addons)]
         is_alone = issubclass(parts[0].kind, Estimator) and not finder
         if is_alone and not (_is_frozen(cell) and parts[0].kind.takes_stored_features()):

@@ -81,6 +81,11 @@ class Setup:
         """This setup with just these cues broken in training."""
         return replace(self, used=self.used | {"without_cues": list(dict.fromkeys(cues))})
 
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether the method ends in `+thresholds`, which acts on stored predictions and is not in `spec`."""
+        return "thresholds" in self.method.split("+")
+
     @cached_property
     def switched_off(self) -> list[str]:
         """The add-ons in the method's name that the settings switch off."""

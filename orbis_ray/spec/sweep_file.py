@@ -33,7 +33,7 @@ from orbis_ray.spec.search import WrittenSearch
 from orbis_ray.spec.yaml_file import parse_value, parse_yaml, read_yaml
 from orbis_ray.store import files
 
-_SINGLE = ("name", "seeds", "baseline", "metric", "tuned", "margin")
+_SINGLE = ("name", "seeds", "baseline", "metric", "tuned", "margin", "subject_to", "tradeoff")
 _SETTABLE = (*_SINGLE, "search", "ablate", "plugins")
 TOP_LEVEL = (*_SETTABLE, "extends", "base", "variants", "grid", "exclude")
 _TAKEN_NAMES = re.compile(r"store|mlflow.*\.db.*|mlflow-artifacts|artifacts", re.IGNORECASE)
@@ -72,7 +72,7 @@ class SweepFile:
     """The file's absolute path or URI; empty for a mapping or standard input."""
     overrides: tuple[str, ...] = ()
     single: Layer = field(default_factory=dict)
-    """`name`, `seeds`, `baseline`, `metric`, `tuned`, `margin`, and the `variants` that `--set` chooses."""
+    """The top-level keys with one value, such as `name` and `seeds`, and the `variants` that `--set` chooses."""
     plugins: tuple[Given, ...] = ()
     base: Layer = field(default_factory=dict)
     variants: dict[str, Variant] = field(default_factory=dict)

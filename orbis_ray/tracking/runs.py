@@ -97,7 +97,7 @@ class Runs:
         """A row's run, with its figures and curves if it is done, and its error if it failed."""
         values, record = self._results.row(row), self._results.record(row)
         run = MirroredRun(
-            identity=f"{self._identity(row.cell)}/{row.seed}/{row.key or ''}",
+            identity=f"{self._identity(row.cell)}/{row.seed}/{row.shown_key or ''}",
             name=f"{self._name(row.cell)}, seed {row.seed}",
             status={"done": "FINISHED", "failed": "FAILED", "pending": "RUNNING"}[values["status"]],
             place=self._place(row.cell) + 1 + self._seeds[row.seed],

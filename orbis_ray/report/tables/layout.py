@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from orbis_ray.evaluation.bounds import score_of
 from orbis_ray.report.blocks import Band, Row, Table, Value
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, grouped
@@ -57,8 +58,8 @@ class Layout:
             self._further["inference"] = self._rule_name
         if len({tuple(cell.bias_labels) for cell in planned}) > 1:
             self._further["bias labels"] = lambda reading: ", ".join(reading.cell.planned.bias_labels) or "none"
-        if len({cell.rule for cell in comparison.cells}) > 1 and "select" not in self._settings:
-            self._further["select"] = lambda reading: reading.cell.rule
+        if len({score_of(cell.rule) for cell in comparison.cells}) > 1 and "select" not in self._settings:
+            self._further["select"] = lambda reading: score_of(reading.cell.rule)
         self.headers = [*map(words.setting_name, self._settings), *self._further]
         self.footnotes = [f"{mark} Uses {need}." for need, mark in self._marks.items()]
         """What the marked inference rules need from the test set."""

@@ -2,6 +2,7 @@
 
 import shlex
 
+from orbis_ray.evaluation.bounds import score_of
 from orbis_ray.report.blocks import MOST_ROWS, Block, Command
 from orbis_ray.report.html.sections.verdicts import leader_sentence
 from orbis_ray.results import words
@@ -14,14 +15,17 @@ def models(summary: Summary) -> list[Block]:
     results, out = summary.results, shlex.quote(summary.results.store.out)
     blocks: list[Block] = []
     for contest in summary.contests[:MOST_ROWS]:
-        if line := contest.leader:
+        if (line := contest.leader) and line.cell.rows[0].has_thresholds:
+            blocks.append(f"{leader_sentence(contest)} Export its host, and apply the thresholds below.")
+        elif line:
             rows = before_any_look(line.cell, results.plan).finished_rows or line.cell.finished_rows
             row = max(rows, key=lambda row: results.score(row) or 0)
             settings = "".join(f", {words.setting_name(k)} = {words.rounded(k, v)}" for k, v in line.chosen.items())
             score = "validation with the shortcut broken" if contest.is_ranked_without_shortcuts else "validation"
             best = f"The best on {score} on {contest.title} is “{line.name}”{settings}, seed {row.seed}"
             if line.cell.trials[row.seed].entry.meta.get("saved_files") != 0:
-                command = f"orbis-ray export {(row.key or '')[:12]} --select {line.cell.rule} --out {out}"
+                rule = score_of(line.cell.rule)  # `export` adds the sweep's bounds
+                command = f"orbis-ray export {(row.key or '')[:12]} --select {rule} --out {out}"
                 blocks += [f"{best}:", Command(command)]
             else:
                 blocks.append(f"{best}. It saved no model.")

@@ -1,0 +1,25 @@
+"""The thresholds that the rows with `+thresholds` were given."""
+
+from orbis_ray.report.blocks import Band, Block, Row, Table, Value
+from orbis_ray.results import words
+from orbis_ray.results.comparison import Comparison
+
+
+def fitted_thresholds(comparison: Comparison) -> list[Block]:
+    """A table with a row for each such cell, seed and bias value."""
+    rows = []
+    for cell in comparison.cells:
+        for row in cell.finished_rows:
+            if row.has_thresholds:
+                thresholds = cell.records[row.seed].notes["thresholds"]
+                for value, threshold in zip(cell.data.bias_values, thresholds, strict=True):
+                    labels = (comparison.describe(cell), str(row.seed), words.one_line(value))
+                    rows.append(Row(labels, [Value(f"{threshold:.4f}")]))
+    if not rows:
+        return []
+    second = words.one_line(comparison.data.classes[1])
+    note = f"An input is called {second} if the probability of that class is above its bias value's threshold."
+    table = Table(
+        f"Thresholds on {comparison.title}", ["row", "seed", "bias value"], ["threshold"], [Band("", rows)], [note]
+    )
+    return [table.shortened("the stored records")]
