@@ -102,7 +102,11 @@ def _float(table: Table, size: str, caption: str, label: str, body: list[str]) -
 def _stacked(header: str) -> str:
     """The header of a column of check marks on several lines, so that the column stays narrow."""
     lines = textwrap.wrap(header, _ABOVE_A_CHECK, break_long_words=False)
-    return r"\shortstack{" + r"\\{}".join(map(escape, lines)) + "}" if len(lines) > 1 else escape(header)
+    return (
+        r"\shortstack{" + r"\\".join(rf"\strut {escape(line)}" for line in lines) + "}"
+        if len(lines) > 1
+        else escape(header)
+    )
 
 
 def _spanning(table: Table) -> list[str]:

@@ -16,6 +16,7 @@ from orbis_ray.results import words
 from orbis_ray.results.cells import grouped
 from orbis_ray.results.comparison import Comparison
 from orbis_ray.results.summary import Contest, Summary, SummaryLine
+from orbis_ray.store.plans import FULL, NONE
 
 _MOST_IN_PAIRS = 8
 
@@ -63,6 +64,7 @@ def _against_baseline(summary: Summary) -> str:
     name = words.one_line(summary.results.plan.baseline or "")
     if not found:
         return ""
+    name = f"the row “{name}”" if name in (NONE, FULL) else name
     if all(difference.n == 1 for _, difference in found):
         return f"One seed cannot tell any row from {name}: an interval needs at least two."
     counts = Counter("identical" if each[1].is_identical else verdict(*each) for each in found)
