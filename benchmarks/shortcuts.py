@@ -28,11 +28,17 @@ AT_RANDOM = 0.5
 PAIRS = [("automobile", "truck"), ("bird", "horse"), ("airplane", "ship"), ("deer", "dog")]
 """Classes of CIFAR-10, one pair for each rate or repeat."""
 ADULT = "age workclass weight education years marital job relationship race sex gain loss hours country label"
-SIZES = {"image": 1200, "text": 3000, "table": 3000}
+SIZES = {"image": 1000, "text": 2000, "table": 2000}
 MODELS: dict[str, dict[str, Any]] = {
-    "image": {"model": "cnn", "train.steps": 150, "train.batch_size": 32, "train.augment": "none"},
+    "image": {
+        "model": "cnn",
+        "train.steps": 100,
+        "train.eval_every": 100,
+        "train.batch_size": 32,
+        "train.augment": "none",
+    },
     "text": {"method": "bag_of_words"},
-    "table": {"mlp.widths": [64], "train.steps": 300},
+    "table": {"mlp.widths": [64], "train.steps": 200, "train.eval_every": 200},
 }
 Random = np.random.Generator
 
@@ -205,7 +211,7 @@ def planted(cases: Cases, plants: list[Plant], first_seed: int) -> Iterator[str]
             is_named = first.name.startswith(plant.cue) and first.conclusion in ("shortcut", "present")
             counts.update(planted=1, named=is_named, shortcut=is_named and first.conclusion == "shortcut")
             cells.append(f"{first.name} {first.strength.mean:.2f} {first.conclusion} {first.obstacle}".strip())
-        for seed in range(first_seed, first_seed + len(RATES)):
+        for seed in range(first_seed, first_seed + 2):
             called = [each.name for each in cases.planted(plant, AT_RANDOM, seed) if each.conclusion == "shortcut"]
             counts.update(random=1, false=any(name.startswith(plant.cue) for name in called), any_false=bool(called))
             cells += called
@@ -226,10 +232,10 @@ def honest(cases: Cases, first_seed: int) -> Iterator[str]:
 
 def with_stamp(cases: Cases, first_seed: int) -> Iterator[str]:
     """The suggested model against `vanilla`, on test images whose stamp is random and that the test never sees."""
-    frozen = {"model": "resnet18.a1_in1k", "train.freeze": "backbone", "data.size": 64, "train.steps": 1000}
+    frozen = {"model": "resnet18.a1_in1k", "train.freeze": "backbone", "data.size": 64, "train.steps": 500}
     for seed, rate in enumerate((*RATES, AT_RANDOM), first_seed):
-        rows = cases.sample("image", seed, 2400).sample(frac=1, random_state=seed)
-        rows["split"] = np.repeat(["train", "val", "test", "random"], [1000, 200, 200, 1000])
+        rows = cases.sample("image", seed, 1800).sample(frac=1, random_state=seed)
+        rows["split"] = np.repeat(["train", "val", "test", "random"], [800, 150, 150, 700])
         has = np.where(rows.split == "random", _marks(rows, AT_RANDOM, seed + 100), _marks(rows, rate, seed))
         base = frozen | {"data.splits": {"random": "random"}}
         summary = cases.sweep(PLANTS[0], rows, has, seed, base=base, seeds=3)

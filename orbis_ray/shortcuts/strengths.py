@@ -158,8 +158,10 @@ def _blamed_first(strong: Sequence[Cue], found: dict[Cue, CueFinding], train: Sp
     def remaining(cue: Cue) -> float:
         return max(each.class_strength.mean for each in left[cue].values())
 
-    least = min(map(remaining, strong))
-    blamed = min((cue for cue in strong if remaining(cue) <= least + _ALIKE), key=lambda cue: cue.breadth)
+    greatest = max(found[cue].class_strength.mean for cue in strong)
+    suspects = [cue for cue in strong if found[cue].class_strength.mean >= greatest - _ALIKE]
+    least = min(map(remaining, suspects))
+    blamed = min((cue for cue in suspects if remaining(cue) <= least + _ALIKE), key=lambda cue: cue.breadth)
     for cue in strong:
         if cue is not blamed and left[blamed][cue].level != "strong":
             found[cue].echo_of = blamed.name
