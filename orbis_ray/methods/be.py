@@ -64,36 +64,60 @@ def masked_cross_entropy(logits: torch.Tensor, labels: torch.Tensor, mask: torch
     return (F.cross_entropy(logits, labels, reduction="none") * mask).sum() / mask.sum().clamp(min=1)
 
 
+class OneVoterSettings(Settings):
+    """Which of the voters a trial trains, and its exponent."""
+
+    number: int
+    q: Positive
+
+
+class Voter(Method):
+    """One voter, which is a trial of its own so that the voters of a seed can train side by side."""
+
+    name = "voter"
+    Settings = OneVoterSettings
+
+    def __init__(self, context: Context, settings: OneVoterSettings) -> None:
+        super().__init__(context, settings)
+        rows, size = self.training_rows(), context.spec.train.batch_size
+        self.sampler = context.sampler(f"be/batches {settings.number}", rows, size)
+
+    def build_network(self) -> torch.nn.Module:
+        return self.context.classifier(f"voter {self.settings.number}")
+
+    def update(self, batch: Batch) -> Terms:
+        if self.settings.number > 0:  # the first voter has the batches of the seed, and each other one its own
+            batch = self.context.batch(self.sampler, batch.step, "be/augment")
+        loss = generalised_cross_entropy(self.network(batch.inputs), batch.labels, self.settings.q).mean()
+        self.optimizer.descend(loss, batch.step)
+        return {"biased": loss}
+
+    def products(self) -> dict[str, np.ndarray]:
+        probabilities = self.context.predict(self.network, self.context.data.inputs).softmax(1).cpu().numpy()
+        return {"confidences": probabilities[np.arange(len(probabilities)), self.context.data.labels.label]}
+
+
 class Voters(Method):
-    """The first stage. It stores probabilities rather than votes, so that one stage serves every threshold."""
+    """The first stage, which gathers the voters' probabilities. Unlike votes, those serve every threshold."""
 
     name = "voters"
     Settings = VoterSettings
-    backbones = 5
-    cost = 5.0
+    trains = False
 
-    def __init__(self, context: Context, settings: VoterSettings) -> None:
-        super().__init__(context, settings)
-        self.others = [context.classifier(f"voter {number}") for number in range(1, settings.voters)]
-        self.other_optimizers = [context.optimizer(network) for network in self.others]
-        rows, size = self.training_rows(), context.spec.train.batch_size
-        self.samplers = [context.sampler(f"be/batches {number}", rows, size) for number in range(1, settings.voters)]
+    @classmethod
+    def earlier(cls, settings: VoterSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
+        voters = (OneVoterSettings(number=number, q=settings.q) for number in range(settings.voters))
+        return {f"voter {voter.number}": spec.with_method(Voter, voter) for voter in voters}
 
-    def build_network(self) -> torch.nn.Module:
-        return self.context.classifier("voter 0")
-
-    def update(self, batch: Batch) -> Terms:
-        batches = [batch, *(self.context.batch(sampler, batch.step, "be/augment") for sampler in self.samplers)]
-        networks, optimizers, losses = [self.network, *self.others], [self.optimizer, *self.other_optimizers], []
-        for network, optimizer, own in zip(networks, optimizers, batches, strict=True):
-            losses.append(generalised_cross_entropy(network(own.inputs), own.labels, self.settings.q).mean())
-            optimizer.descend(losses[-1], batch.step)
-        return {"biased": torch.stack(losses).mean()}
+    @classmethod
+    def keys_earlier(cls, spec: TrialSpec) -> bool:
+        # Release 0.2.0 trained the voters in this stage, with the same result unless dropout drew from one stream.
+        has_own_backbone = type(spec.backbone).__module__.startswith("orbis_ray.models.backbones.")
+        return spec.train.head != "linear" or not has_own_backbone
 
     def products(self) -> dict[str, np.ndarray]:
-        networks, data = [self.network, *self.others], self.context.data
-        logits = self.context.predict(lambda inputs: torch.stack([each(inputs) for each in networks], 1), data.inputs)
-        return {"confidences": logits.softmax(2).cpu().numpy()[np.arange(len(data)), :, data.labels.label].T}
+        voters = (self.context.earlier[f"voter {number}"] for number in range(self.settings.voters))
+        return {"confidences": np.stack([voter.array("confidences") for voter in voters])}
 
 
 class Be(AddOn):

@@ -73,6 +73,11 @@ class Declaration:
         return {}
 
     @classmethod
+    def keys_earlier(cls, spec: TrialSpec) -> bool:
+        """Whether a method's earlier trials are in its key. They need not be if they follow from the rest of it."""
+        return True
+
+    @classmethod
     def batches_held(cls, settings: Any, spec: TrialSpec, shape: InputShape) -> float:
         """Its activations at their peak, in those of one batch through the backbone, for the estimate of memory."""
         return min(1, cls.backbones)

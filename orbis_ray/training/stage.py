@@ -74,12 +74,13 @@ class TrainStage(LoopStage):
         self.is_large = spec.backbone.is_large(data.sources["train"].shape)
 
     def inputs(self) -> dict[str, Any]:
+        earlier = self.earlier if self.spec.method.kind.keys_earlier(self.spec) else {}
         return {
             **self.spec.describe(),
             "data": self.data.identity,
             "pool": self.pool.describe() if self.pool else None,
             "init": self.init.key if self.init else None,
-            "earlier": {name: ref.key for name, ref in self.earlier.items()},
+            "earlier": {name: ref.key for name, ref in earlier.items()},
             **({"finder": self.finder.key} if self.finder and self.spec.uses_finder else {}),
         }
 

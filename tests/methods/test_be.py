@@ -68,3 +68,13 @@ def test_the_hosts_q_reaches_the_voters():
         return voters.method.settings.q
 
     assert (voters_q(), voters_q(lff={"q": 0.3}), voters_q(lff={"q": 0.3}, be={"q": 1})) == (0.7, 0.3, 1)
+
+
+def test_each_voter_is_a_stage_that_a_larger_committee_reuses(store):
+    def voters(count):
+        stage = stage_on_digits(store, "lff+be", {"be": {"voters": count}})
+        (gathering,) = (need for need in stage.needs if need.ref == stage.earlier["be.voters"])
+        return list(gathering.earlier.values())
+
+    assert len(set(voters(5))) == 5
+    assert voters(5)[:3] == voters(3)
