@@ -1,20 +1,24 @@
 """Deciding which open images may be used: readable ones that copy no validation or test image."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from orbis_ray.copies.index import HeldOut
+from orbis_ray.copies.index import Copies, HeldOut
 from orbis_ray.data.images.collection import Images
 from orbis_ray.embedding.scan import EmbeddingTable
-from orbis_ray.embedding.segments import find, fingerprints_of
+from orbis_ray.embedding.segments import Found, find, fingerprints_of
 from orbis_ray.graph.stage import Progress, Stage
+from orbis_ray.store import files
 from orbis_ray.store.digest_cache import look_up
 from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import value_digest
 
 NAME_IN_KEYS = "openset.screen"
+
+_MOST_THREADS = 8
 
 
 class ScreenStage(Stage):
@@ -42,9 +46,14 @@ class ScreenStage(Stage):
         held_out = HeldOut(fingerprints_of(store, self.held_out_segments, self.held_out.digests), strict=False)
         original = np.full(len(digests), -1)
         reasons: dict[int, str] = {}
-        for found in find(store, self.open_segments, digests):
+
+        def search(found: Found) -> tuple[Found, Copies]:
+            return found, held_out.copies(found.fingerprints())
+
+        # The tree's queries and the products release the GIL, and every trial on this open set waits for them.
+        threads = min(_MOST_THREADS, os.cpu_count() or 1)
+        for found, copies in files.threaded_map(search, find(store, self.open_segments, digests), threads):
             reasons |= found.unreadable()
-            copies = held_out.copies(found.fingerprints())
             original[found.rows[copies.rows]] = copies.originals
         same_bytes, places = look_up(digests, self.held_out.digests)
         original[same_bytes] = places

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from itertools import pairwise
 from typing import Annotated
 
@@ -36,14 +37,15 @@ class Mlp(Backbone):
         from orbis_ray.models.wide_linear import WideLinear
 
         layers: list[nn.Module] = [nn.Flatten()]
-        for inputs, outputs in self._layers(shape):
+        for inputs, outputs in pairwise((math.prod(shape.dimensions), *self.settings.widths)):
             layers += [WideLinear(inputs, outputs), nn.ReLU(inplace=True)]
         return nn.Sequential(*layers)
 
     def cost(self, shape: InputShape) -> Cost:
-        layers = self._layers(shape)
-        weights, outputs = sum(a * b for a, b in layers), sum(self.settings.widths)
-        return Cost(2 * weights, weights + outputs, 4 * (layers[0][0] + outputs))
+        return _cost(math.prod(shape.dimensions), self.settings.widths)
 
-    def _layers(self, shape: InputShape) -> list[tuple[int, int]]:
-        return list(pairwise((math.prod(shape.dimensions), *self.settings.widths)))
+
+@cache  # planning asks several times for every cell
+def _cost(inputs: int, widths: tuple[int, ...]) -> Cost:
+    weights, outputs = sum(a * b for a, b in pairwise((inputs, *widths))), sum(widths)
+    return Cost(2 * weights, weights + outputs, 4 * (inputs + outputs))

@@ -32,7 +32,9 @@ def searches(plan: Plan, comparisons: Sequence[Comparison]) -> list[Block]:
     blocks: list[Block] = [_winners([(label, search) for label, _, search in found])]
     blocks += _against_settings(found, comparisons)
     shown, notes = spread(found, MOST_CHARTS, "searches")
-    if charts := [chart for each in shown if (chart := _history(*each, _colour(each[1], comparisons))).lines]:
+    # The order in which a grid's cells were tried says nothing.
+    sampled = [each for each in shown if not _is_listed(each[2])]
+    if charts := [chart for each in sampled if (chart := _history(*each, _colour(each[1], comparisons))).lines]:
         blocks.append(
             Figure(
                 "Search history",
@@ -88,6 +90,11 @@ def _points(label: str, search: SearchSummary) -> Table:
         rows.append(Row((f"{point.number}",), values))
     headers = [*map(words.setting_name, names), "score (%)", "seeds", "outcome"]
     return Table(label, ["point"], headers, [Band("", rows)]).shortened("the stored plan")
+
+
+def _is_listed(search: SearchSummary) -> bool:
+    """Whether all its settings had lists of values."""
+    return bool(search.ranges) and all("choice" in span for span in search.ranges.values())
 
 
 def _seeds(search: SearchSummary, point: SearchPoint) -> int:
