@@ -9,16 +9,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from benchmarks.inputs import write_table
+from benchmarks import timing
+from benchmarks.inputs import AS_THE_PEERS, write_colored_mnist, write_table
 from benchmarks.timing import quiet_ray, timed, timed_sweep
-from orbis_ray.data.colouring import assign_colours, paint
-from orbis_ray.data.mnist import find_mnist, read_idx
 from orbis_ray.execution.hardware import local_cpus
 
-_CMNIST_SPLITS = {"train": (slice(10_000), 0.01), "test": (slice(10_000, 12_000), 0.9)}
+_CMNIST_SPLITS = {"train": (10_000, 0.01), "test": (2_000, 0.9)}
 
 
 @dataclass(frozen=True)
@@ -39,6 +35,8 @@ class Workload:
             for path, label in zip(*self.listing[split], strict=True)
         ]
         base = write_table(table, rows) | {"data.size": self.recipe["size"], "select": "last"}
+        if timing.checkout == timing.ROOT:  # earlier releases have neither setting
+            base |= AS_THE_PEERS
         base |= {f"train.{name}": self.recipe[name] for name in ("steps", "batch_size", "lr", "eval_every")}
         grid = {"orbis.lambda": self.grid["lambda"]} | (
             {"orbis.tau": self.grid["tau"]} if "open" in self.listing else {}
@@ -51,15 +49,10 @@ class Workload:
 
 
 def colored_mnist(mnist: str, folder: Path) -> Workload:
-    found = find_mnist(mnist)
-    grey, digits = read_idx(found["train-images-idx3-ubyte"], 3), read_idx(found["train-labels-idx1-ubyte"], 1)
-    listing, rng = {}, np.random.default_rng(0)
-    for split, (rows, rho) in _CMNIST_SPLITS.items():
-        labels = assign_colours(digits[rows].astype(int), rho, rng)
-        paths = [str(folder / f"{split}-{number}.png") for number in range(len(labels))]
-        for path, image in zip(paths, paint(grey[rows], np.asarray(labels.bias), 0.005, rng), strict=True):
-            Image.fromarray(image).save(path)
-        listing[split] = (paths, labels.label.tolist())
+    listing: dict[str, tuple[list[str], list[int]]] = {split: ([], []) for split in _CMNIST_SPLITS}
+    for path, label, split in write_colored_mnist(mnist, folder, _CMNIST_SPLITS):
+        listing[split][0].append(path)
+        listing[split][1].append(label)
     return Workload(
         "Colored MNIST, lff+orbis, 8 λ × 2 seeds",
         {"model": "mlp", "size": 28, "steps": 400, "batch_size": 128, "lr": 1e-3, "eval_every": 100, "photos": False},

@@ -77,6 +77,23 @@ def decoded(paths: list[str], size: int) -> np.ndarray:
         return np.stack(list(pool.map(lambda path: np.asarray(load(path, size)).transpose(2, 0, 1), paths)))
 
 
+def contrastive_view(size: int, photos: bool) -> nn.Module:
+    """SimCLR's augmentation of a whole batch. Only photographs are mirrored and blurred."""
+    import kornia.augmentation as K
+
+    blur = [K.RandomGaussianBlur(size // 20 * 2 + 1, (0.1 * size / 224, 2 * size / 224), p=0.5)] if photos else []
+    colour = [K.ColorJitter(0.8, 0.8, 0.8, 0.2, p=0.8), K.RandomGrayscale(p=0.2)]
+    return nn.Sequential(*_crop(size, 0.08 if photos else 0.6, photos), *blur, *colour)
+
+
+def _crop(size: int, least: float, mirrors: bool) -> list[nn.Module]:
+    import kornia.augmentation as K
+
+    # `resample` is one batched call; kornia's default, `slice`, loops over the images.
+    crop = K.RandomResizedCrop((size, size), (least, 1.0), cropping_mode="resample")
+    return [crop, K.RandomHorizontalFlip()] if mirrors else [crop]
+
+
 class CarefulFeed:
     """Images decoded once and held in memory, and kornia on whole batches."""
 
@@ -89,29 +106,17 @@ class CarefulFeed:
         )
 
     def batches(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        augment = nn.Sequential(*self._crop(0.7) * self.recipe.photos)
+        augment = nn.Sequential(*_crop(self.recipe.size, 0.7, True) if self.recipe.photos else [])
         for rows in self._rows(len(self.labels)):
             yield augment(self.pixels["train"][rows] / 255), self.labels[rows], rows
 
     def view_pairs(self) -> Iterator[Tensor]:
-        import kornia.augmentation as K
-
-        size, photos = self.recipe.size, self.recipe.photos
-        blur = K.RandomGaussianBlur(size // 20 * 2 + 1, (0.1 * size / 224, 2 * size / 224), p=0.5)
-        colour = [K.ColorJitter(0.8, 0.8, 0.8, 0.2, p=0.8), K.RandomGrayscale(p=0.2)]
-        view = nn.Sequential(*self._crop(0.08 if photos else 0.6), *[blur] * photos, *colour)
+        view = contrastive_view(self.recipe.size, self.recipe.photos)
         return (view(self.pool[rows.repeat(2)] / 255) for rows in self._rows(len(self.pool)))
 
     def whole(self, split: str) -> Iterator[tuple[Tensor, Tensor]]:
         labels = torch.tensor(self.listing[split][1])
         return ((x / 255, y) for x, y in zip(self.pixels[split].split(128), labels.split(128), strict=True))
-
-    def _crop(self, least: float) -> list[nn.Module]:
-        import kornia.augmentation as K
-
-        # `resample` is one batched call; kornia's default, `slice`, loops over the images.
-        crop = K.RandomResizedCrop((self.recipe.size,) * 2, (least, 1.0), cropping_mode="resample")
-        return [crop, *[K.RandomHorizontalFlip()] * self.recipe.photos]
 
     def _rows(self, count: int) -> Iterator[Tensor]:
         while True:

@@ -62,9 +62,17 @@ class Network(nn.Module):
         return self.head(self.features(images))
 
 
-def gce(logits: Tensor, labels: Tensor) -> Tensor:
+def gce(logits: Tensor, labels: Tensor, q: float = Q) -> Tensor:
     losses = F.cross_entropy(logits, labels, reduction="none")
-    return (Q * torch.exp(-Q * losses.detach()) * losses).mean()
+    return (q * torch.exp(-q * losses.detach()) * losses).mean()
+
+
+def difficulty(table: Tensor, labels: Tensor, rows: Tensor, losses: Tensor, classes: int) -> Tensor:
+    """Update the moving averages of these rows' losses, and give them as shares of their class's largest."""
+    losses = losses.detach()
+    table[rows] = torch.where(table[rows].isnan(), losses, EMA * table[rows] + (1 - EMA) * losses)
+    largest = table.new_zeros(classes).scatter_reduce_(0, labels, table.nan_to_num(), "amax")
+    return table[rows] / (largest[labels[rows]] + 1e-8)
 
 
 def nt_xent(projections: Tensor) -> Tensor:
@@ -115,19 +123,14 @@ class Learner:
         biased_logits = self.biased(images).float()
         biased = F.cross_entropy(biased_logits, labels, reduction="none")
         debiased = F.cross_entropy(self.network(images).float(), labels, reduction="none")
-        hard_for_biased, hard_for_debiased = self._difficulty(0, rows, biased), self._difficulty(1, rows, debiased)
+        hard_for_biased = difficulty(self.tables[0], self.labels, rows, biased, self.classes)
+        hard_for_debiased = difficulty(self.tables[1], self.labels, rows, debiased, self.classes)
         loss = (hard_for_biased / (hard_for_biased + hard_for_debiased + 1e-8) * debiased).mean()
         if members is None:
             loss = loss + gce(biased_logits, labels)
         else:
             loss = loss + (biased * members[rows]).sum() / members[rows].sum().clamp(min=1)
         return loss + self.weight * nt_xent(self.projection(self.network.features(views)))
-
-    def _difficulty(self, number: int, rows: Tensor, losses: Tensor) -> Tensor:
-        table, losses = self.tables[number], losses.detach()
-        table[rows] = torch.where(table[rows].isnan(), losses, EMA * table[rows] + (1 - EMA) * losses)
-        largest = table.new_zeros(self.classes).scatter_reduce_(0, self.labels, table.nan_to_num(), "amax")
-        return table[rows] / (largest[self.labels[rows]] + 1e-8)
 
 
 def train(recipe: Recipe, feed: Feed, weight: float, fused: bool, report: Callable[[dict[str, Any]], None]) -> None:
