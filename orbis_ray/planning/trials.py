@@ -19,7 +19,7 @@ from orbis_ray.planning.scans import Scans
 from orbis_ray.planning.scoring import Scoring
 from orbis_ray.scoring.stage import ScoringStage
 from orbis_ray.scoring.thresholds import ThresholdsStage
-from orbis_ray.spec.cells import Cell
+from orbis_ray.spec.cell import Cell
 from orbis_ray.spec.setup import DataChoice, Setup, uses_stored_features
 from orbis_ray.store.entries import Ref
 from orbis_ray.store.former_keys import former_identities

@@ -59,11 +59,12 @@ def draw(chart: Chart) -> tuple[str, bytes]:
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        is_list = isinstance(chart, IntervalChart)
-        height = 0.55 + _INTERVAL_HEIGHT * len(chart.intervals) if isinstance(chart, IntervalChart) else _HEIGHT
+        height, left, right = _HEIGHT, 0.14, 0.96
+        if isinstance(chart, IntervalChart):  # it has a line of text on either side of each interval
+            height, left, right = 0.55 + _INTERVAL_HEIGHT * len(chart.intervals), 0.36, 0.86
         figure = Figure(figsize=(_WIDTH, height))
-        left, bottom, tall = 0.36 if is_list else 0.14, 0.432 / height, 1 - 0.54 / height
-        axes = figure.add_axes((left, bottom, (0.86 if is_list else 0.96) - left, tall), xlabel=chart.x_label, ylabel=chart.y_label)
+        bottom, tall = 0.432 / height, 1 - 0.54 / height  # the margins are fixed in inches
+        axes = figure.add_axes((left, bottom, right - left, tall), xlabel=chart.x_label, ylabel=chart.y_label)
         # Fixed places spare matplotlib from measuring every tick label.
         axes.xaxis.set_label_coords(0.5, -0.26 / (tall * height))
         axes.yaxis.set_label_coords(-0.13, 0.5)
