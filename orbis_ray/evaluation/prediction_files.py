@@ -102,7 +102,7 @@ def _class_probabilities(sheet: Sheet, rows: Sequence[int], classes: Sequence[st
     if missing and len(classes) > 2:
         raise sheet.lacks(f"column '{missing[0]}'", "Give the probability of every class, or of none.")
     if missing:
-        given[missing[0]] = 1 - sum(given.values())
+        given[missing[0]] = 1 - next(iter(given.values()))
     probabilities = np.stack([given[column] for column in columns], 1)
     totals = probabilities.sum(1)
     if len(wrong := np.flatnonzero(abs(totals - 1) > min(_WIDEST_SUM, _ROUNDING * len(classes)) + 1e-9)):

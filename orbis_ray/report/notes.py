@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from orbis_ray.evaluation.bounds import Bound
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report.blocks import Routine
 from orbis_ray.results import words
@@ -113,11 +112,12 @@ def direction_notes(cells: Sequence[CellResult]) -> list[str]:
     return [f"{words.capitalised(words.listed(lower))}: multiplied by 100; lower is better."] * bool(lower)
 
 
-def doubt_notes(rows: Iterable[tuple[str, CellResult]], bounds: Sequence[Bound]) -> list[str]:
+def doubt_notes(rows: Iterable[tuple[str, CellResult]]) -> list[str]:
     """Which of these named rows miss the bounds, are at chance, are not paired, or switch off an add-on."""
     rows = list(rows)
     notes = []
-    if beyond := _distinct(f"“{name}”" for name, cell in rows if cell.excess(bounds)):
+    if beyond := _distinct(f"“{name}”" for name, cell in rows if cell.excess(cell.bounds)):
+        bounds = rows[0][1].bounds
         notes.append(f"Not met on validation by {words.listed(beyond, _MOST_NAMES)}: {words.bounds(bounds)}.")
     if at_chance := _distinct(f"“{name}”" for name, cell in rows if cell.is_at_chance):
         notes.append(f"At chance in class-balanced validation accuracy: {words.listed(at_chance, _MOST_NAMES)}.")

@@ -36,6 +36,8 @@ class CellResult:
     data: DataSummary
     test_examples: int
     """A number that the plan's cells with the same test examples share."""
+    bounds: Sequence[Bound] = ()
+    """The bounds of the sweep's `subject_to`."""
     rows: list[PlannedRow] = field(default_factory=list)
     records: dict[int, Record] = field(default_factory=dict)
     """The record of each seed that is done."""
@@ -119,7 +121,10 @@ class CellResult:
 def empty_cells(plan: Plan) -> list[CellResult]:
     """The plan's cells with their baselines, and as yet without rows."""
     test_sets = number_test_sets(plan.data)
-    cells = [CellResult(at, each, plan.data[each.data], test_sets[each.data]) for at, each in enumerate(plan.cells)]
+    bounds = [Bound(*each) for each in plan.subject_to]
+    cells = [
+        CellResult(at, each, plan.data[each.data], test_sets[each.data], bounds) for at, each in enumerate(plan.cells)
+    ]
     for cell in cells:
         cell.baseline = None if cell.planned.baseline is None else cells[cell.planned.baseline]
     return cells

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-from orbis_ray.evaluation.bounds import Bound
 from orbis_ray.evaluation.verdicts import judge
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, cell_results, grouped
@@ -17,7 +16,6 @@ class Comparison:
     def __init__(self, cells: list[CellResult], plan: Plan) -> None:
         self._asked_baseline, axes = plan.baseline, plan.axes
         self.data = cells[0].data
-        self.bounds = [Bound(*each) for each in plan.subject_to]
         series = grouped(cells, lambda cell: cell.series)
         self._used = {
             key: {axis for axis in axes if any(axis in cell.planned.settings for cell in members)}

@@ -22,7 +22,7 @@ def auto_rules(data: Sequence[DataSummary], cells: Sequence[tuple[int, bool]]) -
         place = cell[0]
         return data[place].dataset, data[place].rho, test_sets[place]
 
-    rules = {}
+    rules: dict[tuple[int, bool], str] = {}
     for rivals in grouped(set(cells), contest).values():
         possible = {data[place].auto_select for place, _ in rivals}
         shared = possible.pop() if len(possible) == 1 else LAST

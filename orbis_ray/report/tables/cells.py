@@ -122,7 +122,7 @@ def _notes(comparison: Comparison, has_oracle: bool) -> list[str]:
     if comparison.baseline and seeds > 1:
         found += notes.interval_notes(gap for cell in cells for gap in cell.differences.values())
     found += filter(None, [comparison.unpaired_note])
-    found += notes.doubt_notes([(comparison.describe(cell), cell) for cell in cells], comparison.bounds)
+    found += notes.doubt_notes((comparison.describe(cell), cell) for cell in cells)
     methods = {cell.planned.method for cell in cells}
     if len(methods) == 1 and {cell.planned.variant for cell in cells} - {"", *methods}:
         found.append(f"Every row runs {methods.pop()}.")  # as after `--set method=...`, whatever a variant is called

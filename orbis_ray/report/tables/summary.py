@@ -180,8 +180,7 @@ def _score_notes(summary: Summary, grid: SummaryGrid, tunings: Tunings) -> list[
         (f"{line.name} on {words.data_name(line.cell.data)}" if has_columns else line.name, line.cell) for line in lines
     ]
     found += mark_notes([(name, tunings[cell]) for name, cell in named], tunings)
-    names = [f"{line.name} on {words.data_name(line.cell.data)}" if has_columns else line.name for line in lines]
-    found += notes.doubt_notes(zip(names, cells, strict=True), summary.results.bounds)
+    found += notes.doubt_notes(named)
     baseline = summary.results.plan.baseline
     if baseline and (alone := [line.name for line in lines if not line.baseline and baseline not in line.cell.series]):
         names = words.listed(list(dict.fromkeys(alone)), 4)
