@@ -28,7 +28,7 @@ def timed(method: Callable[..., Any], seconds: list[float]) -> Callable[..., Any
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=200)
     steps = parser.parse_args().steps
     base = {"dataset": "digits", "model": "resnet50", "init": "scratch", "device": "cpu", "precision": "fp32"}
     base |= {"train": {"steps": steps, "eval_every": steps // 5, "batch_size": 16, "optimizer": "adam"}}

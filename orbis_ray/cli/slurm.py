@@ -62,7 +62,9 @@ def slurm(
     job = submission.submit(submission.script(sweep.name, log, needs_gpu, variables, arguments))
     filled = {"%%": "%", "%j": job, "%A": job, "%a": "*", "%x": sweep.name}
     log = re.sub("%.", lambda pattern: filled.get(pattern[0], "*"), log)
-    print(f"Submitted {sweep.name} as job {job}." + (" Each task runs the seed of its index." * submission.is_array))
+    print(f"Submitted {sweep.name} as job {job}.")
+    if submission.is_array:
+        print("Each task of the array runs the seed of its index.")
     print(hardware_line(sweep) + ("" if needs_gpu else ". For a GPU, add: -- --gres=gpu:1"))
     print(f"Log:    {log}")
     print(f"Follow: squeue --job {job}; tail -F {'*'.join(map(shlex.quote, log.split('*')))}")
