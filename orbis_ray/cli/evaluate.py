@@ -35,7 +35,7 @@ def evaluate(
         raise InputError(f"--name: '{name}' must be lower-case letters, digits and underscores")
     options = Options(out, address, tracks=False, in_process=in_process)
     with progress_display() as show:
-        results, trained = evaluated(sweep, absolute(data), name, overrides or (), options, show)
+        results, evaluation = evaluated(sweep, absolute(data), name, overrides or (), options, show)
     folder, plan = write_outputs(results), results.plan
     print_table(results)
     for note in dict.fromkeys(note for each in plan.data for note in each.notes if name in note):
@@ -43,6 +43,9 @@ def evaluate(
     failures = list(failure_lines(plan, "failed"))
     for line in failures:
         print(line, file=sys.stderr)
-    print(f"\n{max(each.counts.get(name, 0) for each in plan.data):,} inputs scored as {name}; {trained:,} trained.")
+    work = f"{evaluation.trained:,} trained"
+    if evaluation.fitted_again:
+        work += f", and {evaluation.fitted_again:,} fitted again, since their models are not saved"
+    print(f"\n{max(each.counts.get(name, 0) for each in plan.data):,} inputs scored as {name}; {work}.")
     print(f"Report: {folder}/report.html (beside results.csv, and summary and table as .md and .tex)")
     raise typer.Exit(FAILED if failures else 0)

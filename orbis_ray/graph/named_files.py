@@ -13,13 +13,13 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from orbis_ray.errors import InputError
+from orbis_ray.errors import InputError, StageError
 from orbis_ray.graph.outputs import Outputs
 from orbis_ray.settings import Settings
 from orbis_ray.store import files
 from orbis_ray.store.digest_cache import DigestCache
 from orbis_ray.store.entries import Store
-from orbis_ray.store.hashing import DIGEST_DTYPE, value_digest
+from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
 
 Named = dict[str, str | None]
 """The digest of what lies at each absolute location, or None for nothing."""
@@ -185,6 +185,13 @@ def changed_since(named: Named, store: Store) -> list[str]:
         if digest and now.digest(location, is_declared=name != location) not in (None, digest):
             changed.append(location)
     return changed
+
+
+def check_content(named: Named, location: str, content: bytes) -> None:
+    """Refuse the content of a file that was read after the planning, if a key holds another."""
+    digest = named.get(location) or named.get(_DECLARED + location)
+    if digest and digest != content_digest(content).hex():
+        raise StageError(f"{location} has changed since the sweep was planned. Run the command again.")
 
 
 def _with_contents(value: Any, home: str) -> Any:

@@ -77,7 +77,7 @@ class Trace:
         self._store, self._key, self._sources = store, key, set(sources_of(roots))
         self._home, self._outputs = _home(roots), Outputs(store)
         self._named = tuple(f"{path}/" for path in named)
-        self._unused = [path for path in named if _is_unused(path)]
+        self._unused = self._outputs.open(key, named)
         self._assumed = _earlier_reads(self._sources)
         """What it may take from memory. If it reads one of these again, that counts instead."""
         self._seen = self._stored()
@@ -95,9 +95,7 @@ class Trace:
             if is_temporary and digest != "absent" and not os.path.exists(path):
                 self._seen[name] = reads.MADE
         self._save()
-        for path in self._unused:  # compiled code or another program has written it, unseen
-            if not _is_unused(path):
-                self._outputs.add(path)
+        self._outputs.close(self._key, self._unused)
 
     def add(self, readers: set[str], found: Reads) -> None:
         """Take in what these plug-in files have just read, if this stage uses one of them."""
@@ -148,11 +146,6 @@ def _home(roots: tuple[str, ...]) -> str:
 def _moved_read(name: str, before: str, after: str) -> str:
     kind, _, what = name.partition(":")
     return name if kind == "env" or before == after else f"{kind}:{moved(what, before, after)}"
-
-
-def _is_unused(path: str) -> bool:
-    """Whether nothing, or only an empty folder, lies at this path."""
-    return not os.listdir(path) if os.path.isdir(path) else not os.path.exists(path)
 
 
 def _earlier_reads(sources: Iterable[str]) -> Reads:

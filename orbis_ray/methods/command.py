@@ -14,7 +14,7 @@ from pydantic import ConfigDict, field_validator
 
 from orbis_ray.errors import InputError, StageError, suggestion
 from orbis_ray.evaluation.predictions import Predictions
-from orbis_ray.graph.named_files import digests_if_files, digests_of_files
+from orbis_ray.graph.named_files import check_content, digests_if_files, digests_of_files
 from orbis_ray.methods.parts.program import files_named, run_program
 from orbis_ray.settings import Settings
 from orbis_ray.store import files
@@ -71,12 +71,17 @@ class CommandSettings(Settings):
     def describe(self) -> dict[str, Any]:
         """JSON values for a key: the words and the content of the files, wherever the project lies."""
         folder = self.folder or os.getcwd()
-        named = digests_if_files(files_named(self.words(), folder), folder)
         return {
             "run": [word.replace(f"{folder}/", "") for word in self.words()],
-            "files": {name.removeprefix(f"{folder}/"): digest for name, digest in named.items()},
+            "files": self.file_digests(self.words()),
             "depends_on": digests_of_files(self.depends_on, what="command.depends_on"),
         }
+
+    def file_digests(self, words: Sequence[str]) -> dict[str, str]:
+        """The digest of each file or folder that these words name, by its path from the command's folder."""
+        folder = self.folder or os.getcwd()
+        named = digests_if_files(files_named(words, folder), folder)
+        return {name.removeprefix(f"{folder}/"): digest for name, digest in named.items()}
 
 
 class Command(Estimator):
@@ -112,9 +117,15 @@ class Command(Estimator):
         return super().refusal(settings, spec)
 
     @classmethod
-    def carried_files(cls, settings: CommandSettings) -> dict[str, bytes]:
+    def files_of_seed(cls, settings: CommandSettings, seed: int) -> dict[str, str]:
+        of_any_seed = settings.file_digests(settings.words())
+        of_this_seed = settings.file_digests(settings.words(seed=str(seed)))
+        return {name: digest for name, digest in of_this_seed.items() if name not in of_any_seed}
+
+    @classmethod
+    def carried_files(cls, settings: CommandSettings, seed: int) -> dict[str, bytes]:
         folder, carried = settings.folder or os.getcwd(), {}
-        for name in (*files_named(settings.words(), folder), *settings.depends_on):
+        for name in (*files_named(settings.words(seed=str(seed)), folder), *settings.depends_on):
             location = os.path.normpath(os.path.join(folder, name))
             if location.startswith(f"{folder}/") and os.path.exists(location):
                 stat = files.stat(location)
@@ -145,6 +156,7 @@ class Command(Estimator):
         if not carried:
             raise StageError(f"this node has no folder {folder}, in which the command runs. Mount it on every node.")
         for name, content in carried.items():
+            check_content(self.surroundings.hashed, f"{folder}/{name}", content)
             files.write(f"{scratch}/copy/{name}", content)
             os.chmod(f"{scratch}/copy/{name}", 0o755)  # the program itself may be among them
         return f"{scratch}/copy"

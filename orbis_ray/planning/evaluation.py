@@ -5,15 +5,21 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from orbis_ray.data.manifest import Manifest, Split
+from orbis_ray.data.manifest import SPLIT_NAMES, Manifest, Split
+from orbis_ray.data.tables.new_rows import with_copies_judged
 from orbis_ray.errors import InputError, StageError, describe
 from orbis_ray.graph.promises import all_of
 from orbis_ray.graph.resources import ResourceSettings
-from orbis_ray.planning.labelled import LabelledData
+from orbis_ray.planning.forecast import key_changes
+from orbis_ray.planning.labelled import LabelledData, unordered_digest
 from orbis_ray.planning.planner import Planner
 from orbis_ray.planning.stored_rows import StoredRows
 from orbis_ray.shortcuts.previews import PreviewStage, split_subject
+from orbis_ray.store.entries import Ref
+from orbis_ray.store.hashing import value_digest
 from orbis_ray.store.plans import Plan, PlannedRow
+from orbis_ray.store.records import TRIAL_KIND
+from orbis_ray.training.fitting import FitStage
 
 ReadNew = Callable[[LabelledData], tuple[Split, list[str]]]
 """Gives the new data in the terms of a data set that was trained on, with notes on how it was read."""
@@ -29,6 +35,8 @@ class Evaluation:
         self.plan = copy.deepcopy(plan)
         self.trained = 0
         """The trials that had to train again, because the weights that their rows stand for were not kept."""
+        self.fitted_again = 0
+        """The trials of commands, and of estimators that save nothing, that had to run once more."""
         self._metrics: list[list[str]] = []
         """For each data set, the metrics that the new split can give."""
 
@@ -48,8 +56,10 @@ class Evaluation:
         trial = self._stored.trial(planner, row)
         stage = await planner.trials.stage(trial)
         if stage.ref.key != row.key or not planner.builder.is_stored(stage):
+            changes = key_changes(planner.builder.store[Ref(TRIAL_KIND, str(row.key))].key_inputs, stage.key_inputs)
+            cause = "; ".join(changes[:3]) or "a stage that it builds on was made again"
             raise InputError(
-                f"the data or code behind {self.plan.name} has changed since it ran, or it is of an older release. "
+                f"what {trial.setup.method} rests on has changed since it ran in {self.plan.name} ({cause}). "
                 "Run the sweep again, which trains only what has changed."
             )
         setup = trial.setup
@@ -64,11 +74,15 @@ class Evaluation:
         row.scoring, row.scored_on = trial.scoring and trial.scoring.key, data.scored_on
         row.reused = not trial.trained
         self.trained += trial.trained
+        if isinstance(stage, FitStage) and stage.is_fitted_to_predict and trial.scoring in planner.builder.tally.made:
+            self.fitted_again += 1
 
     async def _extended(self, data: LabelledData, place: int, resources: ResourceSettings) -> LabelledData:
         """The data set with the new split, of which copies of what was trained or validated on are left out."""
         if self._name in data.manifest.splits:
             raise InputError(f"--name: the data already has a split '{self._name}'")
+        if self._name in SPLIT_NAMES:
+            raise InputError(f"--name: the new data is a further test split, and cannot be called '{self._name}'")
         new, notes = self._read(data)
         kept, left_out = await self._without_seen(data, new, resources)
         extended = data.with_test_split(self._name, kept)
@@ -76,6 +90,9 @@ class Evaluation:
         summary, now = self.plan.data[place], extended.summary()
         summary.counts, summary.conflicting, summary.unknown_bias = now.counts, now.conflicting, now.unknown_bias
         summary.notes = [*summary.notes, *notes]
+        # Rows are compared on the new split, so a joined report must see the same examples there too.
+        examples = unordered_digest(kept.inputs.digests, kept.labels.label)
+        summary.test_digests = [value_digest([each, examples]) for each in now.test_digests]
         if left_out:
             summary.copies = summary.copies | {self._name: len(left_out)}
             summary.notes.append(
@@ -95,6 +112,8 @@ class Evaluation:
         splits = {"train": new, "test": data.manifest.splits["train"]}
         if "val" in data.manifest.splits:
             splits["val"] = data.manifest.splits["val"]
+        if data.kind == "vector":
+            splits = with_copies_judged(splits)
         found = await self._planner.pools.screens.left_out(
             Manifest(data.manifest.classes, splits, ""), data.choice.settings.keep_copies, resources
         )

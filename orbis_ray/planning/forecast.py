@@ -23,7 +23,7 @@ _DIGESTED = {
     "code": "its code changed",
     "libraries": "a library that its plug-in imports changed",
     "reads": "something that its plug-in reads changed",
-    "data": "the labelled images or their size changed",
+    "data": "the labelled data or its size changed",
     "images": "other images",
     "open": "other open images",
     "paths": "the paths of the files left out changed",
@@ -147,7 +147,7 @@ class _Earlier:
             refs = [Ref(kind, self._predecessors[key])] if key in self._predecessors else []
         else:
             refs = self._by_kind[kind][:_MOST_COMPARED]
-        changes = [_changes(entry.key_inputs, stage.key_inputs) for entry in map(self._entry, refs) if entry]
+        changes = [key_changes(entry.key_inputs, stage.key_inputs) for entry in map(self._entry, refs) if entry]
         if not changes:
             return "not stored yet"
         reason = "; ".join(min(changes, key=len)[:3])
@@ -158,7 +158,8 @@ class _Earlier:
         return reason
 
 
-def _changes(old: Any, new: Any, name: str = "") -> list[str]:
+def key_changes(old: Any, new: Any, name: str = "") -> list[str]:
+    """What differs between the hashed inputs of two keys, each in a few words."""
     if old == new:
         return []
     if name in _DIGESTED and not (name == "train" and isinstance(new, dict)):
@@ -166,10 +167,12 @@ def _changes(old: Any, new: Any, name: str = "") -> list[str]:
     if isinstance(new, dict) and new.keys() == {"file", "content"}:
         return [f"{new['file']} changed"]
     if isinstance(new, list) and isinstance(old, list) and len(old) == len(new) and name.endswith("declared files"):
-        return [change for before, after in zip(old, new, strict=True) for change in _changes(before, after)]
+        return [change for before, after in zip(old, new, strict=True) for change in key_changes(before, after)]
     if isinstance(old, dict) and isinstance(new, dict) and old.get("class") == new.get("class"):
         prefix = f"{new['class'].lower()}." if "class" in new else f"{name}." if name else ""
-        return [change for key in old | new for change in _changes(old.get(key), new.get(key), prefix + key)]
+        return [change for key in old | new for change in key_changes(old.get(key), new.get(key), prefix + key)]
     if name == "addons" and len(old) == len(new):
-        return [change for before, after in zip(old, new, strict=True) for change in _changes(before, after, "add-on")]
+        return [
+            change for before, after in zip(old, new, strict=True) for change in key_changes(before, after, "add-on")
+        ]
     return [f"{name}: {old} → {new}" if len(f"{old}{new}") < 40 else f"{name} changed"]

@@ -134,7 +134,7 @@ class LabelledData:
         """Digests of the labelled test examples: one as the models see them, and one whatever they see of them."""
         test = self.manifest.splits["test"]
         views = (test.inputs.digests, test.inputs.example_digests)
-        return sorted({_unordered_digest(digests, test.labels.label) for digests in views})
+        return sorted({unordered_digest(digests, test.labels.label) for digests in views})
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -248,7 +248,7 @@ class LabelledData:
             raise InputError(f"{key}: '{value}': this {self.choice.dataset} {reason}")
 
 
-def _unordered_digest(inputs: np.ndarray, label: np.ndarray) -> str:
+def unordered_digest(inputs: np.ndarray, label: np.ndarray) -> str:
     """A digest of [N] digests of inputs, each with its class or classes, that no order of the rows changes."""
     words = np.ascontiguousarray(inputs).view("<i8").reshape(len(inputs), -1)
     rows = np.column_stack([words, label.astype("<i8")])

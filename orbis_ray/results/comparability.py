@@ -50,7 +50,7 @@ class Trainings:
         entry = self._store.get(Ref(TRIAL_KIND, key)) or self._store.get(Ref(CHOSEN_KIND, key))
         if entry is None or not entry.key_inputs:
             return None
-        inputs = {name: value for name, value in entry.key_inputs.items() if name != "seed"}
+        inputs = {name: value for name, value in entry.key_inputs.items() if name not in ("seed", "seed_files")}
         if drawn_from and inputs.get("pool"):
             inputs["pool"] = drawn_from
         for name in ("trial", "finder"):

@@ -251,6 +251,7 @@ def _check(results: Results) -> None:
         names = [name for name in trial.stored.curve[-1] if "." not in name]
         if results.record(row):
             if plan.metric and cell.data not in headed and not _lacks_only_a_group(trial, plan.metric):
+                _refuse_missing_split(plan, plan.data[cell.data])
                 accepted = [name.removeprefix("test_") for name in names if name.startswith("test_")]
                 raise _refused("metric", plan.metric, accepted, cell, trial)
         elif trial.scoring and trial.scoring.meta["predicted"] and cell.select in (LAST, *names):
@@ -263,6 +264,17 @@ def _check(results: Results) -> None:
             raise _refused("select", cell.select, accepted, cell, trial)
         elif cell.finder is None:  # with one, its labels are just not stored yet
             raise InputError(f"select: {INFERRED} needs a finder, as in {cell.method}+xrm, and this row has none")
+
+
+def _refuse_missing_split(plan: Plan, data: DataSummary) -> None:
+    """Refuse a metric of a further test split that other data sets of the plan have, and this one lacks."""
+    for other in plan.data:
+        split, plain = words.split_and_metric(plan.metric or "", other)
+        if split and split not in data.counts:
+            raise InputError(
+                f"the table is of {plan.metric}, and {data.dataset} has no split '{split}'. "
+                f"Evaluate every sweep on that data, or show the main test split with --metric {plain}."
+            )
 
 
 def _lacks_only_a_group(trial: StoredTrial, metric: str) -> bool:

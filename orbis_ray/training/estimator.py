@@ -10,6 +10,7 @@ import numpy as np
 
 from orbis_ray.errors import StageError
 from orbis_ray.evaluation.predictions import Predictions
+from orbis_ray.graph.named_files import Named
 from orbis_ray.training.spec import Declaration, TrialSpec
 from orbis_ray.training.task import Task
 
@@ -43,6 +44,8 @@ class Surroundings:
     """Where the program's output belongs."""
     carried: dict[str, bytes]
     """What the estimator's `carried_files` gave on the driver."""
+    hashed: Named
+    """The digests of the files in the trial's key."""
     check_in: Callable[[], None]
     """To be called now and then. It raises if the trial is to stop."""
 
@@ -115,7 +118,12 @@ class Estimator(Declaration):
         return cls
 
     @classmethod
-    def carried_files(cls, settings: Any) -> dict[str, bytes]:
+    def files_of_seed(cls, settings: Any, seed: int) -> dict[str, str]:
+        """The digests, by name, of the files that only the trial of this seed reads."""
+        return {}
+
+    @classmethod
+    def carried_files(cls, settings: Any, seed: int) -> dict[str, bytes]:
         """Small files by name, which travel with each trial to a node that may lack them."""
         return {}
 

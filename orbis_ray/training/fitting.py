@@ -67,6 +67,8 @@ class FitStage(TrainStage):
         }
         if self.finder and self.spec.uses_finder:
             inputs["finder"] = self.finder.key
+        if of_seed := self.estimator.files_of_seed(self.spec.method.settings, self.spec.seed):
+            inputs["seed_files"] = of_seed
         if self.estimator.sees_test_inputs:
             inputs["tests"] = [self.data.sources[split].identity for split in self._test_splits]
         return inputs
@@ -100,6 +102,11 @@ class FitStage(TrainStage):
         )
         return Output(output.meta | {"saved_files": len(saved)}, output.files | saved)
 
+    @property
+    def is_fitted_to_predict(self) -> bool:
+        """Whether new test inputs mean another fit, since no model was kept."""
+        return self.estimator.is_fitted_anew() and not self.estimator.has("load")
+
     def kept_steps(self, stored: StoredTrial) -> list[int]:
         return [self.steps]
 
@@ -123,7 +130,7 @@ class FitStage(TrainStage):
 
     @cached_property
     def _carried(self) -> dict[str, bytes]:
-        return self.estimator.carried_files(self.spec.method.settings)
+        return self.estimator.carried_files(self.spec.method.settings, self.spec.seed)
 
     @property
     def _test_splits(self) -> list[str]:
@@ -138,7 +145,9 @@ class FitStage(TrainStage):
         estimator.settings, estimator.seed, estimator.device = self.spec.method.settings, self.spec.seed, self.device
         estimator.classes, estimator.columns = list(self.data.classes), list(self.data.columns)
         log = f"{store.root}/logs/{self.ref.key}.log"
-        estimator.surroundings = Surroundings(threads, log, self._carried, lambda: progress(self, 0.0))
+        estimator.surroundings = Surroundings(
+            threads, log, self._carried, self._named or {}, lambda: progress(self, 0.0)
+        )
         progress(self, 0.0)
         with all_seeded(stream_seed(self.spec.seed, "fit", 0), torch.device(self.device)), threadpool_limits(threads):
             estimator.__init__()  # type: ignore[misc]

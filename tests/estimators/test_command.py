@@ -2,16 +2,23 @@
 
 import csv
 import os
+import pickle
 import shutil
 import signal
 import subprocess
 import time
+from unittest import mock
 
 import psutil
 import pytest
 
 from orbis_ray.errors import InputError
+from orbis_ray.graph import reads
+from orbis_ray.graph.traces import Trace
+from orbis_ray.methods.command import CommandSettings
 from orbis_ray.results.summary import summarise
+from orbis_ray.store import files
+from orbis_ray.training.fitting import FitStage
 from tests import trees
 from tests.scoring.tables import examples, sweep_on, write_rows, write_table
 from tests.sweeps import ENVIRONMENT, ROOT, command_line, run, write_sweep
@@ -74,6 +81,75 @@ def test_it_is_tuned_and_runs_again_only_for_what_it_is_made_of(project, tmp_pat
     for name in ("train.py", "rule.py", "extra"):
         (project / name).write_text((project / name).read_text() + "\nedited = 1")
         assert run(project / "sweep.yaml", project / "out").counts.trained == 4
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["python", "src/train.py"], ["python", "./src/train.py"], ["sh", "-c", "python 'src/train.py' --lr=1; true"]],
+)
+def test_the_modules_of_a_script_in_a_subfolder_are_its_files(tmp_path, words):
+    sources = {
+        "src/train.py": "from nets.big import Net",
+        "src/nets/big.py": "from nets.layers import Layer; from . import heads; import util",
+        "src/nets/layers.py": "",
+        "src/nets/heads.py": "",
+        "src/util.py": "",
+    }
+    for name, source in (sources | {"src/unused.py": ""}).items():
+        files.write(f"{tmp_path}/{name}", source.encode())
+    named = CommandSettings(folder=str(tmp_path)).file_digests(words)
+    assert set(map(os.path.normpath, named)) == set(sources)
+
+
+def test_a_file_that_is_named_by_the_seed_is_in_that_seeds_key(project):
+    for seed in (0, 1):
+        (project / f"start{seed}").write_text("1")
+    file = sweep_file(project, {"command.run": [*RUN, "start{seed}"]}, seeds=2)
+    run(file, project / "out")
+    (project / "start1").write_text("2")
+    assert run(file, project / "out").counts.trained == 1
+
+
+def test_what_it_wrote_before_a_kill_is_no_input(project):
+    (project / "train.py").write_text(SCRIPT.replace("#more", "open(sys.argv[4], 'w').write(data)"))
+    settings = {"command.run": [*RUN, "model.txt"]}
+    with (
+        mock.patch.object(Trace, "close", reads.stop_listening),
+        mock.patch.object(FitStage, "commit", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        only_row(project, settings)
+    for _ in range(2):
+        assert only_row(project, settings)["status"] == "done"
+    assert starts(project) == 2
+    assert not list(project.glob("out/store/outputs/*.open"))
+
+
+@pytest.mark.parametrize("edit", ["", "edited = 1"])
+def test_a_node_without_its_folder_runs_the_files_that_the_key_holds(project, edit):
+    begin = FitStage.begin
+
+    def begin_elsewhere(stage, store):
+        (project / "train.py").write_text(SCRIPT + edit)
+        pickle.dumps(stage)  # as on its way to a worker
+        (project / "train.py").unlink()
+        return begin(stage, store)
+
+    with mock.patch.object(FitStage, "begin", begin_elsewhere):
+        row = only_row(project)
+    if edit:
+        assert "train.py has changed since the sweep was planned" in row["error"]
+    else:
+        assert row["test_overall"] == 1
+
+
+def test_no_input_column_is_lost_to_a_name_of_ours(project):
+    rows = [row | {"weight": row["z"] + 1, "input_weight": row["z"] + 2} for row in examples(60, seed=1)]
+    write_rows(project / "t.csv", rows)
+    only_row(project, {"data.feature_columns": ["x", "y", "weight", "input_weight"]})
+    first = seen(project, "test")[0]
+    assert list(first) == ["id", "x", "y", "input_input_weight", "input_weight"]
+    assert float(first["input_weight"]) - float(first["input_input_weight"]) == pytest.approx(1)
 
 
 def test_a_search_sets_its_values(project):

@@ -46,7 +46,7 @@ def scores(rows, column):
 def test_it_gives_what_a_sweep_with_that_split_gives_and_leaves_the_report_alone(trained, tmp_path):
     new, summary = examples(150, seed=7), (trained / "out/t/summary.tex").read_bytes()
     printed, rows = evaluate(trained, write_rows(tmp_path / "new.csv", new))
-    assert "150 inputs scored as new; 0 trained" in printed
+    assert "150 inputs scored as new; 0 trained, and 2 fitted again" in printed
     assert (trained / "out/t/summary.tex").read_bytes() == summary
     direct = run(tuned(write_table(tmp_path / "t.csv", test=new)), tmp_path / "out").results.rows()
     chosen = [pair for pair in zip(rows, direct, strict=True) if pair[0]["test_new_overall"]]
@@ -85,11 +85,49 @@ def test_what_cannot_be_scored_is_refused(trained, tmp_path, change, name, cause
         evaluate(trained, write_rows(tmp_path / "new.csv", [*rows, rows[0] | change]), name=name)
 
 
+def test_new_data_cannot_become_the_validation_split(tmp_path):
+    splits = {"train": examples(100, seed=1), "test": examples(40, seed=2)}
+    table = write_rows(tmp_path / "t.csv", [row | {"split": name} for name, rows in splits.items() for row in rows])
+    run(sweep_on(table, ["vanilla"]), tmp_path / "out")
+    with pytest.raises(InputError, match="cannot be called 'val'"):
+        evaluate(tmp_path, write_rows(tmp_path / "new.csv", examples(20, seed=7)), name="val")
+
+
+def test_copies_of_training_rows_are_left_out(trained, tmp_path):
+    new, seen = examples(60, seed=7), examples(200, seed=1)[:9] + examples(100, seed=2)[:1]
+    plain = evaluate(trained, write_rows(tmp_path / "a.csv", new))[1]
+    printed, rows = evaluate(trained, write_rows(tmp_path / "b.csv", new + seen))
+    assert "10 of 70" in printed
+    assert scores(rows, "test_new_overall") == scores(plain, "test_new_overall")
+
+
+def test_rows_that_are_equal_by_chance_are_all_scored(tmp_path):
+    def coarse(rows):
+        return [row | {name: round(2 * row[name]) + 10 for name in "xyz"} for row in rows]
+
+    run(sweep_on(write_rows(tmp_path / "t.csv", coarse(examples(400, seed=1))), ["vanilla"]), tmp_path / "out")
+    assert "200 inputs scored" in evaluate(tmp_path, write_rows(tmp_path / "new.csv", coarse(examples(200, seed=7))))[0]
+
+
+def test_a_report_compares_evaluated_sweeps_only_on_the_same_new_data(tmp_path):
+    table, out = write_table(tmp_path / "t.csv", test=examples(80, seed=3)), tmp_path / "out"
+    run(sweep_on(table, ["vanilla"]), out)
+    run(sweep_on(table, ["groupdro"]) | {"name": "u"}, out)
+    evaluate(tmp_path, write_rows(tmp_path / "a.csv", examples(50, seed=7)))
+    for rows, is_compared in ((examples(50, seed=7)[::-1], True), (examples(50, seed=8), False)):
+        invoke("evaluate", "u", write_rows(tmp_path / "b.csv", rows), "--name", "new", "--out", out, "--in-process")
+        invoke("report", "t-new", "u-new", "--out", out, "--baseline", "vanilla")
+        with open(out / "t-new+u-new/summary.csv", newline="") as file:
+            assert any(line.get("verdict") for line in csv.DictReader(file)) == is_compared
+    with pytest.raises(InputError, match="has no split 'new'"):
+        invoke("report", "u", "t-new", "--out", out)
+
+
 def test_changed_training_data_is_refused(tmp_path):
     table = write_table(tmp_path / "t.csv", test=examples(80, seed=3))
     run(sweep_on(table, ["vanilla"]), tmp_path / "out")
     write_table(table, train=examples(200, seed=9), test=examples(80, seed=3))
-    with pytest.raises(InputError, match="has changed since it ran"):
+    with pytest.raises(InputError, match=r"has changed since it ran in t \(the labelled data"):
         evaluate(tmp_path, write_rows(tmp_path / "new.csv", examples(20, seed=7)))
 
 

@@ -21,8 +21,8 @@ from orbis_ray.store.plans import save_plan
 
 def evaluated(
     sweep: str, path: str, name: str, overrides: Sequence[str], options: Options, show: Callable[[Status], None]
-) -> tuple[Results, int]:
-    """The sweep's results with the data at `path` as the further split `name`, and how many trials had to train."""
+) -> tuple[Results, Evaluation]:
+    """The sweep's results with the data at `path` as the further split `name`, and what was done to get them."""
     store = Store(default_out(options.out))
     (plan,) = upgraded(store, [with_other_pieces(store, find_plan(store, sweep))])
     results = load_results(store, plan)
@@ -43,4 +43,4 @@ def evaluated(
         # It comes from no sweep file, so no later run of that file has redone it.
         evaluation.plan.invocation, evaluation.plan.file, evaluation.plan.file_from_out = invocation.id, "", ""
         save_plan(store, evaluation.plan)
-    return load_results(store, evaluation.plan), evaluation.trained
+    return load_results(store, evaluation.plan), evaluation

@@ -1,5 +1,6 @@
 """The rows of a new table as a trained model takes them, by the encoding that was stored with it."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from orbis_ray.data.tables.features import Encoding
 from orbis_ray.data.tables.grid import Wanted
 from orbis_ray.data.tables.images import table_images
 from orbis_ray.data.tables.inputs import array_rows, array_vectors, feature_vectors, texts_of
+from orbis_ray.data.tables.repeats import are_copies, matrix_parts
 from orbis_ray.data.tables.sheet_files import read_sheet
 from orbis_ray.data.tables.table import LabelledTable, read_table, table_sources
 from orbis_ray.data.units import read_units, with_units_counted
@@ -73,6 +75,20 @@ def read_labelled(
     else:
         inputs = feature_vectors(sheet, encoding, rows)
     return with_units_counted(Split(inputs, labels))
+
+
+def with_copies_judged(splits: Mapping[str, Split]) -> dict[str, Split]:
+    """Splits of vectors from different tables, in which equal rows are copies if chance cannot explain them."""
+    vectors = [copy.copy(split.inputs) for split in splits.values() if isinstance(split.inputs, Vectors)]
+    digests = np.concatenate([each.digests for each in vectors])
+    has_copies = False
+    if len(np.unique(digests)) < len(digests) and len({each.stored.shape[1] for each in vectors}) == 1:
+        parts = matrix_parts(np.concatenate([each.stored for each in vectors]))
+        label = np.concatenate([split.labels.label for split in splits.values()])
+        has_copies = are_copies([part for part in parts if (part != part[0]).any()], label)
+    for each in vectors:
+        each.copies = each.digests if has_copies else None
+    return {name: Split(each, split.labels) for (name, split), each in zip(splits.items(), vectors, strict=True)}
 
 
 def _known_classes(table: LabelledTable, classes: Sequence[str]) -> np.ndarray:

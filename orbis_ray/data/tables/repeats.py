@@ -7,13 +7,14 @@ import numpy as np
 
 from orbis_ray.data.subsets import place_in_group
 from orbis_ray.data.tables.cells import header_key
-from orbis_ray.data.tables.profiles import Profile, cell_hashes
+from orbis_ray.data.tables.profiles import Profile, cell_hashes, row_hashes
 from orbis_ray.data.tables.sheet import Sheet
 from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest
 
 _FEWEST_DISTINCT_ROWS = 20
 _MOST_PARTINGS = 16
 _TIMES_CHANCE = 3
+_PARTS_OF_A_MATRIX = 16
 
 
 def mixed(numbers: np.ndarray) -> np.ndarray:
@@ -64,6 +65,12 @@ def are_copies(parts: Sequence[np.ndarray], label: np.ndarray) -> bool:
             if equal <= _TIMES_CHANCE * expected:
                 return False
     return True
+
+
+def matrix_parts(matrix: np.ndarray) -> list[np.ndarray]:
+    """The parts for `are_copies` of a matrix's rows: the hashes of a few blocks of its columns."""
+    blocks = np.array_split(matrix, min(matrix.shape[1], _PARTS_OF_A_MATRIX), 1)
+    return [row_hashes(block) * np.uint64(2 * at + 1) for at, block in enumerate(blocks)]
 
 
 def column_parts(sheet: Sheet, names: Sequence[str], rows: np.ndarray) -> dict[str, np.ndarray]:

@@ -20,11 +20,9 @@ from orbis_ray.data.tables.inputs import (
     feature_vectors,
     texts_of,
 )
-from orbis_ray.data.tables.profiles import Profile, row_hashes
-from orbis_ray.data.tables.repeats import are_copies, as_digests, column_parts
+from orbis_ray.data.tables.profiles import Profile
+from orbis_ray.data.tables.repeats import are_copies, as_digests, column_parts, matrix_parts
 from orbis_ray.data.tables.table import LabelledTable
-
-_PARTS_OF_AN_ARRAY = 16
 
 
 class RowInputs:
@@ -94,8 +92,7 @@ class RowInputs:
             encoding = {"centres": centres} if centres else {}
             vectors = array_vectors(self._array, encoding, table.sheet, table.rows)
             has_equal_rows = len(np.unique(vectors.digests)) < len(vectors)
-            blocks = np.array_split(self._array, min(self._array.shape[1], _PARTS_OF_AN_ARRAY), 1)
-            parts = [row_hashes(block) * np.uint64(2 * at + 1) for at, block in enumerate(blocks) if has_equal_rows]
+            parts = matrix_parts(self._array) if has_equal_rows else []
         else:
             encoding = fit_encoding(table.sheet, table.roles.inputs, table.rows[trained], self._settings.missing or ())
             vectors = feature_vectors(table.sheet, encoding, table.rows)

@@ -52,8 +52,7 @@ def _input_columns(folder: Path, inputs: Any, ids: range, names: list[str]) -> C
     if isinstance(inputs, np.ndarray):
         # As short as reads back to the same float32. A missing value is an empty cell.
         cells = [np.where(np.isnan(column), "", column.astype(str)) for column in inputs.T]
-        names = [f"input_{name}" if name in _OUR_COLUMNS else name for name in names]
-        return {"id": ids, **dict(zip(names, map(np.ndarray.tolist, cells), strict=True))}
+        return {"id": ids, **dict(zip(_headers(names), map(np.ndarray.tolist, cells), strict=True))}
     if isinstance(inputs, list):
         if isinstance(inputs[0], str):
             return {"id": ids, "text": inputs}
@@ -64,6 +63,19 @@ def _input_columns(folder: Path, inputs: Any, ids: range, names: list[str]) -> C
         pixels = inputs[row].mul(255).round().byte().permute(1, 2, 0).numpy()
         Image.fromarray(pixels).save(path, compress_level=0)
     return {"id": ids, "path": paths}
+
+
+def _headers(names: list[str]) -> list[str]:
+    """A header for each input column. One whose name is ours, or is taken, gets `input_` before it."""
+    headers: dict[str, None] = {}
+    taken = {*_OUR_COLUMNS, *names}
+    for name in names:
+        if name in _OUR_COLUMNS or name in headers:
+            while name in taken:
+                name = f"input_{name}"
+            taken.add(name)
+        headers[name] = None
+    return list(headers)
 
 
 def _label_columns(examples: Examples, classes: list[str]) -> Columns:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -17,30 +18,42 @@ from orbis_ray.training.estimator import Surroundings
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _SECONDS_BETWEEN_CHECKS = 0.5
+_BETWEEN_PIECES = re.compile(r"""[\s;&|'"]+""")
 _QUOTED_LINES, _QUOTED_BYTES = 5, 1000
 
 
 def files_named(words: Sequence[str], folder: str) -> list[str]:
     """What in these words may name a file, and the modules beside a Python script that it imports."""
-    names = [*words, *(word.partition("=")[2] for word in words if "=" in word)]
-    for flag, module in itertools.pairwise(words):
+    # One word may be a whole command, as after `sh -c`.
+    pieces = [piece for word in words for piece in _BETWEEN_PIECES.split(word) if piece]
+    names = [*words, *pieces]
+    names += [name.partition("=")[2] for name in names if "=" in name]
+    scripts = [(name, os.path.dirname(name)) for name in names]
+    for flag, module in itertools.pairwise(pieces):
         if flag == "-m":
-            names += _module_files(module, "") + _module_files(f"{module}.__main__", "")
-    names = list(dict.fromkeys(names))
-    for name in names:  # it grows, so that imports are followed however deep they go
-        if name.endswith(".py") and os.path.isfile(path := os.path.join(folder, name)):
-            names += [each for each in _imported_files(path, name, folder) if each not in names]
-    return names
+            for each in (*sorted(with_packages([module])), f"{module}.__main__"):
+                scripts += [(name, "") for name in _module_files(each, "")]
+    scripts = list(dict.fromkeys(scripts))
+    for name, root in scripts:  # it grows, so that imports are followed however deep they go
+        if name.endswith(".py") and os.path.isfile(os.path.join(folder, name)):
+            scripts += [each for each in _imported_files(name, root, folder) if each not in scripts]
+    return list(dict.fromkeys(name for name, _ in scripts))
 
 
-def _imported_files(path: str, name: str, folder: str) -> list[str]:
+def _imported_files(name: str, root: str, folder: str) -> list[tuple[str, str]]:
+    """The files that a module imports, each with its root: the folder from which its dotted name starts."""
     home = os.path.dirname(name)
+    package = home.removeprefix(root).strip("/").replace("/", ".")
     try:
-        modules = _imports(files.read(path), home.replace("/", "."))
+        modules = _imports(files.read(os.path.join(folder, name)), package)
     except (SyntaxError, ValueError):  # running it will say so
         return []
-    candidates = (each for module in sorted(modules) for start in {home, ""} for each in _module_files(module, start))
-    return sorted({each for each in candidates if os.path.isfile(os.path.join(folder, each))})
+    # Python looks in the root. Scripts often add their own folder, or the working one, to `sys.path`.
+    starts = {root, home, ""}
+    candidates = (
+        (each, start) for module in modules if module for start in starts for each in _module_files(module, start)
+    )
+    return sorted(each for each in candidates if os.path.isfile(os.path.join(folder, each[0])))
 
 
 @lru_cache(maxsize=256)
