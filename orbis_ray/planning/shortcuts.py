@@ -259,4 +259,4 @@ def _may_score(setup: Setup) -> bool:
 def _most_rows(data: LabelledData) -> int:
     if data.kind == "vector":
         return _MOST_VECTORS
-    return min(max(round(len(data.train) * _SHARE_OF_TRAINING), _FEWEST, 4 * len(data.manifest.classes)), _MOST)
+    return min(max(round(len(data.train) * _SHARE_OF_TRAINING), _FEWEST, 6 * len(data.manifest.classes)), _MOST)

@@ -55,10 +55,13 @@ def _on_data(contest: Contest, data: DataSummary, test: CueTest) -> list[str]:
     }
     sentences = [_shortcut(each, data, test) for each in by_conclusion["shortcut"]]
     if sentences:
-        sentences.append(_next_step(contest, test))
+        sentences.append(_next_step(contest, data, test))
     present = [each for each in by_conclusion["present"] if not each.echo_of]
+    present.sort(key=_is_relied_on, reverse=True)
     shown = present[: max(0, _MOST_SENTENCES - 2 * len(by_conclusion["shortcut"]))]
-    sentences += [f"Present: {_tells(each, data)}. {why_no_shortcut(each, test)}" for each in shown]
+    for each in shown:
+        start = "Present, and relied on" if _is_relied_on(each) else "Present"
+        sentences.append(f"{start}: {_tells(each, data)}. {why_no_shortcut(each, test)}")
     if others := [each for each in by_conclusion["present"] if each not in shown]:
         sentences.append(f"Also present: {_names(others)}.")
     if unknown := by_conclusion["cannot tell"]:
@@ -69,6 +72,10 @@ def _on_data(contest: Contest, data: DataSummary, test: CueTest) -> list[str]:
             "A shortcut of another kind may still be there."
         )
     return sentences
+
+
+def _is_relied_on(finding: CueFinding) -> bool:
+    return finding.reliance is not None and finding.reliance.low() > 0
 
 
 def _names(findings: list[CueFinding]) -> str:
@@ -131,9 +138,10 @@ def why_no_shortcut(finding: CueFinding, test: CueTest) -> str:
             "for a script, shortcuts: true."
         )
     if finding.obstacle == "moderate":
-        if finding.reliance and finding.reliance.low() > 0:
-            return f"That is too weak for a shortcut, but {_loses(finding, test)}. To train without it: {setting}"
-        return "That is too weak for a shortcut. Test on inputs in which it differs."
+        if _is_relied_on(finding):
+            return f"{_loses(finding, test)}, so expect less where it differs. To drop it: {setting}"
+        loss = f"{_loses(finding, test)}. " if finding.reliance else ""
+        return f"{loss}Test on inputs in which it differs."
     if finding.obstacle == "not relied on":
         return f"It is not relied on: {_loses(finding, test)}. Another model may use it."
     if finding.obstacle == "unclear":
@@ -147,12 +155,12 @@ def why_no_shortcut(finding: CueFinding, test: CueTest) -> str:
     )
 
 
-def _next_step(contest: Contest, test: CueTest) -> str:
+def _next_step(contest: Contest, data: DataSummary, test: CueTest) -> str:
     warning = ""
-    if test.rewards_shortcut("test"):
+    if data.rewards_shortcut("test"):
         warning = "The test split is as biased as training, so its score rewards the shortcut. "
-    has_row = any(line.cell.planned.settings.get("without_cues") == test.shortcuts for line in contest.lines)
-    if not has_row:
+    broken_cues = (line.cell.planned.settings.get("without_cues") or () for line in contest.lines)
+    if not any(set(test.shortcuts) <= set(cues) for cues in broken_cues):
         return f"{warning}For a model that is trained without it, add a variant with without_cues: auto."
     if contest.leader and contest.is_ranked_without_shortcuts:
         return f"{warning}Use “{contest.leader.name}”, which does best on validation with the shortcut broken."

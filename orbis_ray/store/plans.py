@@ -66,7 +66,10 @@ class DataSummary(BaseModel):
     """What the test for shortcuts found, once it has ended."""
 
     def rewards_shortcut(self, split: str) -> bool:
-        """Whether a shortcut that was found pays in this held-out split as it does in training."""
+        """Whether a shortcut that was found pays in `val`, or in the headline on `test`, as it does in training."""
+        further = tuple(f"{name}_" for name in self.counts if name not in ("train", "val", "test"))
+        if split == "test" and self.headline.startswith(further):
+            return False
         return self.cues is not None and self.cues.rewards_shortcut(split)
 
 

@@ -74,6 +74,12 @@ def test_a_row_that_drops_the_shortcut_is_not_worse_and_leads(planted):
     assert "Shortcut: the column “site”" in printed and printed.count("only you can judge") == 1
 
 
+def test_on_a_further_split_a_verdict_is_its_own(planted):
+    data = planted[2].results.plan.data[0]
+    on_new = data.model_copy(update={"headline": "new_balanced", "counts": data.counts | {"new": 10}})
+    assert data.rewards_shortcut("test") and not on_new.rewards_shortcut("test")
+
+
 def test_a_rerun_makes_nothing_and_another_route_to_the_table_concludes_the_same(planted, tmp_path):
     sweep, folder, first = planted
     stored = sorted((folder / "out/store").glob("[ts]*/*"))
