@@ -17,9 +17,7 @@ def tradeoff(plan: Plan, found: Sequence[Frontier]) -> list[Block]:
         return []
     names = [words.metric_name(metric, found[0].tried[0].cell.data) for metric in plan.tradeoff]
     shown, left_out = spread(found, MOST_CHARTS // 2, "frontiers")
-    series = grouped((each for frontier in shown for each in frontier.tried), _series)
-    colours = {name: place % len(COLOURS) for place, name in enumerate(series)}
-    charts = [chart for frontier in shown for chart in _charts(plan, frontier, names, colours)]
+    charts = [chart for frontier in shown for chart in _charts(plan, frontier, names)]
     notes = [
         "Means over seeds. The frontier is what nothing beats on both metrics on validation; the rest are rings.",
         "A method that trains on validation takes no part. A point that only tuning tried has no test scores.",
@@ -32,7 +30,7 @@ def _series(tried: Tried) -> str:
     return tried.comparison.describe(tried.cell, tried.comparison.axes)
 
 
-def _charts(plan: Plan, frontier: Frontier, names: list[str], colours: dict[str, int]) -> list[LineChart]:
+def _charts(plan: Plan, frontier: Frontier, names: list[str]) -> list[LineChart]:
     on_validation = {each: each.validation for each in frontier.tried}
     on_test = {}
     for each in frontier.tried:
@@ -40,23 +38,24 @@ def _charts(plan: Plan, frontier: Frontier, names: list[str], colours: dict[str,
             on_test[each] = tuple(mean.mean for mean in means if mean)
     charts = []
     for split, scores in (("validation", on_validation), ("test", on_test)):
-        lines = _lines(scores, frontier.unbeaten, colours)
+        lines = _lines(scores, frontier.unbeaten)
         title = f"{words.data_name(frontier.tried[0].cell.data)}, on {split}"
         y_label, x_label = (f"{words.capitalised(name)} (%)" for name in names)
         charts.append(LineChart(f"tradeoff {title}", title, x_label, y_label, lines))
     return [chart for chart in charts if chart.lines]
 
 
-def _lines(scores: dict[Tried, tuple[float, ...]], unbeaten: list[Tried], colours: dict[str, int]) -> list[Line]:
+def _lines(scores: dict[Tried, tuple[float, ...]], unbeaten: list[Tried]) -> list[Line]:
     def places(members: list[Tried]) -> tuple[list[float], list[float]]:
         return [100 * scores[each][1] for each in members], [100 * scores[each][0] for each in members]
 
     lines = [Line("", 0, *places([each for each in unbeaten if each in scores]), style="dashed")]
     for name, members in grouped(scores, _series).items():
+        colour = members[0].comparison.sweep_series.index(members[0].cell.series) % len(COLOURS)
         kept = [each for each in members if each in unbeaten]
         beaten = [each for each in members if each not in unbeaten]
-        lines.append(Line(name, colours[name], *places(kept), style="points"))
-        lines.append(Line("" if kept else name, colours[name], *places(beaten), style="rings"))
+        lines.append(Line(name, colour, *places(kept), style="points"))
+        lines.append(Line("" if kept else name, colour, *places(beaten), style="rings"))
     return [line for line in lines if line.x]
 
 
