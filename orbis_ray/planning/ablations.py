@@ -51,7 +51,10 @@ async def refuse_idle_components(sweep: Sweep, cells: Sequence[PlannedRows], tri
         return
     firsts = (PlannedTrial(rows.cell.setup, rows.select, sweep.seeds[0]) for rows in ablated)
     stages = await all_of(tasks.start(trials.stage(trial)) for trial in firsts)
-    keys = {rows.cell: (stage.ref, rows.select) for rows, stage in zip(ablated, stages, strict=True)}
+    keys = {
+        rows.cell: (stage.ref, rows.select, rows.cell.setup.has_thresholds)
+        for rows, stage in zip(ablated, stages, strict=True)
+    }
     acting = sweep.ablation.changing([_by_components(table, keys) for table in sweep.ablation_tables])
     for removal in sweep.ablation.removals:
         if removal not in acting:

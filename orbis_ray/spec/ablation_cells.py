@@ -84,4 +84,5 @@ class AblationCells:
 
 def _training(setup: Setup) -> Any:
     """A value that is equal for setups that are sure to give the same figures."""
-    return setup.described, setup.spec.select, setup.data, setup.init, setup.open, setup.pool, setup.encoder
+    trial = setup.described, setup.spec.select, setup.data, setup.init, setup.open, setup.pool, setup.encoder
+    return trial, setup.has_thresholds

@@ -48,6 +48,7 @@ def test_the_cell_is_the_best_within_the_bound_and_a_miss_is_said(tmp_path, gaps
     summary = summarise(results)
     assert (summary.lines[0].settings, bool(summary.contests[0].leader)) == ({"train.lr": rate}, leads)
     assert ("Not met on validation by “a”" in leading_markdown(results)) != leads
+    assert "| demographic-parity gap |" in leading_markdown(results)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -94,6 +95,13 @@ def test_thresholds_meet_the_bound_with_no_training_of_their_own(loans, tmp_path
     assert ask(Store(str(tmp_path)), select="auto").rows() == again.results.rows()
     with pytest.raises(InputError, match="needs each input's bias value"):
         invoke("export", "s", "method=vanilla+thresholds", "--out", tmp_path, "--to", tmp_path / "model")
+
+
+def test_thresholds_can_be_a_component_of_an_ablation(loans, tmp_path):
+    base = loans["base"] | {"method": "vanilla+thresholds", "select": "last"}
+    outcome = run(loans | {"base": base, "ablate": ["thresholds"]}, tmp_path)
+    gaps = {row["method"]: row["test_parity_gap"] for row in outcome.results.rows()}
+    assert outcome.counts.trained == 1 and gaps["vanilla+thresholds"] < gaps["vanilla"] / 2
 
 
 def test_a_search_keeps_to_the_bound_and_its_points_join_the_frontier(loans, tmp_path):

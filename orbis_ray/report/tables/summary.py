@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from orbis_ray.report import notes
@@ -61,6 +62,9 @@ def summary_tables(summary: Summary) -> list[Table]:
 
         return value
 
+    def of_metric(metric: str, line: SummaryLine) -> Value:
+        return mean_value(line.cell, f"test_{metric}", seeds)
+
     further: dict[str, Table] = {}  # by the header that each has as a column
     if any(line.baseline for line in summary.lines):
         name = words.one_line(summary.results.plan.baseline or "")
@@ -72,6 +76,9 @@ def summary_tables(summary: Summary) -> list[Table]:
     for split in dict.fromkeys(split for line in summary.lines for split in splits_beside_headline(line.cell.data)):
         name = words.one_line(split)
         further[f"on {name}"] = grid.table(f"{grid.measure} on the split {name}{grid.subject}", on_split(split), [])
+    for metric in _second_objectives(summary):
+        name = words.metric_name(metric, summary.comparisons[0].data)
+        further[name] = grid.table(f"Test {name} (%){grid.subject}", partial(of_metric, metric), [], metric)
     scores = grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid, tunings))
     cells, differences = [line.cell for line in summary.lines], [line.difference for line in summary.lines]
     scores = replace(scores, caption=notes.caption(cells, differences, "summary.md"))
@@ -79,6 +86,15 @@ def summary_tables(summary: Summary) -> list[Table]:
         for header in list(further):
             scores = scores.beside(further.pop(header), header)
     return [scores, *further.values(), *_chosen_settings(summary, grid)]
+
+
+def _second_objectives(summary: Summary) -> list[str]:
+    """The metrics that a headline cannot be read without: those that it is traded against, or accuracy beside a gap."""
+    plan, data = summary.results.plan, summary.comparisons[0].data
+    metrics = [*plan.tradeoff, *(metric for metric, _, _ in plan.subject_to)]
+    if not metrics and data.headline in data.lower_is_better:
+        metrics = [metric for metric in data.also_shown if metric not in data.lower_is_better][:1]
+    return [metric for metric in dict.fromkeys(metrics) if metric != data.headline]
 
 
 class SummaryGrid:
