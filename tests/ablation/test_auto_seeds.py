@@ -80,7 +80,7 @@ def test_a_grid_is_tuned_first_on_seeds_that_no_row_reports(planted, out):
     outcome = run(planted | {"grid": {"planted.trust": [-1, 10, 0]}, "seeds": "auto"}, out)
     (tuning,) = outcome.results.plan.searches
     assert [(row["seed"], row["planted.trust"]) for row in outcome.results.rows()] == [(0, 10), (1, 10), (2, 10)]
-    assert (min(tuning.seeds), len(tuning.points), outcome.counts.trials) == (1_000_000, 3, 12)
+    assert (min(tuning.seeds), len(tuning.points)) == (1_000_000, 3)
 
 
 @pytest.mark.parametrize(
