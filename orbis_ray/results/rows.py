@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from orbis_ray.errors import InputError, suggestion
-from orbis_ray.evaluation.bounds import Bound, columns_of
+from orbis_ray.evaluation.bounds import columns_of
 from orbis_ray.evaluation.divergence import DIVERGED, divergence
 from orbis_ray.evaluation.metric import METRICS, Answers
 from orbis_ray.evaluation.rules import INFERRED, LAST, can_rank, merit
@@ -76,11 +76,6 @@ class Results:
     def records(self) -> dict[str, Record]:
         """The finished trials' records by key. A trial that several rows share is seen as the last of them sees it."""
         return {row.shown_key: record for row in self.plan.rows if row.shown_key and (record := self.record(row))}
-
-    @cached_property
-    def bounds(self) -> list[Bound]:
-        """The bounds of the sweep's `subject_to`."""
-        return [Bound(*each) for each in self.plan.subject_to]
 
     def objective(self, cell: PlannedCell) -> str | None:
         """The validation column that ranks a cell among its tuned alternatives, if there is one."""
