@@ -106,6 +106,7 @@ class Voters(Method):
 
     @classmethod
     def earlier(cls, settings: VoterSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
+        assert settings.q  # `Be` has filled in the host's
         voters = (OneVoterSettings(number=number, q=settings.q) for number in range(settings.voters))
         return {f"voter {voter.number}": spec.with_method(Voter, voter) for voter in voters}
 

@@ -113,13 +113,17 @@ class Tuning:
     async def run(self) -> Layer:
         """All the settings of the cell at its best point."""
         await self._try_points()
-        if not (best := await self._best_of(await self._halved(self.points), len(self.points))):
+        best = await self._best_of(await self._halved(self.points), len(self.points))
+        for _ in range(_MOST_WIDENINGS):
+            if not best or not (added := self._widened(best)):
+                break
+            former, best = best, await self._best_of([best, *added], 1 + len(added))
+            if former.summary.error:  # on a seed that it had not needed before, so its old rivals are back in
+                whole = [point for point in self.points if not point.summary.stopped_early]
+                best = await self._best_of(whole, len(whole))
+        if not best:
             cause = next(point.summary.error for point in self.points if point.summary.error)
             raise StageError(f"no point of the {self.kind} ran to its end. The first to fail: {cause}")
-        for _ in range(_MOST_WIDENINGS):
-            if not (added := self._widened(best)):
-                break
-            best = await self._best_of([best, *added], 1 + len(added)) or best
         for point in self.points:
             if not point.summary.error and not point.summary.stopped_early:
                 point.summary.tradeoff = [self._mean_score(point, f"val_{metric}") for metric in self._tradeoff]
@@ -169,7 +173,9 @@ class Tuning:
             ranking = ranked(points)
             kept = max(fewest, math.ceil(round(len(points) * self.settings.keep, 9)))
             for point in ranking[kept:]:
-                point.summary.stopped_early = True
+                # A trial with one evaluation, such as an Estimator's, has run to its end already.
+                point.summary.stopped_early = point.trials[0].evaluations is not None
+                point.summary.dropped_out = not point.summary.stopped_early
             points = ranking[:kept]
             await self._score(points, self._waves[0], share)
         return points

@@ -5,6 +5,7 @@ import pytest
 
 from orbis_ray.report.html.sections.shortlist import lines_to_draw
 from orbis_ray.report.scales import are_crowded, placed, ticks_at
+from orbis_ray.report.tables.terminal import print_table
 from orbis_ray.results.summary import summarise
 from tests.sweeps import brief, run
 
@@ -58,8 +59,8 @@ def test_the_summary_marks_an_edge_and_a_smaller_budget(unequal):
 def test_the_summary_has_the_validation_score_that_chose_the_leader(unequal):
     leader = summarise(unequal.results).contests[0].leader
     best = max(row["val_unbiased"] for row in unequal.results.rows() if row["status"] == "done")
-    assert f"| {leader.name} | " in (scores := text(unequal, "summary.md").partition("Validation score")[2])
-    assert f"**{100 * best:.1f}**" in scores
+    scores = text(unequal, "summary.md").partition("Validation score")[2]
+    assert f"| {leader.name} | **{100 * best:.1f}** |" in " ".join(scores.split())
 
 
 def test_compute_counts_a_trial_its_earlier_stages_and_its_tuning(unequal):
@@ -91,6 +92,12 @@ def test_a_grid_of_searches_counts_all_their_points_however_it_is_run(tmp_path):
         rows = {row["setting"]: row for row in table(run(sweep, tmp_path, *overrides), "tuning.csv")}
         assert [rows["train.lr"][name] for name in ("low", "high", "points")] == ["0.0001", "0.01", "6"]
         assert rows["train.weight_decay"]["values"] == "[0.0, 0.1]"
+
+
+def test_the_terminal_says_that_a_search_ended_on_an_edge(unequal, capsys):
+    search = {"space": {"train.lr": {"choice": [1e-6, 3e-4]}}}
+    print_table(run(brief(UNEQUAL["base"], search=search, seeds=1, name="edge"), unequal.results.store.out).results)
+    assert "train.lr = 0.0003 (high end)" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_method_has_one_colour_however_many_lines_it_has(unequal):

@@ -7,6 +7,7 @@ from orbis_ray.evaluation.racing import can_still_win, further_trials, places
 from orbis_ray.planning import tuning
 from orbis_ray.spec import edges
 from orbis_ray.spec.search import Range
+from tests.scoring.tables import examples, sweep_on, write_table
 from tests.sweeps import brief, forecast, run, sweep_of
 
 RATES = [1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2]
@@ -120,6 +121,14 @@ def test_a_race_with_halving_repeats_whatever_is_stored_and_however_trials_are_g
     assert [(p.score, p.seeds) for p in points(beside_whole_runs)] == [(p.score, p.seeds) for p in points(first)]
 
 
+def test_estimators_race_too_though_halving_cannot_stop_them(tmp_path):
+    sweep = sweep_on(write_table(tmp_path / "t.csv", test=examples(50, seed=3)), ["trees"], {"trees.rounds": 3})
+    sweep["grid"]["trees.min_leaf"] = [150, 5, 160, 170]  # of 200 examples, so only one can split them
+    outcome = run(sweep | {"search": {"seeds": "auto", "halving": True}, "seeds": 1}, tmp_path / "out")
+    assert chosen(outcome) == {"trees.min_leaf": 5}
+    assert [(p.dropped_out, p.stopped_early) for p in points(outcome)] == [(n != 1, False) for n in range(4)]
+
+
 def test_halving_and_widening_are_refused_for_a_grid_that_runs_whole():
     with pytest.raises(InputError, match=r"search\.widen.*search\.seeds: auto"):
         sweep_of(brief(grid={"train.lr": RATES}, search={"widen": True}))
@@ -173,6 +182,12 @@ def test_widening_finds_a_peak_outside_the_range_and_stops_after_three_times(pla
     assert chosen(run(sweep, out)) == {"train.weight_decay": 1}
     unwidened = run(sweep, out, "search.widen=null")
     assert (len(points(unwidened)), points(unwidened)) == (4, points(run(sweep, out))[:4])
+
+
+def test_a_winner_that_fails_against_the_widened_points_gives_way_to_its_old_rivals(planted, out):
+    scores = {1e-4: [0.1] * 4, 3e-4: [0.6] * 4, 1e-3: [0.9, 0.9, None, 0.9], 3e-3: [0.95, 0.84, None, None]}
+    planted(by_rate(scores))
+    assert chosen(run(racing({"train.lr": RATES[:3]}, widen=True), out)) == {"train.lr": 3e-4}
 
 
 def test_shipped_spaces_widen_by_default(planted, out):

@@ -19,11 +19,13 @@ from orbis_ray.report.tables.cells import difference_value, results_table
 from orbis_ray.report.tables.shortcuts import broken_tables
 from orbis_ray.report.tables.slices import slice_tables
 from orbis_ray.report.tables.summary import summary_tables
+from orbis_ray.report.tables.tuning import ON_EDGE, OUTSPENT, mark_notes
 from orbis_ray.results.comparison import dataset_prefix
 from orbis_ray.results.rows import Results
 from orbis_ray.results.slices import Slices
 from orbis_ray.results.summary import Summary, summarise
-from orbis_ray.results.words import MEAN_OVER_RHO, one_line
+from orbis_ray.results.tuning import line_tunings
+from orbis_ray.results.words import MEAN_OVER_RHO, data_name, one_line
 
 _WIDTH_IN_A_FILE = 120
 _GAP = 2
@@ -54,7 +56,7 @@ def _scores(summary: Summary, has_oracle: bool) -> RenderableType:
     """
     if has_oracle or not (summary.ablation or summary.is_tuned):
         tables = [results_table(each, True, has_oracle).shortened("table.md") for each in summary.comparisons]
-        return Group(*map(_Printed, tables), *_mean_lines(summary))
+        return Group(*map(_Printed, tables), *_mean_lines(summary), *_tuning_doubts(summary))
     if not summary.ablation:
         return Group(*(_Printed(each.shortened("summary.md")) for each in summary_tables(summary)))
     others = summary_tables(_beside_ablation(summary))
@@ -72,6 +74,14 @@ def _beside_ablation(summary: Summary) -> Summary:
     shown = {*others, *(line.baseline for line in others)}
     # The best line may not be among them, so none is bold.
     return replace(summary, lines=[replace(line, is_best=False) for line in summary.lines if line in shown])
+
+
+def _tuning_doubts(summary: Summary) -> list[RenderableType]:
+    """What the summary's marks say, to follow the tables of cells, which have no marks."""
+    tunings = line_tunings(summary)
+    named = [(f"{line.name} on {data_name(line.cell.data)}", line.cell) for line in summary.lines]
+    notes = mark_notes([(name, tunings[cell]) for name, cell in named], tunings)
+    return [Text(one_line(note.lstrip(f"{ON_EDGE}{OUTSPENT} ")), "dim") for note in notes]
 
 
 def _mean_lines(summary: Summary) -> list[RenderableType]:

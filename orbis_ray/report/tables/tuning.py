@@ -125,7 +125,7 @@ def compute_table(summary: Summary, costs: Costs) -> Table:
         "without encoders and embedding; work that trials share in lockstep is counted for one of them."
     )
     headers = ["parameters", "steps", "seconds", "steps", "seconds", "trials", "steps", "seconds"]
-    spanning = [("", 1), ("one trial", 2), ("its earlier stages", 2), ("tuning", 3)]
+    spanning = [("network", 1), ("one trial", 2), ("its earlier stages", 2), ("tuning", 3)]
     return Table("Compute", ["row"], headers, bands, [Routine(note)], spanning)
 
 
