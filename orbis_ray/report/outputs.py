@@ -146,4 +146,6 @@ def _facts(results: Results) -> list[str]:
     plan = results.plan
     command = " ".join([plan.source, *(f"--set {override}" for override in plan.overrides)])
     facts = [command, f"{words.counted(len(plan.rows), 'row')}: {results.tally()}", f"invocation {plan.invocation}"]
+    if plan.pieces:
+        facts.append(f"further seeds from {words.listed(plan.pieces, 4)}")
     return facts if plan.finished else [*facts, "This sweep has not finished."]
