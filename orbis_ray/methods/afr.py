@@ -5,20 +5,22 @@ old last layer θ₀ run full-batch descent on Σ w_i·CE_i + λ‖θ − θ₀�
 
 It needs conflicting inputs among that 20% and features that tell them apart, so it does little for a small data set
 with a strong shortcut. The descent is the trial's own run, so `select` stops it early, as the authors do by worst-group
-validation accuracy. Departure: the 20% is drawn class by class.
+validation accuracy. Departure: the 20% is drawn class by class. On a user's own data, w has the floor of
+`parts/floor.py`.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import F, torch
+from orbis_ray.methods.parts.floor import FloorSettings, floor_defaults, floored
 from orbis_ray.methods.parts.last_layer import split_last_layer
 from orbis_ray.methods.parts.rounds import most_confident
 from orbis_ray.settings import Count, NonNegative, Positive, PositiveShare, Settings
@@ -35,7 +37,7 @@ class HeldBackSettings(Settings):
     """The share of each class that the first model does not see."""
 
 
-class AfrSettings(HeldBackSettings):
+class AfrSettings(HeldBackSettings, FloorSettings):
     """The `afr.*` settings."""
 
     gamma: NonNegative = 4.0
@@ -80,6 +82,10 @@ class Afr(Method):
     not_state = ("old", "_held_back")
 
     @classmethod
+    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
+        return floor_defaults(cls.name, dataset)
+
+    @classmethod
     def refit_steps(cls, settings: AfrSettings) -> int:
         return settings.steps
 
@@ -119,4 +125,7 @@ class Afr(Method):
             features = context.predict(body, SomeTensors(context.data.inputs, rows))
         labels = context.tensor(context.data.labels.label[rows])
         confidences = torch.exp(-F.cross_entropy(F.linear(features, *self.old), labels, reduction="none"))
-        return features, labels, doubt_weights(confidences, labels, self.settings.gamma)
+        weights = doubt_weights(confidences, labels, self.settings.gamma)
+        if self.settings.floor:
+            weights = F.normalize(floored(weights, context.task.classes), p=1, dim=0)
+        return features, labels, weights

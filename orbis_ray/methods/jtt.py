@@ -7,7 +7,8 @@ add-ons and never sees λ_up, so one serves a whole grid.
 Training reads no bias labels. The published results choose the checkpoint by `select: val_worst_group`, which does.
 
 Departure: a first model that gets nothing wrong would leave plain training under this name. The 2% of the images with
-the highest loss then count as its errors.
+the highest loss then count as its errors. On a user's own data, the default λ_up is held to the floor of
+`parts/floor.py`.
 """
 
 from __future__ import annotations
@@ -19,8 +20,9 @@ import numpy as np
 from pydantic import Field
 
 from orbis_ray.lazy import F
+from orbis_ray.methods.parts.floor import FloorSettings, floor_defaults
 from orbis_ray.methods.vanilla import Vanilla
-from orbis_ray.settings import PositiveShare, Settings
+from orbis_ray.settings import PositiveShare
 from orbis_ray.training.method import Method
 from orbis_ray.training.spec import TrialSpec
 
@@ -31,7 +33,7 @@ _HARDEST_SHARE = 0.02
 _WATERBIRDS_RECIPE = {"jtt.upweight": 100, "train.lr": 1e-5, "train.weight_decay": 1.0, "train.batch_size": 64}
 
 
-class JttSettings(Settings):
+class JttSettings(FloorSettings):
     """The `jtt.*` settings."""
 
     first_share: PositiveShare = 0.2
@@ -45,6 +47,11 @@ def with_copies(wrong: np.ndarray, upweight: int) -> np.ndarray:
     return np.repeat(np.arange(len(wrong)), 1 + upweight * wrong)
 
 
+def most_copies(wrong: np.ndarray, classes: int) -> int:
+    """The largest λ_up at which the other rows keep the weight of one class. It is at least 1."""
+    return max(1, (classes - 1) * int((~wrong).sum()) // int(wrong.sum()) - 1)
+
+
 class Jtt(Method):
     """Plain training, with more copies of the examples that a short first run got wrong."""
 
@@ -54,7 +61,9 @@ class Jtt(Method):
 
     @classmethod
     def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
-        return dict(_WATERBIRDS_RECIPE) if dataset == "waterbirds" else {}
+        if dataset == "waterbirds":
+            return dict(_WATERBIRDS_RECIPE)
+        return {} if "jtt.upweight" in given else floor_defaults(cls.name, dataset)
 
     @classmethod
     def earlier(cls, settings: JttSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
@@ -75,7 +84,10 @@ class Jtt(Method):
         self.wrong = context.share("jtt/wrong", self._first_model_errors)
 
     def training_rows(self) -> np.ndarray:
-        return with_copies(self.wrong, self.settings.upweight)
+        upweight = self.settings.upweight
+        if self.settings.floor:
+            upweight = min(upweight, most_copies(self.wrong, self.context.task.classes))
+        return with_copies(self.wrong, upweight)
 
     def notes(self) -> dict[str, Any]:
         return {"jtt_errors": int(self.wrong.sum())}

@@ -74,6 +74,15 @@ def test_no_method_learns_the_shortcut_of_two_classes_in_reverse(tmp_path):
     assert min(record.metrics["val_aligned"] for record in found.values()) > 0.7
 
 
+def test_jtt_does_not_learn_noisy_labels_in_reverse(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(2000, 4))
+    base = table(tmp_path, columns, label=(columns[:, 0] + 0.8 * rng.normal(size=2000) > 0).astype(int))
+    base |= {"train.steps": 100, "mlp.widths": [16], "train.lr": 0.02, "select": "last"}
+    assert records(base, ["jtt"], tmp_path / "out")["jtt"].metrics["val_balanced"] > 0.45
+    assert records(base | {"jtt.upweight": 50}, ["jtt"], tmp_path / "out")["jtt"].metrics["val_balanced"] < 0.35
+
+
 def test_the_floor_gives_easy_inputs_the_weight_of_one_class():
     weights = torch.tensor([1.0] * 4 + [0.0] * 96)
     assert floored(weights, 2).tolist() == pytest.approx([1] * 4 + [0.04] * 96)
