@@ -38,7 +38,7 @@ def evaluate(
         results, evaluation = evaluated(sweep, absolute(data), name, overrides or (), options, show)
     folder, plan = write_outputs(results), results.plan
     print_table(results)
-    for note in dict.fromkeys(note for each in plan.data for note in each.notes if name in note):
+    for note in dict.fromkeys(evaluation.notes):
         print(note)
     failures = list(failure_lines(plan, "failed"))
     for line in failures:

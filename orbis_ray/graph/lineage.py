@@ -30,10 +30,14 @@ def fingerprint(entry: Entry) -> str:
 
 def is_built_on(entry: Entry, need: Entry) -> bool:
     """Whether `entry` was made from what `need` holds now."""
-    recorded = entry.meta.get(_LINEAGE, {}).get("built_on", {}).get(str(need.ref))
-    if recorded is None:  # a release that kept no lineage made it, and so before any entry that says it is remade
+    if str(need.ref) not in _built_on(entry):  # a release that kept no lineage made it, before anything was remade
         return not _is_remade(need)
-    return recorded == fingerprint(need)
+    return not is_outlived(entry, need)
+
+
+def is_outlived(entry: Entry, need: Entry) -> bool:
+    """Whether `entry` records that it was made from another output than `need` holds now."""
+    return _built_on(entry).get(str(need.ref)) not in (None, fingerprint(need))
 
 
 def drop_outdated_checkpoints(store: Store, key: str, needs: list[Entry]) -> None:
@@ -44,6 +48,10 @@ def drop_outdated_checkpoints(store: Store, key: str, needs: list[Entry]) -> Non
         for checkpoint in files.walk(f"{store.root}/checkpoints/{key}"):
             if checkpoint.mtime_ns < latest:
                 files.delete(checkpoint.location)
+
+
+def _built_on(entry: Entry) -> BuiltOn:
+    return entry.meta.get(_LINEAGE, {}).get("built_on", {})
 
 
 def _is_remade(entry: Entry) -> bool:

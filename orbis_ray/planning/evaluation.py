@@ -37,6 +37,8 @@ class Evaluation:
         """The trials that had to train again, because the weights that their rows stand for were not kept."""
         self.fitted_again = 0
         """The trials of commands, and of estimators that save nothing, that had to run once more."""
+        self.notes: list[str] = []
+        """How the new data was read, and what was left out of it."""
         self._metrics: list[list[str]] = []
         """For each data set, the metrics that the new split can give."""
 
@@ -89,16 +91,17 @@ class Evaluation:
         self._metrics.append(extended.task.available_metrics(self._name))
         summary, now = self.plan.data[place], extended.summary()
         summary.counts, summary.conflicting, summary.unknown_bias = now.counts, now.conflicting, now.unknown_bias
-        summary.notes = [*summary.notes, *notes]
         # Rows are compared on the new split, so a joined report must see the same examples there too.
         examples = unordered_digest(kept.inputs.digests, kept.labels.label)
         summary.test_digests = [value_digest([each, examples]) for each in now.test_digests]
         if left_out:
             summary.copies = summary.copies | {self._name: len(left_out)}
-            summary.notes.append(
+            notes.append(
                 f"Left out of {self._name} as copies of training or validation {data.manifest.noun}: "
                 f"{len(left_out):,} of {len(new):,}, such as {left_out[0]}."
             )
+        summary.notes = [*summary.notes, *notes]
+        self.notes += notes
         names = PreviewStage(kept.inputs, None, np.arange(0), data.geometry)
         await self._planner.builder.build(names, resources)
         self.plan.previews[split_subject(place, self._name)] = names.ref.key

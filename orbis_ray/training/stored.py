@@ -30,6 +30,7 @@ from orbis_ray.evaluation.rules import (
     inferred_truth,
     merit,
 )
+from orbis_ray.graph.lineage import is_outlived
 from orbis_ray.models.weights import WEIGHTS_FILE
 from orbis_ray.store.entries import Entry, Output, Ref, Store
 from orbis_ray.store.hashing import array_digest
@@ -82,12 +83,15 @@ class StoredTrial:
 
     @classmethod
     def find(cls, ref: Ref, labels: StoredLabels) -> StoredTrial | None:
-        """The trial at a reference to itself or to a scoring of it. None unless all of it is stored."""
+        """The trial at a reference to itself or to a scoring of it. None unless all of it is stored.
+
+        The scoring of a model that `--rerun` has replaced counts as not stored.
+        """
         entry = labels.store.get(ref)
         if entry is None or ref.kind != SCORED_KIND:
             return cls(entry, labels) if entry else None
         model = labels.store.get(Ref(*entry.meta["model"].split("/")))
-        return cls(model, labels, entry) if model else None
+        return cls(model, labels, entry) if model and not is_outlived(entry, model) else None
 
     @property
     def has_predictions(self) -> bool:

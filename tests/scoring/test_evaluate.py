@@ -2,15 +2,21 @@
 
 import csv
 import shutil
+from unittest import mock
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from orbis_ray.errors import InputError
+from orbis_ray.results.lookup import find_plan
+from orbis_ray.results.rows import load_results
+from orbis_ray.store.entries import Store
+from orbis_ray.training.method import Method
 from tests import trees
 from tests.scoring.tables import examples, sweep_on, write_rows, write_table
 from tests.scoring.test_new_test_data import without_training
-from tests.sweeps import command, invoke, results_csv, run
+from tests.sweeps import command, invoke, results_csv, run, write_sweep
 
 pytestmark = pytest.mark.usefixtures("no_page")
 
@@ -123,6 +129,38 @@ def test_a_report_compares_evaluated_sweeps_only_on_the_same_new_data(tmp_path):
         invoke("report", "u", "t-new", "--out", out)
 
 
+def test_the_scores_of_a_model_go_when_a_rerun_replaces_it(tmp_path):
+    sweep = sweep_on(write_table(tmp_path / "t.csv", test=examples(80, seed=3)), ["vanilla"]) | {"seeds": 1}
+    file, out = write_sweep(tmp_path / "t.yaml", sweep), tmp_path / "out"
+    run(file, out)
+    evaluate(tmp_path, new := write_rows(tmp_path / "new.csv", examples(20, seed=7)))
+
+    def status_after_rerun():
+        invoke("sweep", file, "--out", out, "--in-process", "--no-tracking", "--rerun")
+        store = Store(str(out))
+        return load_results(store, find_plan(store, "t-new")).rows()[0]["status"]
+
+    assert status_after_rerun() == "done"  # it has repeated exactly
+    with mock.patch.object(Method, "update", return_value={}):
+        assert status_after_rerun() == "failed"
+    assert evaluate(tmp_path, new)[1][0]["status"] == "done"
+
+
+def test_an_array_of_features_is_scored_with_its_table(tmp_path):
+    def saved(name, rows):
+        np.save(tmp_path / f"{name}.npy", [[row[column] for column in "xyz"] for row in rows])
+        return write_rows(tmp_path / f"{name}.csv", [{"label": row["label"], "bias": row["bias"]} for row in rows])
+
+    sweep = sweep_on(saved("t", examples(300, seed=1)), ["vanilla"], {"data.features": str(tmp_path / "t.npy")})
+    del sweep["base"]["data.feature_columns"]
+    run(sweep, tmp_path / "out")
+    _, rows = evaluate(tmp_path, saved("new", examples(80, seed=7)), "--set", f"data.features={tmp_path}/new.npy")
+    assert min(scores(rows, "test_new_overall")) > 0.8
+    np.save(tmp_path / "new.npy", np.load(tmp_path / "new.npy")[:, :2])
+    with pytest.raises(InputError, match="like those that the models were trained on"):
+        evaluate(tmp_path, tmp_path / "new.csv", "--set", f"data.features={tmp_path}/new.npy")
+
+
 def test_changed_training_data_is_refused(tmp_path):
     table = write_table(tmp_path / "t.csv", test=examples(80, seed=3))
     run(sweep_on(table, ["vanilla"]), tmp_path / "out")
@@ -143,6 +181,8 @@ def test_copies_of_training_images_are_left_out_and_an_unknown_class_is_refused(
     printed, (row,) = evaluate(tmp_path, new)
     assert f"images: 2 of {count + 2}" in printed
     assert row["test_new_balanced"] == row["test_balanced"]
+    shutil.copytree(photos / "test/cat", tmp_path / "lone/test/cat")
+    assert f"{count // 2} inputs scored" in evaluate(tmp_path, tmp_path / "lone")[0]
     shutil.move(new / exact.parent.name, new / "okapi")
     with pytest.raises(InputError, match="has the class 'okapi'"):
         evaluate(tmp_path, new)

@@ -9,13 +9,17 @@ import numpy as np
 from orbis_ray.cli.parts.layouts import recognise
 from orbis_ray.cli.parts.reading import Given, Reader, given_settings
 from orbis_ray.data.dataset import Dataset
-from orbis_ray.data.images.listing import ImageLister
+from orbis_ray.data.images.class_folders import class_images
+from orbis_ray.data.images.listing import ImageLister, is_litter
 from orbis_ray.data.manifest import UNKNOWN, Labels, Manifest, Split
+from orbis_ray.data.packed.vectors import Vectors
+from orbis_ray.data.split_names import SPLIT_SPELLINGS
 from orbis_ray.data.tables.arrays import ARRAY_SUFFIXES
+from orbis_ray.data.tables.cells import tidy
 from orbis_ray.data.tables.columns import TableSettings
-from orbis_ray.data.tables.files import tables_by_split
+from orbis_ray.data.tables.files import tables_by_split, tables_in
 from orbis_ray.data.tables.new_rows import read_labelled
-from orbis_ray.data.text import some_of
+from orbis_ray.data.text import contents, some_of
 from orbis_ray.errors import InputError, suggestion
 from orbis_ray.planning.labelled import LabelledData
 from orbis_ray.store import files
@@ -43,17 +47,35 @@ class NewData:
         """The new data with the classes and bias values numbered as in `trained`, and notes on it."""
         known, reader = trained.manifest, _WholeReader(lister)
         is_table = bool(files.stat(self._path) or tables_by_split(self._path))
+        is_like = True
         if isinstance(trained.choice.settings, TableSettings) and (is_table or trained.kind != "image"):
+            if not is_table and not tables_in(self._path):
+                raise InputError(f"the models were trained on a table, and {contents(self._path)}")
             settings = self._table_settings(trained.choice.settings, reader)
             new = read_labelled(settings, known.encoding or {}, known.classes, known.bias_values, known.biases, lister)
         else:
-            new = self._renumbered(recognise(self._path, self._given, reader)[1], known)
-        if new.inputs.kind != trained.kind or (trained.kind == "vector" and not known.encoding):
+            new = self._renumbered(self._manifest(self._path, known, reader, lister), known)
+            is_like = trained.kind != "vector"  # only a table says how new rows become the same vectors
+        if isinstance(new.inputs, Vectors) and isinstance(trained.train, Vectors):
+            is_like &= new.inputs.columns == trained.train.columns
+        if not is_like or new.inputs.kind != trained.kind:
             raise InputError(f"{self._path} does not hold {known.noun} like those that the models were trained on")
         labels, notes = _with_sides(new.labels, known), []
         if labels.bias is not None and (unknown := int((~labels.known).sum())):
             notes.append(f"In {self._name}, {unknown:,} inputs have a bias value that is new or not known.")
         return Split(new.inputs, labels), notes
+
+    def _manifest(self, path: str, known: Manifest, reader: Reader, lister: ImageLister) -> Manifest:
+        """What lies at the path. A lone `test` folder, or a lone class, could not be trained on but can be scored."""
+        names = [name for name in files.children(path) if not is_litter(name)] if files.is_folder(path) else []
+        if len(names) == 1 and not self._given and files.is_folder(f"{path}/{names[0]}"):
+            if (name := tidy(names[0])) in known.classes:
+                images, _ = class_images(path, lister)
+                if len(images):
+                    return Manifest([name], {"test": Split(images, Labels(np.zeros(len(images), np.int64)))}, "")
+            elif SPLIT_SPELLINGS.get(name.lower()) == "test":
+                return self._manifest(f"{path}/{names[0]}", known, reader, lister)
+        return recognise(path, self._given, reader)[1]
 
     def _table_settings(self, trained: TableSettings, reader: Reader) -> TableSettings:
         """The columns mean what they meant in training, unless the user says otherwise."""
