@@ -124,7 +124,8 @@ class Command(Estimator):
 
     @classmethod
     def carried_files(cls, settings: CommandSettings, seed: int) -> dict[str, bytes]:
-        folder, carried = settings.folder or os.getcwd(), {}
+        folder = settings.folder or os.getcwd()
+        carried: dict[str, int] = {}  # each file's size, by its location
         for name in (*files_named(settings.words(seed=str(seed)), folder), *settings.depends_on):
             location = os.path.normpath(os.path.join(folder, name))
             if location.startswith(f"{folder}/") and os.path.exists(location):
