@@ -71,6 +71,9 @@ def _on_data(contest: Contest, data: DataSummary, test: CueTest) -> list[str]:
             f"None of the cues that were tried gives the class away: {_names(test.findings)}. "
             "A shortcut of another kind may still be there."
         )
+    idle = [f"“{line.name}”" for line in contest.lines if line.cell.planned.settings.get("without_cues") == []]
+    if idle and not test.shortcuts:
+        sentences.append(f"No cue is called a shortcut, so none is broken for {words.listed(idle, 3)}.")
     return sentences
 
 
@@ -149,9 +152,11 @@ def why_no_shortcut(finding: CueFinding, test: CueTest) -> str:
     if finding.obstacle == "untried":
         return f"{_loses(finding, test)}, but no model without it was trained. shortcuts: true trains one, if it can."
     assert finding.without
+    earlier = test.findings[: test.findings.index(finding)]
+    lacks = "it and the shortcut" if any(each.conclusion == "shortcut" for each in earlier) else "it"
     return (
-        f"A model that is trained without it gets only {words.percent(finding.without.mean)}% on validation, so it may "
-        "be the task's own signal. Keep it."
+        f"A model that is trained without {lacks} gets only {words.percent(finding.without.mean)}% on validation, so "
+        "it may be the task's own signal. Keep it."
     )
 
 

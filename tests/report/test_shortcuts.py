@@ -95,6 +95,7 @@ def test_without_a_shortcut_the_offered_row_is_the_baseline(tmp_path):
     assert conclusions(summary.results) == {"column core": "needed", "column noise": "absent", "column site": "absent"}
     assert summary.lines[1].difference.is_identical and not summary.lines[1].broken
     assert "may be the task's own signal" in cue_sentences(summary)[0]
+    assert "none is broken for “mended”" in cue_sentences(summary)[1]
 
 
 def test_too_few_rows_are_no_evidence_of_absence(tmp_path):
