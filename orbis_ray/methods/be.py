@@ -116,6 +116,9 @@ class Voters(Method):
         has_own_backbone = type(spec.backbone).__module__.startswith("orbis_ray.models.backbones.")
         return spec.train.head != "linear" or not has_own_backbone
 
+    def build_network(self) -> torch.nn.Module:
+        return self.context.earlier_network("voter 0")
+
     def products(self) -> dict[str, np.ndarray]:
         voters = (self.context.earlier[f"voter {number}"] for number in range(self.settings.voters))
         return {"confidences": np.stack([voter.array("confidences") for voter in voters])}
