@@ -78,6 +78,13 @@ def test_a_dry_run_prints_a_script_in_which_text_stays_text(tmp_path):
     assert json.loads(arguments)[-1] == str(file)
 
 
+def test_a_line_break_cannot_begin_a_command_of_the_script(tmp_path):
+    file = write_sweep(tmp_path / "sweep.yaml", {"seeds": 1})
+    for arguments in (["--out", tmp_path / "runs\necho #"], ["--out", tmp_path, "--", "--comment=a\necho"]):
+        with pytest.raises(InputError, match="line break"):
+            invoke("slurm", file, "--dry-run", *arguments)
+
+
 def test_a_wrong_sweep_is_refused_before_it_waits_in_the_queue(tmp_path):
     with pytest.raises(InputError, match="vanila"):
         invoke("slurm", write_sweep(tmp_path / "sweep.yaml", {"base": {"method": "vanila"}}), "--out", tmp_path)

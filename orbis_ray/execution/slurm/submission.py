@@ -34,8 +34,6 @@ class Submission:
     """What to ask of Slurm for one sweep. `options` are the user's own for `sbatch`, which have the last word."""
 
     def __init__(self, options: Sequence[str], nodes: int | None) -> None:
-        if any("\n" in option for option in options):
-            raise InputError("an option for sbatch holds a line break")
         self._options, self._node_count = list(options), nodes
         self._asked = _parsed(options)
         self._nodes = _nodes_of(self._asked.partition)
@@ -120,7 +118,9 @@ def _nodes_of(partitions: str) -> list[_Node]:
 
 
 def _quoted(option: str) -> str:
-    """For a line of `#SBATCH`, which no shell reads."""
+    """For a line of `#SBATCH`, which no shell reads. A shell would run what follows a line break."""
+    if "\n" in option:
+        raise InputError(f"sbatch takes no line break in an option, and {option!r} has one")
     if re.fullmatch(r"""[^\s"'#\\]+""", option):
         return option
     return '"' + re.sub(r'(["\\])', r"\\\1", option) + '"'
