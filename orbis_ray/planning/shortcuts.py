@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from orbis_ray.data.manifest import Split
 from orbis_ray.data.own_data import OwnData
 from orbis_ray.errors import StageError
@@ -100,7 +102,8 @@ class PlannedShortcuts:
         strengths = StrengthsStage(data.manifest, data.geometry)
         await self._builder.build(strengths, resources)
         test = CueTest.model_validate(self._builder.store[strengths.ref].meta)
-        places = conclusions.probed(test.findings) if self._can_swap_in(data) else []
+        classes = conclusions.judged_classes(data.manifest)
+        places = conclusions.probed(test.findings) if len(classes) > 1 else []
         reference = await self._reference(choice) if places else []
         if reference:
             test.reference = reference[0].label.rpartition(", seed")[0]
@@ -111,16 +114,12 @@ class PlannedShortcuts:
             obstacle = conclusions.obstacle_before_training(finding)
             if not obstacle:
                 models = await self._without([*test.shortcuts, finding.name], reference)
-                finding.without = conclusions.accuracy([each[BROKEN["val"]] for each in models]) if models else None
-                obstacle = conclusions.obstacle_after_training(finding, len(data.manifest.classes))
+                if models:
+                    finding.without = conclusions.accuracy([each[BROKEN["val"]] for each in models], classes)
+                obstacle = conclusions.obstacle_after_training(finding, len(classes))
             conclusions.conclude(finding, obstacle)
         self.tests[choice] = test
         return test
-
-    @staticmethod
-    def _can_swap_in(data: LabelledData) -> bool:
-        val = data.manifest.splits.get("val")
-        return val is not None and val.labels.label.min() < val.labels.label.max()
 
     async def _reference(self, choice: DataChoice) -> list[PlannedTrial]:
         """The trained first seeds of the baseline, or else of the first row, at the settings that learn best."""
@@ -157,7 +156,8 @@ class PlannedShortcuts:
         for trial in trials:
             stored, step = self._stored(trial)
             answers.append(stored.answers(stored.position(step))["val"])
-        return conclusions.accuracy(answers).mean
+        classes = conclusions.judged_classes(self._datasets[trials[0].setup.data].manifest)
+        return conclusions.accuracy(answers, classes).mean
 
     def _stored(self, trial: PlannedTrial) -> tuple[StoredTrial, int]:
         """A trained trial, and the step that its checkpoint rule chooses."""
@@ -218,6 +218,7 @@ class PlannedShortcuts:
 
         async def extended() -> LabelledData:
             val, splits, cues = data.manifest.splits["val"], {}, []
+            val = val.take(np.flatnonzero(np.isin(val.labels.label, conclusions.judged_classes(data.manifest))))
             for place in conclusions.probed(test.findings):
                 finding = test.findings[place]
                 cues.append(named_cue(finding.name, data.manifest))

@@ -142,7 +142,10 @@ def why_no_shortcut(finding: CueFinding, test: CueTest) -> str:
         )
     if finding.obstacle == "moderate":
         if _is_relied_on(finding):
-            return f"{_loses(finding, test)}, so expect less where it differs. To drop it: {setting}"
+            return (
+                f"{_loses(finding, test)}, so expect less where it differs. It may be the task's own signal. If you "
+                f"know that it is not: {setting}"
+            )
         loss = f"{_loses(finding, test)}. " if finding.reliance else ""
         return f"{loss}Test on inputs in which it differs."
     if finding.obstacle == "not relied on":
@@ -152,6 +155,9 @@ def why_no_shortcut(finding: CueFinding, test: CueTest) -> str:
     if finding.obstacle == "untried":
         return f"{_loses(finding, test)}, but no model without it was trained. shortcuts: true trains one, if it can."
     assert finding.without
+    if finding.obstacle == "unproven":
+        accuracy = with_interval(finding.without).replace(" ", "% ", 1)
+        return f"Validation is too small to tell whether a model learns the task without it: one gets {accuracy}."
     earlier = test.findings[: test.findings.index(finding)]
     lacks = "it and the shortcut" if any(each.conclusion == "shortcut" for each in earlier) else "it"
     return (

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from orbis_ray.data.manifest import Manifest
 from orbis_ray.evaluation.metric import Answers
+from orbis_ray.shortcuts.linear_rule import FEWEST_OF_A_CLASS
 from orbis_ray.shortcuts.means import balanced_mean, skill
 from orbis_ray.shortcuts.swaps import swapped_name
 from orbis_ray.store.cues import CueFinding, Measured, Obstacle
@@ -24,9 +26,22 @@ def probed(findings: Sequence[CueFinding]) -> list[int]:
     return [place for place, finding in enumerate(findings) if finding.can_swap][:PROBED]
 
 
-def accuracy(answers: Sequence[Answers]) -> Measured:
-    """The class-balanced accuracy of some models on one split, averaged over them."""
-    return balanced_mean(np.mean([each.correct for each in answers], 0), answers[0].labels)
+def judged_classes(manifest: Manifest) -> np.ndarray:
+    """The classes that conclusions rest on: those in validation with enough training inputs for a strength.
+
+    Classes count alike, so a stray one with a single validation input would drown the evidence of all the others.
+    """
+    if "val" not in manifest.splits:
+        return np.empty(0, np.int64)
+    classes, sizes = np.unique(manifest.splits["train"].labels.label, return_counts=True)
+    return np.intersect1d(classes[sizes >= FEWEST_OF_A_CLASS], manifest.splits["val"].labels.label)
+
+
+def accuracy(answers: Sequence[Answers], classes: np.ndarray) -> Measured:
+    """The class-balanced accuracy of some models on these classes of one split, averaged over the models."""
+    labels = answers[0].labels
+    rows = np.flatnonzero(np.isin(labels.label, classes))
+    return balanced_mean(np.mean([each.correct[rows] for each in answers], 0), labels.take(rows))
 
 
 def reliance(models: Sequence[dict[str, Answers]], place: int) -> Measured | None:
@@ -58,11 +73,16 @@ def obstacle_before_training(finding: CueFinding) -> Obstacle:
 
 
 def obstacle_after_training(finding: CueFinding, classes: int) -> Obstacle:
-    """What keeps a strong cue that is relied on from being a shortcut, given the model without it."""
+    """What keeps a strong cue that is relied on from being a shortcut, given the model without it.
+
+    `classes` counts those that the model was scored on, which set the accuracy of a guess.
+    """
     if finding.without is None:
         return "untried"
     learned = skill(finding.without, classes)
-    return "" if learned.mean >= _LEAST_SKILL and learned.low(_SURE) > 0 else "needed"
+    if learned.mean < _LEAST_SKILL:
+        return "needed"
+    return "" if learned.low(_SURE) > 0 else "unproven"
 
 
 def conclude(finding: CueFinding, obstacle: Obstacle) -> None:

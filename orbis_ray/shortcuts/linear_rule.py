@@ -50,7 +50,8 @@ class LinearRule:
         with config_context(assume_finite=True, skip_parameter_validation=True):  # checks take most of a small fit
             predicted = cross_val_predict(_classifier(features), features, label, cv=PredefinedSplit(self._folds))
         strength = skill(balanced_mean(predicted == label, self._labels), len(self.classes))
-        by_class = {int(each): _class_strength(predicted == each, label == each) for each in self.classes}
+        unit = self._labels.unit
+        by_class = {int(each): _class_strength(predicted == each, label == each, unit) for each in self.classes}
         marked = max(by_class, key=lambda each: by_class[each].low())
         return CueFinding(
             name=cue.name,
@@ -95,7 +96,7 @@ def _classifier(features: np.ndarray) -> Any:
     return RidgeClassifier(_RIDGE * len(features) * features.var(0).mean() + 1e-6, class_weight="balanced")
 
 
-def _class_strength(is_named: np.ndarray, is_member: np.ndarray) -> Measured:
+def _class_strength(is_named: np.ndarray, is_member: np.ndarray, unit: np.ndarray | None) -> Measured:
     """The share of a class that the rule names, less the share of the other inputs that it takes for that class."""
-    sides = Labels(is_member.astype(np.int64))
+    sides = Labels(is_member.astype(np.int64), unit=unit)
     return skill(balanced_mean(is_named == is_member, sides), 2)

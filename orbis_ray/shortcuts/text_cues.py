@@ -10,7 +10,8 @@ from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.packed.texts import Texts
 from orbis_ray.shortcuts.cue import Cue, binned
 
-_WORD = re.compile(r"\w+|[^\w\s]")
+_WORD = re.compile(r"\w[\w\u0300-\u036f]*|[^\w\s]")
+"""A word or a mark. A word keeps its combining accents, one of which is in the lower case of the Turkish İ."""
 _END = 120
 """The characters that an excerpt keeps of each end of a long text."""
 

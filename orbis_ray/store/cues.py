@@ -5,7 +5,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 Conclusion = Literal["shortcut", "present", "absent", "cannot tell"]
-Obstacle = Literal["", "moderate", "no swap", "untested", "not relied on", "unclear", "echo", "untried", "needed"]
+Obstacle = Literal[
+    "", "moderate", "no swap", "untested", "not relied on", "unclear", "echo", "untried", "needed", "unproven"
+]
 """Why a cue that tells the class is `present` and no `shortcut`. `report/cue_sentences.py` has each in words."""
 
 

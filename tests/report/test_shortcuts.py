@@ -98,6 +98,16 @@ def test_without_a_shortcut_the_offered_row_is_the_baseline(tmp_path):
     assert "none is broken for “mended”" in cue_sentences(summary)[1]
 
 
+@pytest.mark.parametrize("strays", [1, 5])  # validation gets none of them, or one
+def test_a_stray_class_neither_makes_a_shortcut_nor_hides_one(tmp_path, strays):
+    def concluded(frame, name):
+        frame.loc[: strays - 1, "label"] = 2
+        return conclusions(run(sweep_on(frame, tmp_path / name), tmp_path / name / "out").results)
+
+    assert concluded(table(flipped=0.5, core=5, seed=1), "honest")["column core"] == "needed"
+    assert concluded(table(), "planted")["column site"] == "shortcut"
+
+
 def test_too_few_rows_are_no_evidence_of_absence(tmp_path):
     results = run(sweep_on(table(60, 0.5, core=0), tmp_path), tmp_path / "out").results
     assert set(conclusions(results).values()) == {"cannot tell"}

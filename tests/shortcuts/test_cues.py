@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -14,12 +14,14 @@ from orbis_ray.data.packed.one_hot import OneHotRows
 from orbis_ray.data.packed.texts import Texts
 from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.shortcuts.column_cues import column_cues
+from orbis_ray.shortcuts.conclusions import obstacle_after_training
 from orbis_ray.shortcuts.image_cues import WHOLE_IMAGE_CUES, Region, Squares
 from orbis_ray.shortcuts.linear_rule import LinearRule
 from orbis_ray.shortcuts.means import balanced_mean
 from orbis_ray.shortcuts.strengths import cue_strengths
 from orbis_ray.shortcuts.swaps import donor_rows, swapped
-from orbis_ray.shortcuts.text_cues import Length, Words
+from orbis_ray.shortcuts.text_cues import Length, Words, words_in
+from orbis_ray.store.cues import CueFinding, Measured
 
 GEOMETRY, COUNT = Geometry(24), 240
 
@@ -94,6 +96,29 @@ def test_noise_is_never_present_and_a_units_rows_do_not_vouch_for_each_other():
     unit = np.arange(600) // 30
     assert cue_strengths(rows(unit[:, None], unit % 2), {}, GEOMETRY).findings[0].level == "strong"
     assert cue_strengths(rows(unit[:, None], unit % 2, unit=unit), {}, GEOMETRY).findings[0].level == "unknown"
+
+
+def test_copies_within_a_unit_do_not_narrow_the_interval_of_a_class():
+    random, unit = np.random.default_rng(0), np.arange(1200) // 30
+    values = random.normal(size=(40, 3))[unit]
+    found = LinearRule(Labels(unit % 2, unit=unit)).finding(WHOLE_IMAGE_CUES[0], values)
+    assert found.class_strength.error == pytest.approx(found.strength.error)  # with two classes, they are one figure
+    assert found.class_strength.error == pytest.approx(1 / np.sqrt(40), rel=0.1)
+
+
+def test_a_model_that_may_have_learned_without_a_cue_is_no_proof_that_the_cue_is_needed():
+    strength = Measured(mean=1, error=0)
+    cue = CueFinding(name="colour", strength=strength, marked_class=0, class_strength=strength, level="strong")
+    for mean, error, obstacle in ((0.8, 0.02, ""), (0.8, 0.2, "unproven"), (0.52, 0.02, "needed")):
+        cue.without = Measured(mean=mean, error=error)
+        assert obstacle_after_training(cue, 2) == obstacle
+
+
+@given(st.text(st.characters(codec="utf-8"), max_size=20))
+@example("İstanbul'da, ΟΔΟΣ")
+def test_any_word_that_is_found_is_known_again_by_its_name(text):
+    if words := sorted(words_in(Texts([text], None, ["a"]))[0]):
+        assert Words.named(Words(words).name).words == words
 
 
 def test_a_held_out_split_is_biased_only_if_its_score_rewards_the_cue():
