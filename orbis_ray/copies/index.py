@@ -5,6 +5,7 @@ A k-d tree of low frequencies proposes a few pairs for each image. A pair is a c
 neighbour. Without r, most handwritten digits would be copies of one another.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -104,14 +105,15 @@ class HeldOut:
         """The core of each frame, and its point in the tree. A picture and its mirror image have the same point."""
         rows = np.concatenate([rows for rows, _ in frames])
         cores = [np.broadcast_to(within(frame, CORE), (len(rows), 4)) for rows, frame in frames]
-        points = [np.zeros((0, _TO_POINT.shape[1]), np.float32)]
+        to_point, is_odd = _cosine_basis(_INDEXED_FREQUENCIES)
+        points = [np.zeros((0, to_point.shape[1]), np.float32)]
         for (some, frame), core in zip(frames, cores, strict=True):
             for block in _blocks(len(some)):
                 sketches = read(prints.greys[some[block]], core[:1] if len(frame) == 1 else core[block], _SKETCH_SIDE)
-                points.append(sketches.reshape(len(sketches), -1) @ _TO_POINT)
+                points.append(sketches.reshape(len(sketches), -1) @ to_point)
         point = np.concatenate(points)
         point /= np.maximum(np.linalg.norm(point, axis=1, keepdims=True), 1e-6)
-        point = np.where(_POINT_IS_ODD, np.abs(point), point)
+        point = np.where(is_odd, np.abs(point), point)
         if self._strict:
             middle = prints.colours[:, 1:-1, 1:-1].reshape(len(prints.colours), -1).astype(np.float32)
             point = np.hstack([point, (middle @ _TO_TINT)[rows] / _LEVELS_PER_RADIUS * _RADIUS])
@@ -147,7 +149,8 @@ class HeldOut:
         """The pairs whose windows `own` and `held` show the same once they are lined up."""
         greys = self._prints.greys
         sketches = _sketch(prints.greys[rows], own)
-        mirrors = np.where(_SPECTRUM_IS_ODD, -sketches, sketches)
+        _, is_odd = _cosine_basis(_SKETCH_SIDE)
+        mirrors = np.where(is_odd, -sketches, sketches)
         mirrored, likeness = _best_way_round(sketches, mirrors, _sketch(greys[originals], held))
         best_first = np.argsort(-likeness, kind="stable")[: np.count_nonzero(likeness >= _LEAST_SKETCH_CORRELATION)]
         kept = best_first[np.unique(self._pairs(rows, originals)[best_first], return_index=True)[1]]
@@ -220,7 +223,8 @@ def _compared(greys: np.ndarray, window: np.ndarray) -> np.ndarray:
 
 
 def _sketch(greys: np.ndarray, window: np.ndarray) -> np.ndarray:
-    return unit_vectors(read(greys, window, _SKETCH_SIDE).reshape(len(greys), _SKETCH_SIDE**2) @ _TO_SPECTRUM)
+    to_spectrum, _ = _cosine_basis(_SKETCH_SIDE)
+    return unit_vectors(read(greys, window, _SKETCH_SIDE).reshape(len(greys), _SKETCH_SIDE**2) @ to_spectrum)
 
 
 def _best_way_round(seen: np.ndarray, mirrors: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -257,20 +261,20 @@ def _same_colours(first: Fingerprints, own: np.ndarray, second: Fingerprints, he
     )
 
 
+@cache
 def _cosine_basis(frequencies: int) -> tuple[np.ndarray, np.ndarray]:
     """The lowest frequencies of a sketch's DCT but the constant one, and which of them a mirror negates.
 
     Each is weighted by its frequency, or light above and dark below would be most of any photograph.
     """
+    from scipy.fft import dctn
+
     down, across = np.divmod(np.arange(1, frequencies**2), frequencies)
-    waves = np.cos(np.pi * np.outer(np.arange(_SKETCH_SIDE) + 0.5, np.arange(frequencies)) / _SKETCH_SIDE)
-    waves /= np.linalg.norm(waves, axis=0)
-    basis = (waves[:, None, down] * waves[None, :, across]).reshape(_SKETCH_SIDE**2, -1)
+    single_pixels = np.eye(_SKETCH_SIDE**2).reshape(-1, _SKETCH_SIDE, _SKETCH_SIDE)
+    basis = dctn(single_pixels, axes=(1, 2), norm="ortho")[:, down, across]
     return (basis * np.hypot(down, across)).astype(np.float32), across % 2 == 1
 
 
-_TO_SPECTRUM, _SPECTRUM_IS_ODD = _cosine_basis(_SKETCH_SIDE)
-_TO_POINT, _POINT_IS_ODD = _cosine_basis(_INDEXED_FREQUENCIES)
 _TO_TINT = (
     np.tile(np.array([[1, 0], [-1, -1], [0, 1]], np.float32), ((COLOUR_SIDE - 2) ** 2, 1)) / (COLOUR_SIDE - 2) ** 2
 )
