@@ -201,3 +201,25 @@ def test_one_text_of_a_pair_has_the_pairs_test_rows(tmp_path):
     path = write(tmp_path / "a.csv", rows | {"label": [0, 1] * 50})
     both, one = (load("table", path, **settings).splits["test"] for settings in ({}, {"text_column": "hypothesis"}))
     assert one.inputs.first.tolist() == both.inputs.second.tolist()
+
+
+@pytest.mark.parametrize("first", [860_000_000_000_000, 1_200_000_000_000_000_000])
+def test_long_ids_that_differ_in_their_last_digits_are_units(tmp_path, first):
+    draws = np.random.default_rng(0)
+    table = noise(draws, 100).assign(patient=first + draws.permutation(100)).iloc[np.repeat(np.arange(100), 4)]
+    table.iloc[:, :4] += draws.normal(0, 0.03, (400, 4)).round(4)
+    assert Started(write(tmp_path / "a.csv", table)).settings.unit_column == "patient"
+
+
+def test_a_row_number_that_starts_again_in_each_class_is_no_feature(tmp_path):
+    table = noise(np.random.default_rng(0), 400).assign(label=["no"] * 320 + ["yes"] * 80)
+    table = table.assign(nr=table.groupby("label").cumcount()).sample(frac=1, random_state=0)
+    assert Started(write(tmp_path / "a.csv", table)).settings.feature_columns == ("x0", "x1", "x2", "x3")
+
+
+@pytest.mark.parametrize("names", [["review"], ["question1", "question2"]])
+@pytest.mark.parametrize("answers", [range(1, 60), ["agree", "do not agree"]])
+def test_ratings_under_a_name_for_texts_are_features(tmp_path, names, answers):
+    draws = np.random.default_rng(0)
+    table = noise(draws, 100, columns=1).assign(**{name: draws.choice(answers, 100) for name in names})
+    assert Started(write(tmp_path / "a.csv", table)).settings.feature_columns == ("x0", *names)

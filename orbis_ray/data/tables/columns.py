@@ -10,9 +10,10 @@ from pydantic import BeforeValidator, field_validator
 
 from orbis_ray.data.images.listing import is_image
 from orbis_ray.data.own_data import OwnDataSettings
-from orbis_ray.data.tables.cells import header_key, plain_value, tidy
+from orbis_ray.data.tables.cells import MAYBE_NO_VALUE, NO_VALUE, header_key, looks_numeric, plain_value, tidy
 from orbis_ray.data.tables.grid import Wanted
 from orbis_ray.data.tables.parquet import image_columns, is_parquet
+from orbis_ray.data.tables.profiles import MANY_VALUES
 from orbis_ray.data.tables.sheet import Sheet
 from orbis_ray.data.tables.sheet_files import read_sheet
 from orbis_ray.data.tables.split_column import USUAL_NAMES, find_split_column
@@ -254,21 +255,37 @@ def _named_inputs(
     return None
 
 
+def _is_feature(sheet: Sheet, name: str) -> bool:
+    """Whether a column such as `review` or `question1` holds ratings or a few short answers, and so no texts."""
+    if not sheet.holds_text(name):
+        return True
+    cells = sheet.text(name)[:_SAMPLED_ROWS]
+    values = [value for value in cells.unique().to_pylist() if value.lower() not in NO_VALUE | MAYBE_NO_VALUE]
+    are_few = len(values) <= min(MANY_VALUES, len(cells) / 10)
+    return all(map(looks_numeric, values)) or (are_few and all(len(value.split()) < 5 for value in values))
+
+
+def _text_names(sheet: Sheet) -> list[list[str]]:
+    """The tiers of usual names for texts, without those of this table's features."""
+    return [_TEXT[0], [name for name in _TEXT[1] if name in sheet and not _is_feature(sheet, name)]]
+
+
 def _usual_pair(sheet: Sheet) -> tuple[str, ...]:
     pairs = [pair for pair in _TEXT_PAIRS if all(name in sheet for name in pair)]
+    pairs = [pair for pair in pairs if not all(_is_feature(sheet, name) for name in pair)]
     return tuple(sheet.header[sheet.position(name)] for name in pairs[0]) if pairs and "text" not in sheet else ()
 
 
 def usual_texts(sheet: Sheet) -> tuple[str, ...]:
     """The column, or the pair, that has a usual name for texts."""
-    return _usual_pair(sheet) or tuple(name for tier in _TEXT for name in tier if name in sheet)[:1]
+    return _usual_pair(sheet) or tuple(name for tier in _text_names(sheet) for name in tier if name in sheet)[:1]
 
 
 def _usual_inputs(sample: Sheet, usual: Any) -> tuple[str, tuple[str, ...]]:
     """Images, unless there is a column of texts, and neither `path` nor a column of image files."""
     if is_parquet(sample.source) and (inside := image_columns(sample.source)):
         return "image", usual([["image"], list(map(header_key, inside))], "path_column")
-    text = _usual_pair(sample) or usual(_TEXT, "text_column")
+    text = _usual_pair(sample) or usual(_text_names(sample), "text_column")
     files = [
         header_key(name)
         for name, cells in zip(sample.header, sample.columns, strict=True)

@@ -60,7 +60,7 @@ class Judge:
             return Verdict("useless", "is the same in every row")
         if self._is_label_copy(column):
             return Verdict("label copy", "is the class under other names")
-        if column.is_identifier or column.counts_rows:
+        if column.is_identifier or column.counts_rows or column.counts_within(self._label):
             return Verdict("identifier", "numbers or names the rows")
         if column.is_prose:
             return Verdict("text", "holds texts")
@@ -121,7 +121,8 @@ class Judge:
         if not max(MANY_VALUES, 2 * self._classes) <= column.count < len(self._label) or column.is_prose:
             return 0
         rows = self._shuffle[column.is_known[self._shuffle]]
-        values = column.numbers if column.is_numeric and not column.stray_words else column.hashes
+        is_exact = not (column.is_numeric and (np.abs(column.numbers) >= 2**53).any())
+        values = column.numbers if column.is_numeric and is_exact and not column.stray_words else column.hashes
         rows = rows[np.argsort(values[rows], kind="stable")]
         is_repeat = values[rows[1:]] == values[rows[:-1]]
         group = np.concatenate([[0], np.cumsum(~is_repeat)])

@@ -42,13 +42,29 @@ def cell_hashes(sheet: Sheet, name: str) -> np.ndarray:
         return np.array([of_word(" ".join(word.split())) for word in column.values], np.uint64)[column.codes]
     numbers = sheet.numbers(name)
     # Rounding to 40 bits, or 12 digits, hides how many digits a program wrote. Adding 0 turns −0 into 0.
-    bits = ((numbers.values + 0.0).view(np.uint64) + np.uint64(1 << 11)) >> np.uint64(12)
+    exact = (numbers.values + 0.0).view(np.uint64)
+    bits = (exact + np.uint64(1 << 11)) >> np.uint64(12)
+    # A whole number may be a long id, whose last digits matter most. Its last 12 bits go where rounding left room.
+    bits |= np.where(numbers.values == np.floor(numbers.values), exact << np.uint64(52), np.uint64(0))
+    if len(long := np.flatnonzero(np.abs(numbers.values) >= 2**53)):  # float64 has lost those digits
+        bits[long] = [
+            of_word(cell) if cell.isdigit() else own
+            for cell, own in zip(cells.take(long).to_pylist(), bits[long].tolist(), strict=True)
+        ]
     return np.where(np.isnan(numbers.values), numbers.of_words(of_word, np.uint64), bits + np.uint64(1))
 
 
 def row_hashes(matrix: np.ndarray) -> np.ndarray:
     """uint64 [rows], equal for equal rows of a matrix."""
     return np.array([int.from_bytes(content_digest(row.tobytes())[:8]) for row in matrix], np.uint64)
+
+
+def _are_handed_out(steps: np.ndarray) -> bool:
+    """Whether sorted whole numbers with these steps lie close together and yet never meet, as measured ones would."""
+    if not steps.any() or steps.max() > 2**53:
+        return False
+    ties, neighbours = (steps == 0).sum(), (steps == np.gcd.reduce(steps.astype(np.int64))).sum()
+    return bool(neighbours >= _LEAST_NEIGHBOURS and ties <= neighbours / 20)
 
 
 class Profile:
@@ -131,12 +147,15 @@ class Profile:
             return True
         if not self.is_numeric:
             return self.count >= max(0.9 * known, 10) and not self.is_prose
-        steps = np.diff(np.sort(self.numbers[~np.isnan(self.numbers)]))
-        if not steps.any() or steps.max() > 2**53:
+        return _are_handed_out(np.diff(np.sort(self.numbers[~np.isnan(self.numbers)])))
+
+    def counts_within(self, label: np.ndarray) -> bool:
+        """Whether the column numbers the rows of each class afresh, as when one table for each class was joined."""
+        if self.count < 0.9 * np.bincount(label).max() or not self.is_numeric or self.is_measurement:
             return False
-        ties, neighbours = (steps == 0).sum(), (steps == np.gcd.reduce(steps.astype(np.int64))).sum()
-        # Numbers that are handed out lie close together and yet never meet, as measured ones would.
-        return bool(neighbours >= _LEAST_NEIGHBOURS and ties <= neighbours / 20)
+        rows = np.flatnonzero(~np.isnan(self.numbers))
+        rows = rows[np.lexsort((self.numbers[rows], label[rows]))]
+        return _are_handed_out(np.diff(self.numbers[rows])[np.diff(label[rows]) == 0])
 
     @cached_property
     def counts_rows(self) -> bool:
