@@ -6,7 +6,7 @@ from orbis_ray.graph.promises import Tasks, all_of
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.rows import PlannedRows
 from orbis_ray.planning.trials import PlannedTrial, Trials
-from orbis_ray.results.comparability import number_test_sets
+from orbis_ray.results.comparability import number_groupings, number_test_sets
 from orbis_ray.spec.cell import Cell
 from orbis_ray.spec.cells import Sweep
 from orbis_ray.store.plans import PlannedAblation
@@ -30,12 +30,13 @@ def refuse_other_test_sets(sweep: Sweep, datasets: LoadedDatasets) -> None:
     """Refuse a component without which a row is tested on other examples, since no difference could be taken."""
     for table in sweep.ablation_tables:
         assert sweep.ablation
-        numbers = number_test_sets([datasets[cell.setup.data].summary() for cell in table])
+        data = [datasets[cell.setup.data].summary() for cell in table]
+        numbers = zip(number_test_sets(data), number_groupings(data, sweep.file.metric), strict=True)
         test_sets = {cell: (cell.setup.data.dataset, number) for cell, number in zip(table, numbers, strict=True)}
         if changing := sweep.ablation.changing([_by_components(table, test_sets)]):
             raise changing[0].error(
-                "changes the test examples, so no row with it can be compared with one without. Make it an axis of "
-                "the grid instead."
+                "changes the test examples, or their groups, so no row with it can be compared with one without. "
+                "Make it an axis of the grid instead."
             )
 
 

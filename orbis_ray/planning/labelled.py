@@ -99,7 +99,7 @@ class LabelledData:
         self._without_cues: dict[tuple[str, ...], LabelledData] = {}
         labels = {name: split.labels for name, split in manifest.splits.items()}
         self.task = TASKS[manifest.task](len(manifest.classes), len(manifest.bias_values), labels, manifest.positive)
-        for name in ("memberships", "metrics", "listing", "digests", "test_digests"):
+        for name in ("memberships", "metrics", "listing", "digests", "test_digests", "group_digests"):
             vars(self).pop(name, None)
 
     @property
@@ -132,9 +132,17 @@ class LabelledData:
     @cached_property
     def test_digests(self) -> list[str]:
         """Digests of the labelled test examples: one as the models see them, and one whatever they see of them."""
-        test = self.manifest.splits["test"]
-        views = (test.inputs.digests, test.inputs.example_digests)
-        return sorted({unordered_digest(digests, test.labels.label) for digests in views})
+        return self._test_digests_with(self.manifest.splits["test"].labels.label)
+
+    @cached_property
+    def group_digests(self) -> list[str]:
+        """Such digests of the test examples with their bias values. Empty if they have none."""
+        labels = self.manifest.splits["test"].labels
+        return [] if labels.bias is None else self._test_digests_with(np.column_stack([labels.label, labels.bias]))
+
+    def _test_digests_with(self, labels: np.ndarray) -> list[str]:
+        inputs = self.manifest.splits["test"].inputs
+        return sorted({unordered_digest(digests, labels) for digests in (inputs.digests, inputs.example_digests)})
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -181,6 +189,8 @@ class LabelledData:
             encoding=manifest.encoding or {},
             test_task=array_digest(labels["test"].label),
             test_digests=self.test_digests,
+            group_digests=self.group_digests,
+            group_metrics=list(filter(self.task.uses_bias_labels, self.metrics["test"])),
             digests=self.digests,
             auto_select=f"val_{auto_metric}" if auto_metric else LAST,
         )

@@ -201,8 +201,8 @@ class Planner:
 
     def _train(self, rows: PlannedRows, trial: PlannedTrial) -> Promise[Stage | None]:
         training = self.builder.tasks.start(self.trials.run(trial))
-        self.builder.tasks.start(self._previews.after(training, trial, trial is rows.trials[0]))
-        return training
+        with_ids = self.builder.tasks.start(self._previews.after(training, trial, trial is rows.trials[0]))
+        return with_ids if self.waves else training  # a look pairs the rows' test inputs by their ids
 
     async def _tune_then_train(self, rows: PlannedRows) -> None:
         try:

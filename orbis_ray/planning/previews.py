@@ -1,11 +1,13 @@
 """Planning what a report shows of the inputs: their ids, and likenesses of held-out and of flagged ones."""
 
+import contextlib
 from collections.abc import Awaitable, Sequence
 from functools import partial
 
 import numpy as np
 
 from orbis_ray.data.manifest import Labels
+from orbis_ray.errors import StageError
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.stage import Stage
 from orbis_ray.planning.labelled import LoadedDatasets
@@ -29,15 +31,19 @@ class PlannedPreviews:
         of_splits = {split_subject(data.index(choice), split): key for (choice, split), key in self._of_splits.items()}
         return dict(sorted((of_splits | self._of_finders).items()))
 
-    async def after(self, training: Awaitable[Stage | None], trial: PlannedTrial, is_first_seed: bool) -> None:
-        """A finder's flags are pictured for the first seed only."""
-        if not await training or not trial.stage:
-            return
+    async def after(self, training: Awaitable[Stage | None], trial: PlannedTrial, is_first_seed: bool) -> Stage | None:
+        """The result of `training`, once its splits' ids are stored. A finder is pictured for the first seed only."""
+        if not (trained := await training) or not trial.stage:
+            return trained
         setup, tasks = trial.setup, self._builder.tasks
-        for split in self._datasets[setup.data].manifest.splits.keys() - {"train"}:
-            tasks.once((PreviewStage, setup.data, split), partial(self._split, setup, split))
+        splits = self._datasets[setup.data].manifest.splits.keys() - {"train"}
+        started = [tasks.once((PreviewStage, setup.data, name), partial(self._split, setup, name)) for name in splits]
         if is_first_seed and (finder := trial.stage.finder):
             tasks.once((SuspectsStage, finder), partial(self._finder, setup, finder))
+        for preview in started:
+            with contextlib.suppress(StageError):  # the trial stands without it
+                await preview
+        return trained
 
     async def _split(self, setup: Setup, name: str) -> None:
         data = self._datasets[setup.data]

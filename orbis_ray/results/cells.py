@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from orbis_ray.evaluation.bounds import Bound
 from orbis_ray.evaluation.looks import FIRST_LOOK
 from orbis_ray.evaluation.verdicts import Difference
-from orbis_ray.results.comparability import number_test_sets
+from orbis_ray.results.comparability import number_groupings, number_test_sets
 from orbis_ray.results.rows import Results
 from orbis_ray.results.statistics import Estimate, estimate
 from orbis_ray.results.words import GIVEN
@@ -38,6 +38,8 @@ class CellResult:
     """A number that the plan's cells with the same test examples share."""
     bounds: Sequence[Bound] = ()
     """The bounds of the sweep's `subject_to`."""
+    grouping: int = 0
+    """A number that those of them share whose test examples the headline metric groups alike."""
     rows: list[PlannedRow] = field(default_factory=list)
     records: dict[int, Record] = field(default_factory=dict)
     """The record of each seed that is done."""
@@ -75,7 +77,7 @@ class CellResult:
     @property
     def test_set(self) -> Hashable:
         """A key that is equal for cells whose test figures answer one question."""
-        return self.planned.dataset, self.data.headline, self.test_examples
+        return self.planned.dataset, self.data.headline, self.test_examples, self.grouping
 
     def setting(self, name: str) -> Any:
         """The value of a column of `results.csv` that is the same for all seeds."""
@@ -120,13 +122,16 @@ class CellResult:
 
 def empty_cells(plan: Plan) -> list[CellResult]:
     """The plan's cells with their baselines, and as yet without rows."""
-    test_sets = number_test_sets(plan.data)
+    test_sets, groupings = number_test_sets(plan.data), number_groupings(plan.data, plan.metric)
     bounds = [Bound(*each) for each in plan.subject_to]
     cells = [
-        CellResult(at, each, plan.data[each.data], test_sets[each.data], bounds) for at, each in enumerate(plan.cells)
+        CellResult(at, each, plan.data[each.data], test_sets[each.data], bounds, groupings[each.data])
+        for at, each in enumerate(plan.cells)
     ]
     for cell in cells:
-        cell.baseline = None if cell.planned.baseline is None else cells[cell.planned.baseline]
+        # The pairs may have been made under another metric.
+        if cell.planned.baseline is not None and cells[cell.planned.baseline].grouping == cell.grouping:
+            cell.baseline = cells[cell.planned.baseline]
     return cells
 
 

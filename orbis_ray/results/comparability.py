@@ -1,12 +1,16 @@
 """Which rows may be compared, since they have the same test examples, and which pooled, since they trained alike."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
+
+from orbis_ray.results.words import split_and_metric
+from orbis_ray.shortcuts.previews import Previews, split_subject
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.hashing import value_digest
-from orbis_ray.store.plans import DataSummary, PlannedCell, PlannedRow
+from orbis_ray.store.plans import DataSummary, Plan, PlannedCell, PlannedRow
 from orbis_ray.store.records import CHOSEN_KIND, TRIAL_KIND
 
 
@@ -15,15 +19,63 @@ def number_test_sets(data: Sequence[DataSummary]) -> list[int]:
 
     Two data sets have the same examples if they share one of their `test_digests`, or each shares one with a third.
     """
-    numbers = list(range(len(data)))
-    first_with: dict[tuple[str, ...], int] = {}
-    for place, each in enumerate(data):
-        for digest in each.test_digests or [each.test_task]:
-            other = first_with.setdefault((digest, *each.classes), place)
+    return _number_by_shared([[(digest, *each.classes) for digest in _digests(each)] for each in data])
+
+
+def _digests(data: DataSummary) -> list[str]:
+    return data.test_digests or [data.test_task]
+
+
+def number_groupings(data: Sequence[DataSummary], metric: str | None) -> list[int]:
+    """A number for each data set. Of two with the same test examples, it is equal if `metric` groups those alike.
+
+    `unbiased` by sex and `unbiased` by age are two measures. Without a `metric`, each data set's headline is meant.
+    """
+    of_groups = {name for each in data for name in each.group_metrics}
+    has_digests = all(each.digests for each in data)  # plans of earlier releases know only the bias values' names
+    keys: list[Sequence[Hashable]] = []
+    for each in data:
+        if split_and_metric(metric or each.headline, each)[1] not in of_groups:
+            keys.append([None])
+        elif has_digests and each.group_digests:
+            keys.append(each.group_digests)
+        else:
+            keys.append([tuple(each.bias_values)])
+    return _number_by_shared(keys)
+
+
+def _number_by_shared(keys: Sequence[Sequence[Hashable]]) -> list[int]:
+    """For each list of keys, the position of the first list that a chain of shared keys joins it to."""
+    numbers = list(range(len(keys)))
+    first_with: dict[Hashable, int] = {}
+    for place, own in enumerate(keys):
+        for key in own:
+            other = first_with.setdefault(key, place)
             kept, dropped = sorted((numbers[other], numbers[place]))
             if kept != dropped:
                 numbers = [kept if number == dropped else number for number in numbers]
     return numbers
+
+
+def matching_orders(store: Store, plan: Plan, place: int) -> dict[str, np.ndarray]:
+    """By test split: the rows of one data set, in the order of the plan's first with the same test examples.
+
+    A table's own splits are sorted by their inputs, so other columns give another order. A split whose order agrees
+    is not listed, and neither is one whose ids cannot be matched.
+    """
+    first = number_test_sets(plan.data)[place]
+    own, orders = plan.data[place], {}
+    for split in own.counts.keys() - {"train", "val"}:
+        if own.digests.get(split) == plan.data[first].digests.get(split):
+            continue
+        found = [Previews.find(store, plan, split_subject(each, split)) for each in (place, first)]
+        if not found[0] or not found[1]:
+            continue
+        ids, wanted = found[0].ids, found[1].ids
+        rows = {name: row for row, name in enumerate(ids)}
+        if ids != wanted and len(rows) == len(ids) == len(wanted) and rows.keys() == set(wanted):
+            orders[split] = np.array([rows[name] for name in wanted])
+    return orders
 
 
 class Trainings:

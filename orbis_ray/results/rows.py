@@ -14,6 +14,7 @@ from orbis_ray.evaluation.metric import METRICS, Answers
 from orbis_ray.evaluation.rules import INFERRED, LAST, can_rank, merit
 from orbis_ray.evaluation.verdicts import Criteria, Sample
 from orbis_ray.results import words
+from orbis_ray.results.comparability import matching_orders
 from orbis_ray.spec.kept_plugins import located_plugins
 from orbis_ray.spec.layers import Given, Origin
 from orbis_ray.spec.plugins import load_plugins
@@ -38,6 +39,7 @@ class Results:
     def __init__(self, store: Store, plan: Plan, trials: dict[Ref, StoredTrial]) -> None:
         self.store, self.plan, self._trials = store, plan, trials
         self._divergence = cache(lambda trial: divergence(trial.stored.curve))
+        self._orders = cache(partial(matching_orders, store, plan))
         self._records: dict[tuple[Any, ...], Record | None] = {}
         self._noise: dict[tuple[Any, ...], tuple[np.ndarray, float, str] | None] = {}
 
@@ -107,7 +109,7 @@ class Results:
                 values[row.seed] = record.metrics[column]
                 sources[row.seed] = view = row.predictions, record.step, record.oracle_step, column
                 if view not in self._noise:
-                    self._noise[view] = trial.noise(record, column)
+                    self._noise[view] = trial.noise(record, column, self._orders(self.plan.cells[row.cell].data))
                 if found := self._noise[view]:
                     noise[row.seed], own, test_set = found
                     resolution = max(resolution, own)

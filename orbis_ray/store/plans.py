@@ -51,6 +51,10 @@ class DataSummary(BaseModel):
     """A digest of the test labels in their order."""
     test_digests: list[str] = []
     """Digests of the labelled test examples, in any order. Figures are compared only if their data sets share one."""
+    group_digests: list[str] = []
+    """The same of the test examples with their bias values, if they have any. A metric of groups needs one shared."""
+    group_metrics: list[str] = []
+    """The test metrics that depend on the bias values."""
     digests: dict[str, str] = {}
     """By split: a digest of its inputs and of all its labels. Seeds are pooled only where these agree."""
     auto_select: str = "last"

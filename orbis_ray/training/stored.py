@@ -45,7 +45,7 @@ class StoredLabels:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.task, self.inferred, self.identity = cache(self._task), cache(self._inferred), cache(self._identity)
+        self.task, self.inferred = cache(self._task), cache(self._inferred)
 
     def _task(self, name: str, labels: str, classes: int, bias_values: int, positive: int) -> Task | None:
         ref = Ref(*labels.split("/"))
@@ -62,7 +62,9 @@ class StoredLabels:
             return None
         return inferred_truth(task.truths["val"], Findings.load(entry, "val").conflicting)
 
-    def _identity(self, truth: Truth) -> str:
+    @staticmethod
+    def identity(truth: Truth) -> str:
+        """A digest that is equal for splits whose terms of test noise match one to one."""
         return array_digest(truth.labels.label.astype(np.int64)) + array_digest(truth.units)
 
 
@@ -194,8 +196,13 @@ class StoredTrial:
         """The position of that step's evaluation in the curve."""
         return [point["step"] for point in self._curve].index(step)
 
-    def noise(self, record: Record, name: str) -> tuple[np.ndarray, float, str] | None:
-        """`Metric.noise` and `resolution` for a record's column, and what identifies the inputs it was scored on."""
+    def noise(
+        self, record: Record, name: str, orders: Mapping[str, np.ndarray]
+    ) -> tuple[np.ndarray, float, str] | None:
+        """`Metric.noise` and `resolution` for a record's column, and what identifies the inputs it was scored on.
+
+        `orders` has, by split, the order in which to take its rows, if that is not the stored one.
+        """
         if not self.has_predictions or (task := self.task) is None:
             return None
         plain, inference = name.removeprefix("oracle_"), name.partition(".")[2]
@@ -203,9 +210,12 @@ class StoredTrial:
             at = self.position(record.step)
         else:
             at = max(at for at, point in enumerate(record.curve) if point.get(plain) == record.metrics[name])
-        for split, answers in self.answers(at, inference).items():
+        for split, stored in self.answers(at, inference).items():
             for metric in task.every_metric.values():
-                if column(split, metric.name, inference) == plain and (noise := metric.noise(answers)) is not None:
+                if column(split, metric.name, inference) != plain:
+                    continue
+                answers = stored.take(orders[split]) if split in orders else stored
+                if (noise := metric.noise(answers)) is not None:
                     return noise.astype(np.float32), metric.resolution(answers), self._labels.identity(answers.truth)
         return None
 

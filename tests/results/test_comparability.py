@@ -117,3 +117,35 @@ def test_rows_that_see_other_columns_of_one_table_are_paired_example_by_example(
     results = run({"seeds": 1, "base": base, "variants": variants, "baseline": "both"}, tmp_path / "out").results
     assert [cell.baseline for cell in results.plan.cells] == [None, 0]
     assert len({results.sample([row], "test_balanced").test_set for row in results.plan.rows}) == 1
+
+
+def own_splits(path):
+    """Settings for a table with its own splits and two possible biases. One feature nearly gives the class."""
+    rng = np.random.default_rng(0)
+    label = rng.integers(0, 2, 400)
+    rows = pd.DataFrame({"u": 2 * label + rng.normal(size=400), "v": rng.normal(size=400), "label": label})
+    rows = rows.assign(split=rng.choice(["train", "test"], 400), sex=rng.integers(0, 2, 400), old=(rows.u > 1) * 1)
+    rows.to_csv(path, index=False)
+    data = {"dataset": "table", "data.root": str(path), "data.feature_columns": ["u", "v"]}
+    return data | {"model": "linear", "train.steps": 20, "train.lr": 0.1}
+
+
+def test_an_interval_does_not_depend_on_how_a_cell_orders_its_test_rows(tmp_path):
+    # `without_columns` keeps the order of the full row, and a shorter `feature_columns` gives another.
+    variants = {"both": {}, "kept": {"data.without_columns": ["v"]}, "other": {"data.feature_columns": ["u"]}}
+    sweep = {"seeds": 2, "base": own_splits(tmp_path / "t.csv"), "variants": variants, "baseline": "both"}
+    results = run(sweep, tmp_path / "out").results
+    rows = [row for row in results.plan.rows if row.seed == 0]
+    assert results.answers(rows[0]).labels.label.tolist() != results.answers(rows[2]).labels.label.tolist()
+    both, kept, other = (results.sample([row], "test_balanced") for row in rows)
+    assert both.test_set == kept.test_set == other.test_set
+    assert np.corrcoef(both.noise[0], other.noise[0])[0, 1] > 0.7
+
+
+def test_a_metric_of_groups_is_compared_only_on_the_same_groups(tmp_path):
+    variants = {"sex": {}, "old": {"data.bias_column": "old"}, "fewer": {"data.feature_columns": ["u"]}}
+    base = own_splits(tmp_path / "t.csv") | {"data.bias_column": "sex"}
+    run({"seeds": 1, "base": base, "variants": variants, "baseline": "sex", "metric": "balanced"}, tmp_path / "out")
+    for metric, expected in (("balanced", [False, True, True]), ("unbiased", [False, False, True])):
+        summary = summarise(ask(Store(str(tmp_path / "out")), metric=metric))
+        assert [line.difference is not None for line in summary.lines] == expected
