@@ -11,6 +11,7 @@ from PIL import Image
 from orbis_ray.errors import InputError
 from orbis_ray.results.lookup import find_plan
 from orbis_ray.results.rows import load_results
+from orbis_ray.results.summary import summarise
 from orbis_ray.store.entries import Store
 from orbis_ray.training.method import Method
 from tests import trees
@@ -105,6 +106,19 @@ def test_copies_of_training_rows_are_left_out(trained, tmp_path):
     printed, rows = evaluate(trained, write_rows(tmp_path / "b.csv", new + seen))
     assert "10 of 70" in printed
     assert scores(rows, "test_new_overall") == scores(plain, "test_new_overall")
+
+
+def test_rows_with_and_without_a_column_are_scored_on_the_same_new_inputs(tmp_path):
+    sweep = sweep_on(write_table(tmp_path / "t.csv", test=examples(80, seed=3)), ["vanilla"])
+    run(sweep | {"ablate": ["y", "z"], "ablate.design": "cumulative", "seeds": 1}, tmp_path / "out")
+    new = examples(60, seed=7)
+    plain = evaluate(tmp_path, write_rows(tmp_path / "a.csv", new))[1]
+    # By the column x alone, nothing shows that these are copies.
+    printed, rows = evaluate(tmp_path, write_rows(tmp_path / "b.csv", new + examples(200, seed=1)[:30]))
+    assert "60 inputs scored" in printed
+    assert scores(rows, "test_new_overall") == scores(plain, "test_new_overall")
+    store = Store(str(tmp_path / "out"))
+    assert len(summarise(load_results(store, find_plan(store, "t-new"))).contests) == 1
 
 
 def test_rows_that_are_equal_by_chance_are_all_scored(tmp_path):
