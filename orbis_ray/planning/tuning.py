@@ -4,12 +4,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from orbis_ray.errors import InputError, StageError
 from orbis_ray.evaluation import racing
 from orbis_ray.evaluation.bounds import score_of, with_bounds
+from orbis_ray.evaluation.chance import is_at_chance
 from orbis_ray.evaluation.rules import LAST
 from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import all_of
@@ -28,6 +30,8 @@ from orbis_ray.training.stored import validation_score
 _FIRST_SEED = 1_000_000
 """Far from the seeds that people report, so that adding seeds to a sweep leaves its tuning alone."""
 _MOST_WIDENINGS = 3
+_AT_CHANCE = -1e9
+"""Added to the merit of a trial that has learned nothing. That puts it below even those that miss `subject_to`."""
 
 
 class Score(NamedTuple):
@@ -35,7 +39,7 @@ class Score(NamedTuple):
 
     value: float
     merit: float
-    """The value, turned so that higher is better."""
+    """The value, turned so that higher is better. It is far lower for a trial that misses a bound or is at chance."""
     steps: int
 
 
@@ -256,7 +260,15 @@ class Tuning:
         finder = trial.stage.finder.key if trial.stage and trial.stage.finder else None
         store = self._builder.store
         # A trial that has run further is scored as it stood, so that what else is stored changes nothing.
-        return Score(*validation_score(store, stage.ref, trial.select, self.objective, finder, trial.evaluations))
+        score_by = partial(
+            validation_score, store, stage.ref, trial.select, finder=finder, evaluations=trial.evaluations
+        )
+        score, task = Score(*score_by(self.objective)), self._data.task
+        if "balanced" in self._data.metrics["val"]:
+            balanced, _, _ = score_by("val_balanced")
+            if is_at_chance(balanced, task.classes, len(task.labels["val"])):
+                return score._replace(merit=score.merit + _AT_CHANCE)
+        return score
 
     def _mean_score(self, point: Point, column: str) -> float:
         """A validation column at the checkpoints of a point that has run to its end, as the mean over its seeds."""

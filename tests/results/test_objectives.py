@@ -105,15 +105,19 @@ def test_thresholds_can_be_a_component_of_an_ablation(loans, tmp_path):
 
 
 def test_a_search_keeps_to_the_bound_and_its_points_join_the_frontier(loans, tmp_path):
-    search = {"space": {"train.lr": {"choice": [1e-7, 0.01]}}, "sampler": "grid", "halving": False}
+    search = {"space": {"train.lr": {"choice": [1e-7, 1e-4, 0.01]}}, "sampler": "grid", "halving": False}
     sweep = loans | {"search": search, "tradeoff": ["overall", "parity_gap"], "subject_to": None}
     free = run(sweep | {"base": sweep["base"] | {"select": "val_overall"}}, tmp_path).results
-    slow, fast = free.plan.searches[0].points
-    assert free.rows()[0]["train.lr"] == 0.01 and slow.tradeoff[1] < fast.tradeoff[1]
-    assert pd.read_csv(tmp_path / "s/frontier.csv")["train.lr"].tolist() == [1e-7, 0.01]
-    bound = {"parity_gap": slow.tradeoff[1] + 0.001}
-    point = run(sweep | {"subject_to": bound}, tmp_path).results.plan.searches[0]
-    assert point.points[point.winner].tradeoff[1] <= bound["parity_gap"]
+    constant, *learned = (point.tradeoff[1] for point in free.plan.searches[0].points)
+    assert free.rows()[0]["train.lr"] != 1e-7 and constant == 0
+    assert pd.read_csv(tmp_path / "s/frontier.csv")["train.lr"][0] == 1e-7
+
+    def chosen_gap(bound):
+        search = run(sweep | {"subject_to": {"parity_gap": bound}}, tmp_path).results.plan.searches[0]
+        return search.points[search.winner].tradeoff[1]
+
+    assert 0 < chosen_gap(min(learned) + 1e-6) <= min(learned) + 1e-6
+    assert chosen_gap(0.1) > 0.1  # only a constant answer meets this, and that is never the choice
 
 
 @pytest.mark.parametrize(
