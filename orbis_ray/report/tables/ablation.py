@@ -102,7 +102,7 @@ def combinations_table(ablation: AblationResults, is_narrow: bool = False) -> Ta
         *_tuning_notes(ablation),
         *notes.direction_notes(cells),
         notes.checkpoint_note(cells, words.checkpoint),
-        *notes.doubt_notes((_row_name(ablation, line), line.cell) for line in ablation.lines),
+        *notes.doubt_notes(((_row_name(ablation, line), line.cell) for line in ablation.lines), is_ablation=True),
         *notes.provenance_notes(cells),
     ]
     return Table(
