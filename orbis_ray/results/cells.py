@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from orbis_ray.evaluation.bounds import Bound
+from orbis_ray.evaluation.chance import is_at_chance
 from orbis_ray.evaluation.looks import FIRST_LOOK
 from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.results.comparability import number_groupings, number_test_sets
@@ -21,9 +21,6 @@ from orbis_ray.training.stored import StoredTrial
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
-
-_MOST_LUCK = 0.1
-"""The share of the way from chance to perfect beyond which no row is at chance, however small validation is."""
 
 
 @dataclass(eq=False)
@@ -104,9 +101,7 @@ class CellResult:
         """Whether the cell's class-balanced validation accuracy is at most two standard errors above guessing."""
         if (balanced := self.estimate("val_balanced")) is None:
             return False
-        chance = 1 / len(self.data.classes)
-        standard_error = math.sqrt(chance * (1 - chance) / self.data.counts["val"])
-        return balanced.mean <= chance + min(2 * standard_error, _MOST_LUCK * (1 - chance))
+        return is_at_chance(balanced.mean, len(self.data.classes), self.data.counts["val"])
 
     @property
     def inference_rules(self) -> list[str]:
