@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from orbis_ray.results.cells import CellResult, grouped
+from orbis_ray.results.cells import CellResult, before_any_look, grouped
 from orbis_ray.results.comparison import Comparison
 from orbis_ray.results.statistics import Estimate
 from orbis_ray.store.plans import Plan
@@ -76,7 +76,7 @@ def _tried(plan: Plan, comparison: Comparison, cell: CellResult) -> list[Tried]:
     if cell.planned.fits_on_validation:
         return []
     found = []
-    means = [cell.estimate(f"val_{metric}") for metric in plan.tradeoff]
+    means = [before_any_look(cell, plan).estimate(f"val_{metric}") for metric in plan.tradeoff]
     # A setting at which some seeds failed must not be judged by the seeds that are left.
     if all(means) and not cell.failed:
         found.append(Tried(comparison, cell, tuple(mean.mean for mean in means if mean)))
