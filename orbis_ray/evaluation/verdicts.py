@@ -48,6 +48,8 @@ class Sample:
     """`Metric.resolution`. By default each term of the noise stands for an equal part of the test set."""
     is_paired: bool = True
     """False for runs of outside code. Unless they have the very seeds of the other rows, all the runs of each count."""
+    failed: int = 0
+    """The number of further seeds whose trials failed."""
 
 
 Contrast = Sequence[tuple[float, Sample]]
@@ -84,6 +86,8 @@ class Difference:
     criteria: Criteria = Criteria()
     is_confounded: bool = False
     """Whether the test set rewards a shortcut, so that a row may lose only because it has dropped that."""
+    lost: int = 0
+    """How many more seeds it would have if none of its rows' trials had failed."""
 
     @property
     def sign(self) -> int:
@@ -99,7 +103,7 @@ class Difference:
     @property
     def is_at_cap(self) -> bool:
         """Whether it has all the seeds that `seeds: auto` may give it."""
-        return self.criteria.seed_cap is not None and self.n >= self.criteria.seed_cap
+        return self.criteria.seed_cap is not None and self.n + self.lost >= self.criteria.seed_cap
 
     def verdict(self, lower_is_better: bool = False) -> Verdict:
         """`better` or `worse` if the interval leaves out 0, else `same` if it lies within the margin."""
@@ -144,6 +148,8 @@ class _Terms:
         counts = [len(seeds) for seeds in seed_sets]
         self.n = min((count for count in counts if count != 1), default=1)
         """The seeds that its variance rests on."""
+        given = [len(sample.values) + sample.failed for _, sample in contrast if sample.is_paired]
+        self.lost = max(0, min(given, default=0) - self.n)
         left = {source: weight for source, weight in weights.items() if abs(weight) > _ROUNDING}
         self.rows = [(weight, rows[source]) for source, weight in left.items()]
         self.sides = [
@@ -160,7 +166,7 @@ class _Estimate:
 
     def __init__(self, terms: _Terms, criteria: Criteria) -> None:
         self.n = n = terms.n
-        self.is_identical = not terms.rows
+        self.is_identical, self._lost = not terms.rows, terms.lost
         self._criteria = criteria
         self._share = share_of_error_rate(n) if criteria.seed_cap else 1.0
         sides = [side.values for side in terms.sides]
@@ -243,6 +249,7 @@ class _Estimate:
             covers_test=self.covers_test,
             is_identical=self.is_identical,
             criteria=self._criteria,
+            lost=self._lost,
         )
         if self.n < 2:
             return found

@@ -63,7 +63,7 @@ def _obstacle(difference: Difference) -> str:
     if difference.test_too_small:
         return "The test set is too small to tell."
     if difference.is_at_cap:
-        return f"The cap of {difference.n} seeds did not settle it."
+        return f"The cap of {difference.criteria.seed_cap} seeds did not settle it."
     return "More seeds may settle it" + ("." if difference.criteria.seed_cap else ": set seeds: auto.")
 
 

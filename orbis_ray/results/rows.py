@@ -101,9 +101,10 @@ class Results:
     def sample(self, rows: Iterable[PlannedRow], column: str) -> Sample:
         """One cell's values of a column by seed, with their test noise, for `evaluation.verdicts.judge`."""
         values, noise, sources, test_set = {}, {}, {}, ""
-        is_paired, resolution = True, 0.0
+        is_paired, resolution, failed = True, 0.0, 0
         for row in rows:
             is_paired &= self.plan.cells[row.cell].settings.get("select") != words.GIVEN
+            failed += self.status(row) == "failed"
             trial, record = self.trial(row), self.record(row)
             if trial and record and column in record.metrics:
                 values[row.seed] = record.metrics[column]
@@ -113,7 +114,9 @@ class Results:
                 if found := self._noise[view]:
                     noise[row.seed], own, test_set = found
                     resolution = max(resolution, own)
-        return Sample(values, noise, test_set, sources=sources, resolution=resolution, is_paired=is_paired)
+        return Sample(
+            values, noise, test_set, sources=sources, resolution=resolution, is_paired=is_paired, failed=failed
+        )
 
     def status(self, row: PlannedRow) -> Status:
         """Whether the row has figures, will have none, or may yet get them."""

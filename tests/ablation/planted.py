@@ -18,6 +18,8 @@ class PlantedSettings(Settings):
     trust: float = 10.0
     """The weight of the evidence against the guess."""
     lies: bool = False
+    fails_on: int | None = None
+    """A seed on which it cannot be built."""
     luck: float = 0.0
     """This share of the rows without a cue get the right answer on seeds 0 and 2, and the wrong one on all others."""
 
@@ -44,6 +46,8 @@ class Planted(Method):
     input_kinds = ("vector",)
 
     def build_network(self):
+        if self.context.spec.seed == self.settings.fails_on:
+            raise RuntimeError("an unlucky seed")
         return Network(super().build_network(), self.settings, self.context.spec.seed)
 
     def forward(self, inputs):

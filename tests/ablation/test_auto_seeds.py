@@ -76,6 +76,26 @@ def test_the_leader_rests_on_the_seeds_of_the_first_look(sweep, out):
     assert [summarise(each.results).contests[0].leader.name for each in outcomes] == ["lucky", "guess"]
 
 
+def test_the_frontier_rests_on_the_seeds_of_the_first_look(sweep, out):
+    outcome = run(sweep | {"tradeoff": ["overall", "balanced"]}, out, "variants=[guess, lucky]")
+    assert seeds(outcome)["lucky"] == 7
+    assert pd.read_csv(Path(outcome.folder, "frontier.csv"))["variant"].tolist() == ["lucky"]
+
+
+def test_a_contrast_with_a_failed_seed_stops_at_the_cap_too(sweep, out):
+    variants = {"guess": VARIANTS["guess"], "lucky": VARIANTS["lucky"] | {"planted.fails_on": 4}}
+    line = summary(run(sweep | {"variants": variants}, out)).loc["lucky"]
+    assert (line["diff_n"], line["verdict"], line["stopped"]) == (6, "unclear", "cap")
+
+
+@pytest.mark.parametrize("seeds", [1, "auto"])
+def test_a_cell_at_chance_is_not_chosen_for_its_small_error(planted, out, seeds):
+    """Without trust it guesses, and knows that. With a little it is right far more often than it thinks."""
+    tuning = {"grid": {"planted.trust": [0, 0.3]}, "search.objective": "val_calibration_error", "seeds": seeds}
+    (line,) = summarise(run(planted | tuning, out).results).lines
+    assert line.chosen == {"planted.trust": 0.3}
+
+
 def test_a_grid_is_tuned_first_on_seeds_that_no_row_reports(planted, out):
     outcome = run(planted | {"grid": {"planted.trust": [-1, 10, 0]}, "seeds": "auto"}, out)
     (tuning,) = outcome.results.plan.searches

@@ -22,7 +22,7 @@ def verdict_value(difference: Difference, lower_is_better: bool) -> Value:
     if difference.test_too_small:
         return Value("unclear: test set too small", verdict)
     if difference.is_at_cap:
-        return Value(f"unclear at the cap of {difference.n} seeds", verdict)
+        return Value(f"unclear at the cap of {difference.criteria.seed_cap} seeds", verdict)
     return Value("unclear" if difference.criteria.seed_cap else "unclear: try seeds: auto", verdict)
 
 
