@@ -222,8 +222,9 @@ class PlannedShortcuts:
             for place in conclusions.probed(test.findings):
                 finding = test.findings[place]
                 cues.append(named_cue(finding.name, data.manifest))
-                # Only a strong cue can be a shortcut, so the others get less of the time.
-                decides = data.kind == "vector" or (finding.level == "strong" and not finding.echo_of)
+                # A cue that cannot be a shortcut gets less of the time.
+                is_excused = finding.level != "strong" or finding.echo_of or finding.may_be_subject
+                decides = data.kind == "vector" or not is_excused
                 sample = sampled(val, _most_rows(data) if decides else _most_rows(data) // 3)
                 for donors in ("same", "other"):
                     splits[swapped_name(place, donors)] = swapped(sample, cues[-1:], donors, data.geometry)

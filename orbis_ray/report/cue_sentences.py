@@ -135,6 +135,8 @@ def why_no_shortcut(finding: CueFinding, test: CueTest) -> str:
         return "A model sees only its traces, such as blur or stretching. Check how each class was collected."
     if finding.obstacle == "echo":
         return f"It goes away with {cue_name(finding.echo_of or '')}."
+    if finding.obstacle == "subject":
+        return f"It is large enough to hold the subject itself. If it holds a watermark or the like: {setting}"
     if finding.obstacle == "untested":
         return (
             "No model was tried on it. That takes a validation split, a place among the three strongest cues and, "
@@ -162,7 +164,7 @@ def why_no_shortcut(finding: CueFinding, test: CueTest) -> str:
     lacks = "it and the shortcut" if any(each.conclusion == "shortcut" for each in earlier) else "it"
     return (
         f"A model that is trained without {lacks} gets only {words.percent(finding.without.mean)}% on validation, so "
-        "it may be the task's own signal. Keep it."
+        "it may be the task's own signal, and no such model is suggested."
     )
 
 

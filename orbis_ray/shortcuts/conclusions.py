@@ -62,6 +62,8 @@ def obstacle_before_training(finding: CueFinding) -> Obstacle:
         return "no swap"
     if finding.echo_of:
         return "echo"
+    if finding.may_be_subject:
+        return "subject"
     if finding.level != "strong":
         return "moderate"
     if finding.reliance is None:

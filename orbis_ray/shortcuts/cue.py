@@ -17,6 +17,8 @@ class Cue:
     can_swap: ClassVar[bool] = True
     breadth: ClassVar[int] = 0
     """How much of an input a swap changes. Of cues that tell the same, the narrowest is blamed."""
+    may_be_subject = False
+    """Whether it takes in so much that it may be the very thing to be classified, and so is never a shortcut."""
 
     def measure(self, inputs: Any) -> np.ndarray:
         """[N, k] numbers that hold the cue and little else. Images come decoded, as `Squares`."""

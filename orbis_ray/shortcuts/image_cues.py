@@ -17,6 +17,8 @@ from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
 GRID = 6
 GRID_COLUMNS = "ABCDEF"
 """A region is named as cells of a spreadsheet are: A1 is at the top left."""
+_LARGEST_MARK, _LARGEST_CENTRAL_MARK = 12, 4
+"""In cells. A model can learn from the fringe of a subject, so doing without a larger region would prove nothing."""
 _LARGEST_SIDE = 96
 _COARSE_SIDE = 24
 _CHROMA_EDGES = np.array([-64, -28, -10, -3, 3, 10, 28, 64])
@@ -182,6 +184,8 @@ class Region(ImageCue):
         self.rows, self.columns = rows, columns
         corners = dict.fromkeys(f"{GRID_COLUMNS[columns[end]]}{rows[end] + 1}" for end in (0, -1))
         self.name = f"region {':'.join(corners)}"
+        is_central = all(cells.start < GRID // 2 < cells.stop for cells in (rows, columns))
+        self.may_be_subject = len(rows) * len(columns) > (_LARGEST_CENTRAL_MARK if is_central else _LARGEST_MARK)
 
     @classmethod
     def named(cls, name: str) -> "Region | None":

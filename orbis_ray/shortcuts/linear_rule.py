@@ -60,6 +60,7 @@ class LinearRule:
             class_strength=by_class[marked],
             level=self._level(strength, by_class[marked], max(each.high() for each in by_class.values())),
             can_swap=cue.can_swap,
+            may_be_subject=cue.may_be_subject,
         )
 
     def predict(self, cue: Cue, measured: np.ndarray, of_others: np.ndarray) -> np.ndarray:

@@ -14,7 +14,17 @@ from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.graph.stage import Progress, Stage
 from orbis_ray.shortcuts.column_cues import column_cues
 from orbis_ray.shortcuts.cue import Cue
-from orbis_ray.shortcuts.image_cues import GRID, WHOLE_IMAGE_CUES, FileSize, Region, Shape, Squares, region_around_peak
+from orbis_ray.shortcuts.image_cues import (
+    GRID,
+    WHOLE_IMAGE_CUES,
+    Brightness,
+    Colour,
+    FileSize,
+    Region,
+    Shape,
+    Squares,
+    region_around_peak,
+)
 from orbis_ray.shortcuts.linear_rule import FEWEST_OF_A_CLASS, LinearRule
 from orbis_ray.shortcuts.means import balanced_mean, skill
 from orbis_ray.shortcuts.previews import KIND, evenly_by_group
@@ -156,10 +166,12 @@ def _blamed_first(strong: Sequence[Cue], found: dict[Cue, CueFinding], train: Sp
         left[cue] = {other: rule.finding(other, other.measure(broken)) for other in strong}
 
     def remaining(cue: Cue) -> float:
-        return max(each.class_strength.mean for each in left[cue].values())
+        return max(each.class_strength.mean for each in left[cue].values() if not each.may_be_subject)
 
     greatest = max(found[cue].class_strength.mean for cue in strong)
     suspects = [cue for cue in strong if found[cue].class_strength.mean >= greatest - _ALIKE]
+    if any(isinstance(cue, Colour | Brightness) for cue in suspects):  # a tinted subject's place is not to blame
+        suspects = [cue for cue in suspects if not cue.may_be_subject]
     least = min(map(remaining, suspects))
     blamed = min((cue for cue in suspects if remaining(cue) <= least + _ALIKE), key=lambda cue: cue.breadth)
     for cue in strong:

@@ -6,7 +6,17 @@ from pydantic import BaseModel
 
 Conclusion = Literal["shortcut", "present", "absent", "cannot tell"]
 Obstacle = Literal[
-    "", "moderate", "no swap", "untested", "not relied on", "unclear", "echo", "untried", "needed", "unproven"
+    "",
+    "moderate",
+    "no swap",
+    "subject",
+    "untested",
+    "not relied on",
+    "unclear",
+    "echo",
+    "untried",
+    "needed",
+    "unproven",
 ]
 """Why a cue that tells the class is `present` and no `shortcut`. `report/cue_sentences.py` has each in words."""
 
@@ -37,6 +47,7 @@ class CueFinding(BaseModel):
     """How well that rule tells `marked_class`, its best, from the rest: the share found less that of false alarms."""
     level: Literal["strong", "moderate", "weak", "unknown"]
     can_swap: bool = True
+    may_be_subject: bool = False
     echo_of: str | None = None
     """An earlier cue, with which this one's strength goes away."""
     biased_splits: list[str] = []

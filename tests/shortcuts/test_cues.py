@@ -14,7 +14,7 @@ from orbis_ray.data.packed.one_hot import OneHotRows
 from orbis_ray.data.packed.texts import Texts
 from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.shortcuts.column_cues import column_cues
-from orbis_ray.shortcuts.conclusions import obstacle_after_training
+from orbis_ray.shortcuts.conclusions import obstacle_after_training, obstacle_before_training
 from orbis_ray.shortcuts.image_cues import WHOLE_IMAGE_CUES, Region, Squares
 from orbis_ray.shortcuts.linear_rule import LinearRule
 from orbis_ray.shortcuts.means import balanced_mean
@@ -67,6 +67,19 @@ def test_a_mark_on_one_class_of_six_is_strong_and_plain_images_have_no_cue():
     first = cue_strengths(images("region B6", 6), {}, GEOMETRY).findings[0]
     assert (first.name, first.level, first.marked_class) == ("region B6", "strong", 0) and first.strength.mean < 1 / 3
     assert {each.level for each in cue_strengths(images("none"), {}, GEOMETRY).findings} == {"weak"}
+
+
+def test_the_colour_of_a_subject_is_blamed_and_not_its_place():
+    from sklearn.datasets import load_digits
+
+    digits, label = load_digits(n_class=3, return_X_y=True)
+    grey = np.pad(digits.reshape(-1, 8, 8).repeat(2, 1).repeat(2, 2), ((0, 0), (4, 4), (4, 4)))
+    tinted = (15 * grey[..., None] * np.eye(3)[label][:, None, None]).astype(np.uint8)
+    made = MadeImages.of("tinted", len(label), lambda: tinted, (), "tinted")
+    first, *others = cue_strengths(Split(made, Labels(label)), {}, GEOMETRY).findings
+    region = next(each for each in others if each.name.startswith("region"))
+    assert first.name == "colour" and region.level == "strong" and region.may_be_subject
+    assert obstacle_before_training(region.model_copy(update={"echo_of": None})) == "subject"
 
 
 def test_a_swapped_region_is_that_of_the_square_which_a_model_is_given():
