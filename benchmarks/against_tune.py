@@ -37,7 +37,6 @@ class Workload:
         base = write_table(table, rows) | {"data.size": self.recipe["size"], "select": "last"}
         if timing.checkout == timing.ROOT:  # earlier releases have neither setting
             base |= AS_THE_PEERS
-        base["lff.floor"] = False  # the peers have the published method
         base |= {f"train.{name}": self.recipe[name] for name in ("steps", "batch_size", "lr", "eval_every")}
         grid = {"orbis.lambda": self.grid["lambda"]} | (
             {"orbis.tau": self.grid["tau"]} if "open" in self.listing else {}

@@ -34,6 +34,8 @@ from orbis_ray.store.cues import CueFinding, CueTest
 from orbis_ray.store.entries import Output, Store
 from orbis_ray.store.hashing import array_digest
 
+NAME_IN_KEYS = "shortcuts.strengths"
+
 _MOST_ROWS = {"image": 1000, "text": 4000, "vector": 4000}
 _MOST_HELD_OUT = {"image": 150, "text": 1000, "vector": 4000}
 _MOST_FOR_ECHOES = 400

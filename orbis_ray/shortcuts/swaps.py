@@ -16,6 +16,8 @@ from orbis_ray.shortcuts.cue import Cue
 from orbis_ray.shortcuts.previews import KIND, PIXELS, evenly_by_group, likeness
 from orbis_ray.store.entries import Output, Store
 
+NAME_IN_KEYS = "shortcuts.swaps"
+
 Donors = Literal["same", "other", "any"]
 """The class that a donor comes from: the input's own, another, or each in turn, which breaks a shortcut."""
 BROKEN = {"val": "broken_val", "test": "broken_test"}

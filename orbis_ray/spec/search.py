@@ -44,7 +44,7 @@ class SearchSettings(Settings):
     """The `val_<metric>` that ranks points and tuned cells. By default the one that chooses checkpoints."""
     halving: bool = False
     """Successive halving: at each of `search.rungs`, only the best points go on."""
-    rungs: list[PositiveShare] = Field([0.2, 0.4], min_length=1)
+    rungs: list[PositiveShare] = Field(default=[0.2, 0.4], min_length=1)
     """The shares of the run at which halving compares points. Before a fifth, a strong regulariser still lags."""
     keep: PositiveShare = 0.25
     """The share of the points that go on at each rung."""

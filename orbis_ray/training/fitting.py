@@ -43,6 +43,8 @@ _SAVED = "model/"
 class FitStage(TrainStage):
     """One trial of an estimator. Only its data, settings, seed, device and finder are in its key."""
 
+    device: str
+
     def __init__(self, spec: TrialSpec, data: TrialData, finder: TrainStage | None = None) -> None:
         self.estimator: type[Estimator] = spec.method.kind
         self.spec = spec if self.estimator.is_fitted_anew() else replace(spec, seed=0)

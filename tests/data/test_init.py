@@ -33,7 +33,7 @@ def planned(file="sweep.yaml"):
 def test_a_folder_with_an_open_set(tree):
     init(str(tree("folder")), str(tree("open_folder")))
     assert (base()["dataset"], base()["open.root"]) == ("folder", str(tree("open_folder")))
-    assert planned() == [*ROWS, "vanilla+orbis", "lff+orbis"]
+    assert planned() == [*ROWS, "vanilla+orbis", "lff+orbis", "no-shortcut"]
 
 
 def test_a_table_in_the_folder_is_preferred_and_moves_with_the_file(tree, tmp_path):
@@ -42,7 +42,7 @@ def test_a_table_in_the_folder_is_preferred_and_moves_with_the_file(tree, tmp_pa
     init(str(folder), file="a/first.yaml")
     assert "# Aligned: cat with dark; dog with bright" in (tmp_path / "a/first.yaml").read_text()
     (tmp_path / "a").rename("b")
-    assert planned("b/first.yaml") == [*ROWS, "groupdro"]
+    assert planned("b/first.yaml") == [*ROWS, "groupdro", "no-shortcut"]
 
 
 def test_a_second_table_is_never_chosen_silently_and_litter_is_no_table(tree, tmp_path):
@@ -59,7 +59,7 @@ def test_the_commented_lines_work(tree, tmp_path):
     header, _, settings = (tmp_path / "sweep.yaml").read_text().partition("base:")
     lines = [line.replace("# ", "", 1) if line.lstrip().startswith("#") else line for line in settings.splitlines()]
     (tmp_path / "sweep.yaml").write_text(header + "base:" + "\n".join(lines))
-    assert len(planned()) == 2 * len(ROWS)
+    assert len(planned()) == 2 * (len(ROWS) + 1)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_features_are_the_columns_that_are_no_identifiers_or_else_an_array(tmp_p
     trees.save(tmp_path / "logo.png")
     init("people.csv")
     assert base()["data.feature_columns"] == ["age", "job"]
-    assert planned() == ROWS
+    assert planned() == [*ROWS, "no-shortcut"]
     (tmp_path / "people.csv").write_text("id,label\n" + "".join(f"{at},{at % 2}\n" for at in range(20)))
     np.save(tmp_path / "x.npy", np.eye(20))
     init(".", file="array.yaml")

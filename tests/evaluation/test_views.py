@@ -152,8 +152,9 @@ def test_a_finders_groups_choose_the_checkpoint_of_the_plain_trial(table, tmp_pa
     (row,) = results.plan.rows
     assert row.key == plain.plan.rows[0].key
     record, answers = results.record(row), results.answers(row, "val")
-    group = 2 * answers.labels.label + results.store[Ref("trials", row.finder)].array("conflicting.val")
-    assert results.score(row) == pytest.approx(np.mean([answers.correct[group == g].mean() for g in set(group)]))
+    flagged = results.store[Ref("trials", row.finder)].array("conflicting.val")
+    on_flagged, on_others = answers.correct[flagged].mean(), answers.correct[~flagged].mean()
+    assert results.score(row) == pytest.approx((max(on_flagged, 0.375 + on_flagged / 4) + on_others) / 2)
     assert results.score(row) == max(point["val_inferred"] for point in record.curve)
     fresh = run(sweep, tmp_path / "fresh").results
     assert fresh.rows() == results.rows() and fresh.trial(row).weights_file(record.step)

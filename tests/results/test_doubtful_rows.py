@@ -76,7 +76,8 @@ def test_a_stored_trial_with_a_huge_loss_has_diverged_and_is_in_no_chart(store):
     assert "| diverged |" in " ".join(leading_markdown(results).split())
     table, figure = against_settings(summarise(results).comparisons[0], 6)
     assert [value.text for value in table.bands[0].rows[0].values] == ["9.0", "0.1", "0.01"]
-    assert [label for _, label in figure.charts[0].ticks] == ["0.01", "0.1"]
+    assert [label for _, label in figure.charts[0].ticks] == ["0.01", "0.1", "1000000"]  # every tried value
+    assert [len(line.y) for line in figure.charts[0].lines] == [2]
 
 
 def test_a_trial_stops_once_it_has_diverged(tmp_path):
