@@ -182,7 +182,7 @@ class TestFolder:
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_bucket_gives_what_a_disk_does(tree, monkeypatch, name):
     source, rho = EXAMPLES[name]
-    monkeypatch.setattr(buckets, "file_system", lambda uri: (fs.LocalFileSystem(), uri.removeprefix("s3:/")))
+    monkeypatch.setattr(buckets, "file_system", lambda uri: (fs.LocalFileSystem(), f"{uri.removeprefix('s3:/')}/"))
     remote = load(name, f"s3:/{tree(source)}", rho)
     assert essence(remote) == essence(load(name, tree(source), rho))
     assert len(pixels(remote.splits["test"].inputs)) == len(remote.splits["test"])
