@@ -1,8 +1,8 @@
 """What was stored in each format must open, whole, in every later version. Never regenerate `format_*.tar.gz`.
 
 Each is the output folder of `sweep.yaml` inside it, run on `trees.table` with `trees.open_folder` as the open set: a
-halving search of `lff+be+orbis` beside `vanilla`, and a row that failed. That of format 3 was run again without its last
-test row, so its rows point at scorings. A change of format adds an archive.
+halving search of `lff+be+orbis` beside `vanilla`, and a row that failed. That of format 3 was run again without its
+last test row, so its rows point at scorings. A change of format adds an archive.
 """
 
 import shutil
