@@ -136,9 +136,12 @@ class LabelledData:
 
     @cached_property
     def group_digests(self) -> list[str]:
-        """Such digests of the test examples with their bias values. Empty if they have none."""
+        """Such digests of the test examples with their bias values and sides. Empty if they have no bias values."""
         labels = self.manifest.splits["test"].labels
-        return [] if labels.bias is None else self._test_digests_with(np.column_stack([labels.label, labels.bias]))
+        if labels.bias is None:
+            return []
+        columns = [each for each in (labels.label, labels.bias, labels.aligned) if each is not None]
+        return self._test_digests_with(np.column_stack(columns))
 
     def _test_digests_with(self, labels: np.ndarray) -> list[str]:
         inputs = self.manifest.splits["test"].inputs

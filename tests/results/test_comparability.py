@@ -149,3 +149,10 @@ def test_a_metric_of_groups_is_compared_only_on_the_same_groups(tmp_path):
     for metric, expected in (("balanced", [False, True, True]), ("unbiased", [False, False, True])):
         summary = summarise(ask(Store(str(tmp_path / "out")), metric=metric))
         assert [line.difference is not None for line in summary.lines] == expected
+
+
+def test_cells_that_call_other_groups_conflicting_get_no_difference_in_that(tmp_path):
+    variants = {"one": {"data.aligned": {"0": ["0"], "1": ["1"]}}, "other": {"data.aligned": {"0": ["1"], "1": ["0"]}}}
+    base = own_splits(tmp_path / "t.csv") | {"data.bias_column": "old"}
+    sweep = {"seeds": 1, "base": base, "variants": variants, "baseline": "one", "metric": "conflicting"}
+    assert [line.difference for line in summarise(run(sweep, tmp_path / "out").results).lines] == [None, None]
