@@ -1,6 +1,6 @@
 """Shortcuts planted in real data: `python -m benchmarks.shortcuts PART --cifar DIR --sst2 FILE --adult FILE`.
 
-The parts are `planted`, `held-out`, `honest` and `stamp`, and each prints a table of `docs/shortcuts.md`. Every case
+The parts are `planted`, `held-out`, `honest` and `stamp`, and each prints figures of `docs/shortcuts.md`. Every case
 is a whole sweep of `vanilla` and of `without_cues: auto`, on files, with one seed and small models.
 """
 
@@ -134,7 +134,7 @@ PLANTS = [
     Plant("table", reading, "column planted"),
 ]
 HELD_OUT = [Plant("image", watermark, "region"), Plant("table", gaps, "column planted")]
-"""The kinds that were first run when the test was finished."""
+"""The kinds that were kept out while the test was developed."""
 
 
 class Cases:
@@ -252,7 +252,7 @@ def main() -> None:
     parser.add_argument("--cifar", type=Path, help="CIFAR-10 as train/<class>/<n>.jpg")
     parser.add_argument("--sst2", type=Path, help="SST-2 with the columns text and label")
     parser.add_argument("--adult", type=Path, help="adult.data")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", nargs="*", help="the kinds to plant, such as stamp")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="shortcuts-") as folder:

@@ -6,6 +6,7 @@ base:
   data.root: ${DATA}/sst2.csv   # ../mark_negation.py writes it
   model: hf:sentence-transformers/all-MiniLM-L6-v2
   train: {freeze: backbone, steps: 500}
+  shortcuts: false   # the bias is known
 metric: worst_group
 search: {space: {train.lr: {choice: [1e-3, 1e-2, 0.1]}}}
 exclude:
