@@ -65,8 +65,12 @@ class BiasCon(Method):
         capped = weights.clip(max=settings.cap * weights.min())
         self.second = context.sampler("biascon/batches", self.training_rows(), settings.batch_size, capped)
 
+    def views(self, step: int) -> Batch:
+        """The second batch of this step, with each input twice."""
+        return self.context.batch_of(np.tile(self.second(step), 2), step, "biascon/augment")
+
     def losses(self, batch: Batch) -> Terms:
-        views = self.context.batch_of(np.tile(self.second(batch.step), 2), batch.step, "biascon/augment")
+        views = self.views(batch.step)
         features = self.network.backbone(views.inputs)
         return {
             "classification": self.settings.alpha * super().losses(batch)["classification"],

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -86,9 +87,10 @@ class Fixmatch(PseudoLabelling):
         context, host, spec = self.context, self.host, self.context.spec
         pixels, rng = self.pool(context).gather(self.sampler(batch.step)), context.rng("fixmatch/views", batch.step)
         kind = "none" if spec.train.augment == "views" else spec.train.augment
-        weak = augment(pixels, kind, spec.views, rng, spec.train.mirror)
+        augmented = partial(augment, views=spec.views, rng=rng, mirror=spec.train.mirror, min_area=spec.train.min_area)
+        weak = augmented(pixels, kind)
         centres = context.tensor(rng.random((2, len(pixels)), np.float32))
-        strong = cut_out(augment(pixels, "views", spec.views, rng, spec.train.mirror), centres, self.settings.cutout)
+        strong = cut_out(augmented(pixels, "views"), centres, self.settings.cutout)
         with torch.no_grad():
             weak_logits = host.class_logits(host.forward(weak)[1])
         strong_logits = host.class_logits(host.forward(strong)[1])

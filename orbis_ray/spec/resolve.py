@@ -245,7 +245,7 @@ def _used_by_estimator(used: dict[str, Any], backbone: Backbone, on_features: bo
 
 def _is_about_optimising(key: str) -> bool:
     """The rest of the recipe says what the network is and what it is given, in which a finder follows its cell."""
-    followed = ("train.freeze", "train.head", "train.normalize", "train.augment", "train.mirror")
+    followed = ("train.freeze", "train.head", "train.normalize", "train.augment", "train.mirror", "train.min_area")
     return key.startswith("train.") and key not in followed
 
 

@@ -228,8 +228,9 @@ class Context:
                 self.data.inputs.prefetch(sampler(step + 1))
             return rows, raw, self.augmented(raw, stream, step)
 
-        views = self.spec.views if self.spec.train.augment == "views" else None
-        augmentation = self.spec.train.augment, self.spec.train.mirror, views
+        train = self.spec.train
+        views = self.spec.views if train.augment == "views" else None
+        augmentation = train.augment, train.mirror, train.min_area, views
         key = ("batch", self.data.inputs.identity, sampler.identity, stream, step, augmentation)
         rows, raw, inputs = self._shared.this_step(key, fetch)
         batch = self._labelled(step, rows, self._own(raw), self._own(inputs))
@@ -260,10 +261,12 @@ class Context:
 
     def augmented(self, raw: Tensor, stream: str, step: int, kind: str | None = None) -> Tensor:
         """Stored inputs as networks take them, under a value of `train.augment`: by default the trial's."""
-        kind = kind or self.spec.train.augment
+        train = self.spec.train
+        kind = kind or train.augment
         if kind == "none":
             return as_floats(raw)
-        return augment(raw, kind, self.spec.views, self.rng(stream, step), self.spec.train.mirror)
+        rng = self.rng(stream, step)
+        return augment(raw, kind, self.spec.views, rng, mirror=train.mirror, min_area=train.min_area)
 
     def _labelled(self, step: int, rows: np.ndarray, raw: Tensor, inputs: Tensor) -> Batch:
         labels = self.data.labels

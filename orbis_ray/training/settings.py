@@ -13,7 +13,15 @@ _DEFAULT_EVALUATIONS = 10
 class TrainSettings(Settings):
     """How long, in what batches and with which optimiser a trial trains."""
 
-    keyed_if_set: ClassVar[tuple[str, ...]] = ("backbone_lr", "clip", "label_smoothing", "mirror", "schedule", "warmup")
+    keyed_if_set: ClassVar[tuple[str, ...]] = (
+        "backbone_lr",
+        "clip",
+        "label_smoothing",
+        "min_area",
+        "mirror",
+        "schedule",
+        "warmup",
+    )
 
     steps: Annotated[int, Field(ge=0)] | None = 1000
     """Updates. Replaces `train.epochs`."""
@@ -46,8 +54,10 @@ class TrainSettings(Settings):
     eval_every: Count | None = None
     """Steps between evaluations; by default a tenth of the run. The last step is always evaluated."""
     augment: Literal["none", "flip", "shift_flip", "resized_crop", "views"] = "none"
-    """`shift_flip` pads by 4 pixels, crops and mirrors; `resized_crop` keeps 70 to 100% of the area and mirrors;
+    """`shift_flip` pads by 4 pixels, crops and mirrors; `resized_crop` keeps a random part and mirrors;
     `views` is the contrastive views' augmentation."""
+    min_area: PositiveShare = 0.7
+    """The smallest share of the image that `resized_crop` keeps. torchvision's RandomResizedCrop has 8%."""
     mirror: bool = True
     """Whether `train.augment` may mirror an image. Set it to false where left and right matter, as in text or scans."""
     normalize: Literal["none", "cifar", "imagenet", "train", "weights"] = "none"
@@ -71,6 +81,8 @@ class TrainSettings(Settings):
             del values["decay_every"], values["decay_after"]
         if self.augment == "none":
             values.pop("mirror", None)
+        if self.augment != "resized_crop":
+            values.pop("min_area", None)
         if self.backbone_lr == self.lr or self.freeze == "backbone":
             values.pop("backbone_lr", None)
         return values

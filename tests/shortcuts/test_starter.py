@@ -36,7 +36,7 @@ def test_no_augmentation_mirrors_without_leave(kind):
     ramp = torch.linspace(0, 250, 32).to(torch.uint8).expand(64, 3, 32, 32)
     views = ViewSettings(jitter=0, grey=0, blur=0)
     for mirror in (False, True):
-        seen = augment(ramp, kind, views, np.random.default_rng(0), mirror)[:, 0, 16]
+        seen = augment(ramp, kind, views, np.random.default_rng(0), mirror=mirror, min_area=0.7)[:, 0, 16]
         assert bool((seen[:, 8] > seen[:, 24]).any()) is mirror
     assert "mirror" in TrainSettings(augment=kind, mirror=False).describe()
     assert "mirror" not in TrainSettings(augment=kind).describe() | TrainSettings(mirror=False).describe()

@@ -29,7 +29,7 @@ def test_mirror_and_grey():
 @pytest.mark.parametrize("kind", ["flip", "shift_flip", "resized_crop", "views"])
 def test_each_image_of_a_batch_has_its_own_draw(kind):
     copies = PIXELS[:1].repeat(16, 1, 1, 1)
-    augmented = augment(copies, kind, ViewSettings(), stream_rng(0, "augment"))
+    augmented = augment(copies, kind, ViewSettings(), stream_rng(0, "augment"), mirror=True, min_area=0.7)
     assert len(augmented.unique(dim=0)) >= (2 if kind == "flip" else 12)
     assert 0 <= augmented.min() <= augmented.max() <= 1
 

@@ -22,13 +22,16 @@ def as_floats(inputs: torch.Tensor) -> torch.Tensor:
 
 
 def augment(
-    pixels: torch.Tensor, kind: str, views: ViewSettings, rng: np.random.Generator, mirror: bool = True
+    pixels: torch.Tensor, kind: str, views: ViewSettings, rng: np.random.Generator, *, mirror: bool, min_area: float
 ) -> torch.Tensor:
-    """uint8 [B, 3, S, S] to float32 in [0, 1]. `kind` is a value of `train.augment`. Texts and vectors pass."""
+    """uint8 [B, 3, S, S] to float32 in [0, 1]. Texts and vectors pass.
+
+    `kind`, `mirror` and `min_area` are the values of `train.augment`, `train.mirror` and `train.min_area`.
+    """
     if kind == "none" or pixels.dtype != torch.uint8:
         return as_floats(pixels)
     if kind in ("views", "resized_crop"):
-        chosen = views if kind == "views" else ViewSettings(min_area=0.7, jitter=0, grey=0, blur=0)
+        chosen = views if kind == "views" else ViewSettings(min_area=min_area, jitter=0, grey=0, blur=0)
         return random_views(pixels, chosen if mirror else chosen.model_copy(update={"flip": 0.0}), rng)
     count, _, side, _ = pixels.shape
     if kind == "shift_flip":
