@@ -35,11 +35,13 @@ def donor_rows(label: np.ndarray, donors: Donors, seed: int = 0) -> np.ndarray:
     order = np.random.default_rng(seed).permutation(len(label))
     _, own, sizes = np.unique(label[order], return_inverse=True, return_counts=True)
     turn = place_in_group(own)
-    shifts = {"same": 0, "other": 1 + turn % max(1, len(sizes) - 1), "any": turn}
+    starts = np.cumsum(sizes) - sizes
+    # Turns run on from class to class. If each began afresh, a small class would get its own cue too often.
+    shifts = {"same": 0, "other": 1 + turn % max(1, len(sizes) - 1), "any": starts[own] + turn}
     giving = (own + shifts[donors]) % len(sizes)
     by_class = order[np.argsort(own, kind="stable")]
     rows = np.empty(len(label), np.int64)
-    rows[order] = by_class[(np.cumsum(sizes) - sizes)[giving] + (place_in_group(giving) + 1) % sizes[giving]]
+    rows[order] = by_class[starts[giving] + (place_in_group(giving) + 1) % sizes[giving]]
     return rows
 
 

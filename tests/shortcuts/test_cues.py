@@ -181,3 +181,8 @@ def test_the_interval_of_a_balanced_mean_covers_the_truth():
     random, label = np.random.default_rng(0), np.repeat([0, 1], [150, 30])
     found = [balanced_mean(random.random(180) < np.where(label, 0.7, 0.9), Labels(label)) for _ in range(1000)]
     assert 0.94 <= np.mean([each.low() <= 0.8 <= each.high() for each in found]) <= 0.99
+
+
+def test_a_broken_cue_is_the_own_class_s_only_by_chance_even_if_classes_are_many_and_small():
+    label = np.repeat(np.arange(50), 4)
+    assert (label[donor_rows(label, "any")] == label).mean() == 1 / 50
