@@ -39,7 +39,9 @@ NAME_IN_KEYS = "shortcuts.strengths"
 _MOST_ROWS = {"image": 1000, "text": 4000, "vector": 4000}
 _MOST_HELD_OUT = {"image": 150, "text": 1000, "vector": 4000}
 _MOST_FOR_ECHOES = 400
-_MOST_WORDS, _MOST_COLUMNS = 12, 100
+_MOST_OTHER_WORDS = 12
+"""Beside the strong words, of which a footer, or a tag for each class, may give any number."""
+_MOST_COLUMNS = 100
 _ALIKE = 0.15
 """Strengths that are this close do not decide which cue is blamed."""
 
@@ -137,11 +139,18 @@ def _text_cues(texts: Texts, rule: LinearRule) -> tuple[list[Cue], int]:
 
     present, binarizer = words_in(texts), MultiLabelBinarizer(sparse_output=True)
     counts = binarizer.fit_transform(present)
-    likeliest = np.argsort(-rule.widest_gaps(counts), kind="stable")[:_MOST_WORDS]
-    singles = [Words([binarizer.classes_[place]]) for place in likeliest]
-    strong = [cue for cue in singles if rule.finding(cue, cue.among(present)).level == "strong"]
-    together = [Words([cue.words[0] for cue in strong])] if strong else []
-    return [*together, Length(), *(cue for cue in singles if cue not in strong)], counts.shape[1] - len(singles)
+    strong: list[str] = []
+    others: list[Cue] = []
+    for word in binarizer.classes_[np.argsort(-rule.widest_gaps(counts), kind="stable")]:
+        cue = Words([word])
+        if rule.finding(cue, cue.among(present)).level == "strong":
+            strong.append(word)
+        else:
+            others.append(cue)
+        if len(others) == _MOST_OTHER_WORDS:
+            break
+    together = [Words(strong)] if strong else []
+    return [*together, Length(), *others], counts.shape[1] - len(strong) - len(others)
 
 
 def _column_cues(vectors: Vectors, rule: LinearRule, encoding: dict[str, Any] | None) -> tuple[list[Cue], int]:

@@ -186,3 +186,10 @@ def test_the_interval_of_a_balanced_mean_covers_the_truth():
 def test_a_broken_cue_is_the_own_class_s_only_by_chance_even_if_classes_are_many_and_small():
     label = np.repeat(np.arange(50), 4)
     assert (label[donor_rows(label, "any")] == label).mean() == 1 / 50
+
+
+def test_tags_for_many_classes_are_all_broken():
+    random, label = np.random.default_rng(0), np.arange(400) % 20
+    texts = [f"{' '.join(random.choice(list('abcdefgh'), 4))} tag{at}" for at in label]
+    first = cue_strengths(Split(Texts(texts, None, texts), Labels(label)), {}, GEOMETRY).findings[0]
+    assert set(Words.named(first.name).words) == {f"tag{at}" for at in range(20)} and first.strength.mean == 1
