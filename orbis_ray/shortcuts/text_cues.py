@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -10,8 +11,15 @@ from orbis_ray.data.images.decode import Geometry
 from orbis_ray.data.packed.texts import Texts
 from orbis_ray.shortcuts.cue import Cue, binned
 
-_WORD = re.compile(r"\w[\w\u0300-\u036f]*|[^\w\s]")
-"""A word or a mark. A word keeps its combining accents, one of which is in the lower case of the Turkish İ."""
+_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words, so each character counts as one."""
+_SIGNS = "".join(sign for sign in map(chr, range(0x300, 0x3100)) if unicodedata.category(sign).startswith("M"))
+"""The accents and vowel signs that belong to the letter before them. One is in the lower case of the Turkish İ."""
+_LETTER = rf"[^\W{_UNSPACED}]"
+_CHARACTER = re.compile(rf"[{_UNSPACED}][{_SIGNS}]*")
+_WORD = re.compile(rf"{_CHARACTER.pattern}|{_LETTER}(?:{_LETTER}|[{_SIGNS}])*|[^\w\s]")
+"""A word or a punctuation mark."""
+_PIECE = re.compile(rf"(?:{_CHARACTER.pattern}|[^\s{_UNSPACED}]+) ?")
 _END = 120
 """The characters that an excerpt keeps of each end of a long text."""
 
@@ -19,6 +27,21 @@ _END = 120
 def words_in(texts: Texts) -> list[set[str]]:
     """The distinct words and punctuation marks of each input, in lower case."""
     return [{word.lower() for text in row for word in _WORD.findall(text)} for row in texts.rows()]
+
+
+def _pieces(text: str) -> list[str]:
+    """A text's words, each with its punctuation and with a space if one follows it."""
+    return _PIECE.findall(" ".join(text.split()))
+
+
+def _joined(pieces: Iterable[str]) -> str:
+    """The text of these pieces, with a space between any two that would otherwise become one word."""
+    parts: list[str] = []
+    for piece in pieces:
+        if parts and not (parts[-1].endswith(" ") or _CHARACTER.match(parts[-1]) or _CHARACTER.match(piece)):
+            parts.append(" ")
+        parts.append(piece)
+    return "".join(parts).rstrip()
 
 
 class TextCue(Cue):
@@ -44,14 +67,14 @@ class Length(TextCue):
     name, breadth = "length", 1
 
     def measure(self, inputs: Texts) -> np.ndarray:
-        return np.array([[len(text.split()) for text in row] for row in inputs.rows()], float)
+        return np.array([[len(_pieces(text)) for text in row] for row in inputs.rows()], float)
 
     def features(self, measured: np.ndarray) -> np.ndarray:
         return binned(measured)
 
     def transfer(self, own: str, donor: str) -> str:
         """The text is cut, or repeated, to the donor's length."""
-        return " ".join(itertools.islice(itertools.cycle(own.split()), len(donor.split())))
+        return _joined(itertools.islice(itertools.cycle(_pieces(own)), len(_pieces(donor))))
 
 
 class Words(TextCue):
@@ -76,10 +99,10 @@ class Words(TextCue):
 
     def transfer(self, own: str, donor: str) -> str:
         """The text loses these words, and gets the donor's at the same relative places."""
-        kept = _WORD.sub(lambda match: "" if match[0].lower() in self.words else match[0], own).split()
+        kept = _pieces(_WORD.sub(lambda match: "" if match[0].lower() in self.words else match[0], own))
         donated = _WORD.findall(donor)
         places = [place for place, word in enumerate(donated) if word.lower() in self.words]
         others, length = max(1, len(donated) - len(places)), len(kept)
         for count, place in enumerate(places):
             kept.insert(count + round((place - count) / others * length), donated[place])
-        return " ".join(kept)
+        return _joined(kept)

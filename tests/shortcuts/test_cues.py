@@ -193,3 +193,24 @@ def test_tags_for_many_classes_are_all_broken():
     texts = [f"{' '.join(random.choice(list('abcdefgh'), 4))} tag{at}" for at in label]
     first = cue_strengths(Split(Texts(texts, None, texts), Labels(label)), {}, GEOMETRY).findings[0]
     assert set(Words.named(first.name).words) == {f"tag{at}" for at in range(20)} and first.strength.mean == 1
+
+
+def test_length_and_words_are_found_in_a_script_without_spaces():
+    random, label = np.random.default_rng(0), np.arange(200) % 2
+
+    def strongest(texts):
+        return cue_strengths(Split(Texts(texts, None, texts), Labels(label)), {}, GEOMETRY).findings[0]
+
+    def text(length):
+        return "".join(random.choice(list("天地人山川のはがカメ"), length))
+
+    found = strongest([text(30 + 20 * at + random.integers(10)) for at in label])
+    assert (found.name, found.strength.mean) == ("length", 1)
+    assert strongest([text(5) + ("广告" if at else text(2)) + text(5) for at in label]).name == "word 告, 广"
+    assert Length().transfer("很好看", "一二三四五") == "很好看很好"
+    assert Words(["不"]).transfer("这不好", "好") == "这好"
+    assert Words(["不"]).transfer("很 OK 好", "不行") == "不很 OK 好"
+
+
+def test_a_word_keeps_its_vowel_signs():
+    assert words_in(Texts(["अच्छा नहीं"], None, ["a"])) == [{"अच्छा", "नहीं"}]
