@@ -29,10 +29,7 @@ class Column(Cue):
     def swapped(self, inputs: Vectors, donors: Vectors, geometry: Geometry) -> Vectors:
         stored = inputs.stored.copy()
         stored[:, self.places] = donors.stored[:, self.places]
-        values = OneHotRows(stored, inputs.matrix.widths) if isinstance(inputs.matrix, OneHotRows) else stored
-        vectors = Vectors(values, [inputs.name(row) for row in range(len(inputs))], inputs.columns)
-        vectors.centres = inputs.centres
-        return vectors
+        return inputs.with_stored(stored)
 
     def excerpt(self, inputs: Vectors, row: int) -> str:
         """The start of the row, and the column's value if that is not in it."""

@@ -214,3 +214,13 @@ def test_length_and_words_are_found_in_a_script_without_spaces():
 
 def test_a_word_keeps_its_vowel_signs():
     assert words_in(Texts(["अच्छा नहीं"], None, ["a"])) == [{"अच्छा", "नहीं"}]
+
+
+def test_two_cues_are_swapped_in_a_small_sample_of_a_compact_matrix(monkeypatch):
+    monkeypatch.setattr(vectors, "_LARGEST_WRITTEN_OUT", 1000)
+    encoding = {"columns": {"job": list("abcdefghij"), "age": None}}
+    whole = Vectors(OneHotRows(np.float32([[0, 20], [9, 30]] * 50), [10, -1]), list(map(str, range(100))))
+    sample = Split(whole.take(np.arange(2)), Labels(np.arange(2)))
+    mixed = swapped(sample, column_cues(whole, encoding), "other", GEOMETRY).inputs
+    assert np.array_equal(mixed.values, sample.inputs.values[::-1])
+    assert mixed.digests.tolist() == sample.inputs.digests[::-1].tolist()

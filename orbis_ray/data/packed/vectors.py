@@ -52,10 +52,11 @@ class Vectors(Inputs):
         """The name of each. One that marks a category with 1 is named `column=category`."""
         self._is_category = np.array(["=" in name for name in self.columns])
         self._names = np.asarray(names, object)
-        if digests is None:
-            salt = str(self.matrix.widths).encode() if isinstance(self.matrix, OneHotRows) else b""
-            digests = np.array([content_digest(salt + row.tobytes()) for row in self.stored], DIGEST_DTYPE)
-        self.digests = digests
+        self.digests = self._row_digests() if digests is None else digests
+
+    def _row_digests(self) -> np.ndarray:
+        salt = str(self.matrix.widths).encode() if isinstance(self.matrix, OneHotRows) else b""
+        return np.array([content_digest(salt + row.tobytes()) for row in self.stored], DIGEST_DTYPE)
 
     @property
     def values(self) -> np.ndarray:
@@ -87,6 +88,14 @@ class Vectors(Inputs):
         taken.copies = None if self.copies is None else self.copies[rows]
         taken.examples = None if self.examples is None else self.examples[rows]
         return taken
+
+    def with_stored(self, stored: np.ndarray) -> "Vectors":
+        """Vectors with other values in the same form: compact if these are, however few their rows."""
+        changed = copy.copy(self)
+        vars(changed).pop("digest", None)
+        changed.matrix = OneHotRows(stored, self.matrix.widths) if isinstance(self.matrix, OneHotRows) else stored
+        changed.digests, changed.copies, changed.examples = changed._row_digests(), None, None
+        return changed
 
     def name(self, row: int) -> str:
         return str(self._names[row])
