@@ -10,6 +10,8 @@ from orbis_ray.store.plans import DataSummary
 
 _MOST_SENTENCES = 3
 _MOST_DATA_SETS = 4
+_MOST_WORDS = 12
+_LONGEST_LIST = 120
 _ONLY_YOU = "A cue may also truly cause the class, which only you can judge."
 
 
@@ -90,9 +92,11 @@ def cue_name(name: str) -> str:
     kind, _, own = words.one_line(name).partition(" ")
     if kind == "column":
         return f"the column “{own}”"
+    if kind == "columns":
+        return f"the set of columns “{words.clipped(own, _LONGEST_LIST)}”"
     if kind == "word":
         quoted = [f"“{word}”" for word in own.split(", ")]
-        return f"the word {quoted[0]}" if len(quoted) == 1 else f"the wording {', '.join(quoted)}"
+        return f"the word {quoted[0]}" if len(quoted) == 1 else f"the wording {words.listed(quoted, _MOST_WORDS)}"
     if region := Region.named(name):
         down, across = (3 * (cells.start + cells.stop) // (2 * GRID) for cells in (region.rows, region.columns))
         where = f"{('top', 'middle', 'bottom')[down]} {('left', 'centre', 'right')[across]}"

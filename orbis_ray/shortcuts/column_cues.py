@@ -1,6 +1,7 @@
-"""The cues of a table: each of its feature columns."""
+"""The cues of a table: each of its feature columns, or several that say the same."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ class Column(Cue):
 
     def __init__(self, column: str, places: slice, holds_codes: bool = False) -> None:
         """`places` is its part of `Vectors.stored`. With `holds_codes`, that is the position of a category."""
-        self.name, self.places, self._holds_codes = f"column {column}", places, holds_codes
+        self.column, self.name = column, f"column {column}"
+        self.places, self._holds_codes = places, holds_codes
 
     def measure(self, inputs: Vectors) -> np.ndarray:
         return inputs.stored[:, self.places]
@@ -33,12 +35,53 @@ class Column(Cue):
 
     def excerpt(self, inputs: Vectors, row: int) -> str:
         """The start of the row, and the column's value if that is not in it."""
-        column = self.name.removeprefix("column ")
-        places = [at for at, name in enumerate(inputs.columns) if column in (name, *re.split(r"[=\[]", name)[:1])]
+        places = [at for at, name in enumerate(inputs.columns) if self.column in (name, re.split(r"[=\[]", name)[0])]
         own = Vectors(inputs.matrix[np.array([row])][:, places], [""], [inputs.columns[at] for at in places])
         own.centres = inputs.centres
         value, whole = own.preview(0) if places else "", inputs.preview(row)
         return whole if value in whole else f"{whole}, {value}"
+
+
+class Columns(Cue):
+    """Columns that say the same, such as a site's name and its code. They are swapped together."""
+
+    def __init__(self, members: Sequence[Column]) -> None:
+        self._members = sorted(members, key=lambda member: member.column)
+        self.name = f"columns {', '.join(member.column for member in self._members)}"
+
+    @classmethod
+    def named(cls, name: str, among: Sequence[Column]) -> "Columns | None":
+        """The cue with a name such as `columns code, site`. A column's own name may have a comma too."""
+        by_name = {each.column: each for each in among}
+
+        def members(listing: str) -> list[Column]:
+            if listing in by_name:
+                return [by_name[listing]]
+            for comma in re.finditer(", ", listing):
+                first = by_name.get(listing[: comma.start()])
+                if first and (others := members(listing[comma.end() :])):
+                    return [first, *others]
+            return []
+
+        found = members(name.removeprefix("columns ")) if name.startswith("columns ") else []
+        return cls(found) if found else None
+
+    def measure(self, inputs: Vectors) -> np.ndarray:
+        return np.hstack([member.measure(inputs) for member in self._members])
+
+    def features(self, measured: np.ndarray) -> np.ndarray:
+        ends = np.cumsum([member.places.stop - member.places.start for member in self._members])
+        parts = np.split(measured, ends[:-1], axis=1)
+        return np.hstack([member.features(part) for member, part in zip(self._members, parts, strict=True)])
+
+    def swapped(self, inputs: Vectors, donors: Vectors, geometry: Geometry) -> Vectors:
+        stored = inputs.stored.copy()
+        for member in self._members:
+            stored[:, member.places] = donors.stored[:, member.places]
+        return inputs.with_stored(stored)
+
+    def excerpt(self, inputs: Vectors, row: int) -> str:
+        return self._members[0].excerpt(inputs, row)
 
 
 def column_cues(vectors: Vectors, encoding: dict[str, Any] | None) -> list[Column]:

@@ -69,6 +69,14 @@ class LinearRule:
         own, others = features[: len(measured)], features[len(measured) :]
         return _classifier(own).fit(own, self._labels.label).predict(others)
 
+    def residuals(self, cue: Cue, measured: np.ndarray) -> np.ndarray:
+        """The rule's scores as a flat array, each less the mean score of its input's class."""
+        features, label = cue.features(measured).astype(np.float64), self._labels.label
+        scores = _classifier(features).fit(features, label).decision_function(features)
+        for each in self.classes:
+            scores[label == each] -= scores[label == each].mean(0)
+        return scores.ravel()
+
     def widest_gaps(self, marks: Any) -> np.ndarray:
         """For each column of [N, d] marks of 0 and 1: how far its rate in some class is from that in the others."""
         members = (self._labels.label[:, None] == self.classes) / self._sizes

@@ -12,7 +12,7 @@ from orbis_ray.data.manifest import Labels, Manifest, Split
 from orbis_ray.data.packed.texts import Texts
 from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.graph.stage import Progress, Stage
-from orbis_ray.shortcuts.column_cues import column_cues
+from orbis_ray.shortcuts.column_cues import Column, Columns, column_cues
 from orbis_ray.shortcuts.cue import Cue
 from orbis_ray.shortcuts.image_cues import (
     GRID,
@@ -44,6 +44,8 @@ _MOST_OTHER_WORDS = 12
 _MOST_COLUMNS = 100
 _ALIKE = 0.15
 """Strengths that are this close do not decide which cue is blamed."""
+_TWINS = 0.6
+"""The correlation within classes from which two columns say the same."""
 
 
 class StrengthsStage(Stage):
@@ -94,6 +96,8 @@ def cue_strengths(
     else:
         cues, test.left_out = _column_cues(inputs, rule, encoding)
     found = {cue: rule.finding(cue, cue.measure(inputs)) for cue in cues}
+    if isinstance(inputs, Vectors):
+        found = _with_twins_joined(found, inputs, rule)
     ranked = sorted(found, key=lambda cue: _rank(found[cue]), reverse=True)
     strong = [cue for cue in ranked if found[cue].level == "strong" and cue.can_swap]
     if len(strong) > 1 and not isinstance(inputs, Vectors):  # swapping one column leaves the others as they are
@@ -161,6 +165,29 @@ def _column_cues(vectors: Vectors, rule: LinearRule, encoding: dict[str, Any] | 
         gaps = np.array([rule.widest_gaps(cue.features(cue.measure(vectors))).sum() for cue in cues])
         kept = np.sort(np.argsort(-gaps, kind="stable")[:_MOST_COLUMNS])
     return [cues[place] for place in kept], len(cues) - len(kept)
+
+
+def _with_twins_joined(found: dict[Cue, CueFinding], vectors: Vectors, rule: LinearRule) -> dict[Cue, CueFinding]:
+    """The findings, in which a strong column and those that say the same are one cue.
+
+    With only one of them broken, a model could read the same from the others, and seem to do without it.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    columns = [cue for cue in found if isinstance(cue, Column) and found[cue].level in ("strong", "moderate")]
+    if len(columns) < 2:
+        return found
+    residuals = np.stack([rule.residuals(cue, cue.measure(vectors)) for cue in columns])
+    products = residuals @ residuals.T + 1e-9  # two columns that never depart from the class are twins too
+    lengths = np.sqrt(products.diagonal())
+    count, sets = connected_components(products / np.outer(lengths, lengths) >= _TWINS)
+    for number in range(count):
+        twins = [columns[place] for place in np.flatnonzero(sets == number)]
+        if len(twins) > 1 and any(found[cue].level == "strong" for cue in twins):
+            found = {cue: finding for cue, finding in found.items() if cue not in twins}
+            together = Columns(twins)
+            found[together] = rule.finding(together, together.measure(vectors))
+    return found
 
 
 def _blamed_first(strong: Sequence[Cue], found: dict[Cue, CueFinding], train: Split, geometry: Geometry) -> list[Cue]:

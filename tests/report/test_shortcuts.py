@@ -186,3 +186,21 @@ def test_a_finder_is_pictured_and_a_benchmark_is_not_tested_unasked(tmp_path):
     stored = results.store[results.trial(row).entry.ref._replace(key=row.finder)].meta["notes"]["finder"]["train"]
     assert f"{100 * stored['precision']:.1f} {100 * stored['recall']:.1f}" in text
     assert "Confident mistakes of" in text_of(page, "mistakes")
+
+
+def test_an_honest_column_is_no_shortcut_for_being_there_twice(tmp_path):
+    frame = table(flipped=0.5, core=3)
+    frame["core, inches"] = (frame.core / 2.54).round(1)
+    sweep = sweep_on(frame, tmp_path, base={"data.feature_columns": ["core", "core, inches", "noise"]})
+    found = conclusions(run(sweep, tmp_path / "out").results)
+    assert found == {"columns core, core, inches": "needed", "column noise": "absent"}
+
+
+def test_a_shortcut_that_is_there_twice_is_broken_in_both_columns(tmp_path):
+    frame = table()
+    frame["code"] = frame.site.map({"north": 1, "south": 2})
+    base = {"method": "trees", "trees.rounds": 20, "data.feature_columns": ["core", "site", "code"]}
+    summary = summarise(run(sweep_on(frame, tmp_path, base=base), tmp_path / "out").results)
+    assert summary.results.plan.data[0].cues.shortcuts == ["columns code, site"]
+    assert summary.lines[1].broken.values[0] == pytest.approx(0.84, abs=0.05)  # all that `core` allows
+    assert "Shortcut: the set of columns “code, site”" in cue_sentences(summary)[0]
