@@ -24,6 +24,7 @@ from orbis_ray.shortcuts import conclusions
 from orbis_ray.shortcuts.cues import named_cue
 from orbis_ray.shortcuts.strengths import StrengthsStage
 from orbis_ray.shortcuts.swaps import BROKEN, ExamplesStage, sampled, swapped, swapped_name
+from orbis_ray.spec.cell import Cell
 from orbis_ray.spec.setup import DataChoice, Setup
 from orbis_ray.store.cues import CueTest
 from orbis_ray.store.entries import Ref
@@ -73,8 +74,10 @@ class PlannedShortcuts:
         data, setups = self._datasets[choice], [rows.cell.setup for rows in cells]
         if data.task.multi_label:
             return False
+        if any(_waits(rows.cell) for rows in cells):
+            return True
         is_own = isinstance(data.dataset, TESTED_BY_DEFAULT)
-        return any(s.waits_for_shortcuts or s.tests_shortcuts or (is_own and s.tests_shortcuts is None) for s in setups)
+        return any(setup.tests_shortcuts or (is_own and setup.tests_shortcuts is None) for setup in setups)
 
     async def found(self, choice: DataChoice) -> list[str]:
         """The names of a data set's shortcuts, which `without_cues: auto` stands for."""
@@ -138,7 +141,7 @@ class PlannedShortcuts:
         """A cell's first trials with every cue left in, as far as they train."""
         try:
             # The tuning of a row without the shortcuts waits for this test, which so cannot wait for it.
-            setup = rows.cell.setup if rows.cell.setup.waits_for_shortcuts else await self._winning_setup(rows)
+            setup = rows.cell.setup if _waits(rows.cell) else await self._winning_setup(rows)
         except StageError:
             return []
         seeds = [trial.seed for trial in rows.trials[:_REFERENCE_SEEDS]]
@@ -169,7 +172,7 @@ class PlannedShortcuts:
         """The answers of the reference when it is trained, and scored, with these cues broken. It may have none."""
         first = reference[0]
         setup, kind = first.setup, first.setup.spec.method.kind
-        has_own_row = any(rows.cell.setup.waits_for_shortcuts for rows in self._tested[setup.data])
+        has_own_row = any(_waits(rows.cell) for rows in self._tested[setup.data])
         # An upgrade must train nothing unasked. Earlier releases did not note what measured a trial.
         is_of_earlier_release = "measured_by" not in self._stored(first)[0].entry.meta
         if is_of_earlier_release and not (has_own_row or setup.tests_shortcuts):
@@ -250,6 +253,12 @@ class PlannedShortcuts:
         for split, name in BROKEN.items():
             splits[name] = (await self._with_broken(data, cues, split)).manifest.splits[name]
         return with_swaps.with_splits(splits)
+
+
+def _waits(cell: Cell) -> bool:
+    """Whether the cell's trials, or those that tune it, need to know the shortcuts."""
+    tuners = [*cell.candidates, cell.tuned_as] if cell.tuned_as else cell.candidates
+    return cell.setup.waits_for_shortcuts or any(map(_waits, tuners))
 
 
 def _may_score(setup: Setup) -> bool:
