@@ -20,6 +20,7 @@ from orbis_ray.planning.trials import PlannedTrial, Trials
 from orbis_ray.results.cells import grouped
 from orbis_ray.results.rows import Results
 from orbis_ray.results.summary import summarise
+from orbis_ray.scoring.thresholds import ThresholdsStage
 from orbis_ray.shortcuts import conclusions
 from orbis_ray.shortcuts.cues import named_cue
 from orbis_ray.shortcuts.strengths import StrengthsStage
@@ -127,8 +128,10 @@ class PlannedShortcuts:
     async def _reference(self, choice: DataChoice) -> list[PlannedTrial]:
         """The trained first seeds of the baseline, or else of the first row, at the settings that learn best."""
 
-        def precedence(rows: PlannedRows) -> tuple[bool, bool]:
-            return bool(rows.cell.setup.without_cues), self._baseline not in (rows.cell.variant, rows.cell.setup.method)
+        def precedence(rows: PlannedRows) -> tuple[bool, bool, bool]:
+            setup = rows.cell.setup
+            is_baseline = self._baseline in (rows.cell.variant, setup.method)
+            return bool(setup.without_cues), setup.has_thresholds, not is_baseline
 
         usable = sorted((rows for rows in self._tested[choice] if _may_score(rows.cell.setup)), key=precedence)
         for series in grouped(usable, lambda rows: (rows.cell.variant, rows.cell.setup.method)).values():
@@ -210,11 +213,12 @@ class PlannedShortcuts:
             stage = trial.stage.with_data(await self._trials.data(trial.setup, data))
             if not (scoring := self._trials.scoring.of_model(stage, stage)):
                 return None
-            await self._builder.build(scoring, trial.setup.resources)
+            last = ThresholdsStage(scoring, trial.select, trial.thresholds_for) if trial.thresholds_for else scoring
+            await self._builder.build(last, trial.setup.resources)
         except StageError:
             return None
-        scored = StoredTrial(stored.entry, self._labels, self._builder.store[scoring.ref])
-        return _Scored(scoring.ref, scored.answers(scored.position(step)))
+        scored = StoredTrial(stored.entry, self._labels, self._builder.store[last.ref])
+        return _Scored(last.ref, scored.answers(scored.position(step)))
 
     def _with_swaps(self, data: LabelledData, test: CueTest, resources: ResourceSettings) -> Promise[LabelledData]:
         """The data with two further splits for each probed cue: validation with it from the same class, and another."""

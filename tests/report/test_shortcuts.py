@@ -204,3 +204,24 @@ def test_a_shortcut_that_is_there_twice_is_broken_in_both_columns(tmp_path):
     assert summary.results.plan.data[0].cues.shortcuts == ["columns code, site"]
     assert summary.lines[1].broken.values[0] == pytest.approx(0.84, abs=0.05)  # all that `core` allows
     assert "Shortcut: the set of columns “code, site”" in cue_sentences(summary)[0]
+
+
+def test_a_row_with_thresholds_has_them_with_the_shortcut_broken_too(tmp_path):
+    frame = table()
+    frame["sex"] = frame.label ^ (np.random.default_rng(1).random(len(frame)) < 0.1)
+    variants = {"vanilla": {}, "fair": {"method": "vanilla+thresholds"}}
+    sweep = sweep_on(frame, tmp_path, variants=variants, base={"data.bias_column": "sex", "select": "val_overall"})
+    summary = summarise(run(sweep | {"subject_to": {"parity_gap": "5%"}}, tmp_path / "out").results)
+    (host, fair), results = (line.cell.rows[0] for line in summary.lines), summary.results
+    answers = summary.swapped._of(host)[1]["broken_test"]
+    limits = np.array(results.record(fair).notes["thresholds"])[answers.labels.bias]
+    is_right = (np.exp(answers.predictions.scores[:, 1]) > limits) == answers.labels.label
+    by_hand = np.mean([is_right[answers.labels.label == each].mean() for each in (0, 1)])
+    assert summary.lines[1].broken.values[0] == pytest.approx(by_hand) != summary.lines[0].broken.values[0]
+
+
+def test_a_tuning_that_needs_the_shortcuts_is_not_waited_for(tmp_path):
+    sweep = sweep_on(table(), tmp_path, variants={}, seeds={"up_to": 3}, search={"objective": "val_balanced"})
+    sweep |= {"grid": {"without_cues": [[], "auto"]}, "tuned": ["without_cues"]}
+    results = run(sweep, tmp_path / "out").results
+    assert results.plan.data[0].cues.shortcuts == ["column site"] and all(map(results.record, results.plan.rows))
