@@ -107,3 +107,15 @@ def test_which_ends_requeue_the_job(monkeypatch, has_progressed, was_warned, fie
     monkeypatch.setattr(job, "ask", asked := mock.Mock())
     job._requeue_if_worthwhile(has_progressed, was_warned)
     assert asked.call_args_list == ([mock.call("scontrol", "requeue", "7_2")] if is_requeued else [])
+
+
+def test_data_that_cannot_serve_the_sweep_is_refused_before_it_waits_in_the_queue(tmp_path):
+    (tmp_path / "t.csv").write_text("x,label\n" + "".join(f"{row / 7},{row % 2}\n" for row in range(60)))
+    base = {"dataset": "table", "data.root": str(tmp_path / "t.csv"), "data.feature_columns": "x"}
+    arguments = ["slurm", write_sweep(tmp_path / "sweep.yaml", {"base": base}), "--out", tmp_path / "out"]
+    with mock.patch.object(Submission, "submit", return_value="7") as submit:
+        for wrong, cause in (("data.root=typo.csv", "typo.csv"), ("method=groupdro", "needs bias labels")):
+            with pytest.raises(InputError, match=cause):
+                invoke(*arguments, "--set", wrong)
+        assert not submit.called
+        assert "as job 7" in invoke(*arguments)
