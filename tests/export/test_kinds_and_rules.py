@@ -76,6 +76,10 @@ def test_a_model_of_texts_predicts_as_it_was_scored(columns, freeze, tmp_path):
         (tmp_path / "lines.txt").write_text("\n".join(rows.text) + "\n")
         from_lines, from_table = (predicted(tmp_path / "model", file) for file in (tmp_path / "lines.txt", table))
         assert [line["confidence"] for line in from_lines] == [line["confidence"] for line in from_table]
+        with opened(str(tmp_path / "model")) as code:  # training joins a letter and its accent, however it is cased
+            code.TOKENIZER.normalizer = None
+            code.TOKENIZER.add_tokens(["caf\u00e9"])
+            assert code.preprocess(["cafe\u0301"]).equal(code.preprocess(["caf\u00e9"]))
 
 
 def test_a_frozen_backbone_is_put_back_in_front_of_its_head(tmp_path):
