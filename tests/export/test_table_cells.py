@@ -40,8 +40,14 @@ def test_every_route_gives_the_vectors_of_training(tmp_path):
     # Alone, sums such as 400.000 do not show that their point marks thousands.
     doubtful = frame["sum"].iloc[rows].str.count(r"\.").to_numpy() == 1
     new = write(tmp_path / "new.csv", pd.DataFrame(columns).iloc[rows][doubtful], sep=";")
-    with opened(str(tmp_path / "model")) as code, pytest.raises(ValueError, match=r"pandas reads 400\.000 as 400"):
-        code.inputs_of(pd.read_csv(new, sep=";"))
+    with opened(str(tmp_path / "model")) as code:
+        misread = pd.read_csv(new, sep=";")
+        np.testing.assert_array_equal(code.preprocess(code.inputs_of(misread)), train.values[doubtful])
+        code.ENCODING["dotted"]["sum"] |= {"least": 5, "most": 20_000, "median": 3000}
+        read = code.inputs_of(pd.DataFrame({"sum": [850, 12.345, 1.1, 0]}))
+        assert [row["sum"] for row in read] == [850, 12_345, 1100, 0]
+        with pytest.raises(ValueError, match="sum is 12 or 12,000"):
+            code.inputs_of(pd.DataFrame({"sum": [12.0]}))
     found = list(predictions(str(tmp_path / "model"), [str(new)]))
     np.testing.assert_allclose([row["p.1"] for row in found], expected[doubtful], atol=1e-6)
     assert found[0]["id"] == "new.csv, line 2"

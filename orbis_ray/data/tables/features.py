@@ -20,7 +20,7 @@ Encoding = dict[str, Any]
 - `columns`: the categories of each column, or None if it holds numbers.
 - `missing`: the setting `data.missing`.
 - `decimal_marks`: that of each column whose numbers show one.
-- `dotted`: the columns in which most numbers have a point between thousands, each with its median.
+- `dotted`: for each column that has a point between thousands, what its numbers are like.
 - `lengths`: that of each column of vectors.
 - `centres`: what is taken from a number, by its name in `vector_names`, before it is cast to float32.
 - `blanks`: the category, such as `None`, that a data frame's NaN most likely stood for in a column.
@@ -48,10 +48,8 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
             extras["centres"] |= centres_of(profile.numbers[:, None], [name])
             if mark := sheet.numbers(name).decimal_mark:
                 extras["decimal_marks"][name] = mark
-            if mark == "," and 2 * sum("." in cell for cell in sheet.text(name).take(trained).to_pylist()) > len(
-                trained
-            ):
-                extras["dotted"][name] = float(np.nanmedian(profile.numbers))
+            if mark == "," and (sizes := _dotted_sizes(sheet.text(name).take(trained).to_pylist(), profile.numbers)):
+                extras["dotted"][name] = sizes
         else:
             column = sheet.column(name)
             counts = dict(
@@ -66,6 +64,15 @@ def fit_encoding(sheet: Sheet, columns: Sequence[str], trained: np.ndarray, miss
             if blank in _READ_AS_NAN and counts[blank]:
                 extras["blanks"][name] = blank
     return {"columns": kinds, "missing": list(missing)} | {key: value for key, value in extras.items() if value}
+
+
+def _dotted_sizes(cells: Sequence[str], numbers: np.ndarray) -> dict[str, Any]:
+    """What tells an exported model whether the 400.0 of a data frame was `400.000`. Empty if no cell has a point."""
+    sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
+    if not len(sizes) or not any("." in cell for cell in cells):
+        return {}
+    least, median, most = np.quantile(sizes, [0, 0.5, 1]).tolist()
+    return {"least": least, "median": median, "most": most, "are_whole": not (sizes % 1).any()}
 
 
 def _refuse_several_currencies(sheet: Sheet, name: str) -> None:
