@@ -1,4 +1,4 @@
-# Colored MNIST 1%, made from plain MNIST: a real benchmark for a laptop. See docs/reproducing-orbis.md.
+# Colored MNIST 1%, made from plain MNIST: a real benchmark for a laptop. See orbis/README.md.
 base:
   dataset: cmnist
   rho: 1%

@@ -56,7 +56,7 @@ def losses(results: Results) -> dict[tuple[str, str], dict[str, list[float]]]:
 
 
 def main(mnist: str, out: str) -> None:
-    """Print the table of `docs/metrics.md`."""
+    """Print the table of `benchmarks/README.md`."""
     base = {"data.root": mnist, "mlp.widths": [100, 100, 16], "train.steps": 2000}
     cmnist = trained(out, "cmnist", base, ["0.5%", "1%"], 1)
     digits = trained(out, "digits", {}, ["1%", "5%"], 3)

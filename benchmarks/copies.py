@@ -1,6 +1,6 @@
 """Hits and false hits of the search for copies: `python -m benchmarks.copies PHOTOS BAR MNIST [CIFAR_AS_FILES]`.
 
-It prints the tables of `docs/copies.md`. A time is the CPU time of the search alone.
+It prints the tables of `benchmarks/README.md`. A time is the CPU time of the search alone.
 """
 
 import io

@@ -1,7 +1,7 @@
 """Shortcuts planted in real data: `python -m benchmarks.shortcuts PART --cifar DIR --sst2 FILE --adult FILE`.
 
-The parts are `planted`, `held-out`, `honest` and `stamp`, and each prints figures of `docs/shortcuts.md`. Every case
-is a whole sweep of `vanilla` and of `without_cues: auto`, on files, with one seed and small models.
+The parts are `planted`, `held-out`, `honest` and `stamp`, and each prints figures of `benchmarks/README.md`.
+Every case is a whole sweep of `vanilla` and of `without_cues: auto`, on files, with one seed and small models.
 """
 
 import argparse

@@ -198,7 +198,7 @@ def print_auto_seeds(tables: int) -> None:
 
 
 def main(tables: int = 200) -> None:
-    """Print the tables of `docs/statistics.md`."""
+    """Print the tables of `benchmarks/README.md`."""
     print_fixed_seeds(tables)
     print_large_tables(2 * tables)
     print_auto_seeds(tables)

@@ -1,4 +1,4 @@
-"""orbis_ray's trials in a `ray.tune.Tuner` of your own. docs/tune.md shows how."""
+"""orbis_ray's trials in a `ray.tune.Tuner` of your own. docs/search.md shows how."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-# What the paper's tables share. Each data set's default recipe is the paper's. See docs/reproducing-orbis.md.
+# What the paper's tables share. Each data set's default recipe is the paper's. See README.md.
 name: orbis-common
 base:
   dataset: bffhq

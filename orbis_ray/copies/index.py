@@ -1,4 +1,4 @@
-"""Finding copies of held-out images: re-encoded, resized, mirrored or cropped ones. docs/copies.md has the rules.
+"""Finding copies of held-out images: re-encoded, resized, mirrored or cropped ones. See docs/datasets.md.
 
 A k-d tree of low frequencies proposes a few pairs for each image. A pair is a copy if, on 16 × 16 grey thumbnails,
 1 − correlation ≤ min(0.05, 0.1·r), where r is that same distance from the held-out image to its third-nearest held-out

@@ -3,7 +3,7 @@
 A contrast is a weighted sum of rows whose weights add up to 0: a row less its baseline, a component's effect, an
 interaction, a mean of differences over ρ. With d_s its value on seed s of n, the variance of mean(d) is
 var(d) / n + shared, where `shared` is what drawing the test set adds to all seeds alike. The interval is Student's,
-with Satterthwaite's degrees of freedom for that sum, at a level that Holm's steps set. `docs/statistics.md` has the
+with Satterthwaite's degrees of freedom for that sum, at a level that Holm's steps set. `benchmarks/README.md` has the
 error rates and the power.
 """
 
