@@ -67,6 +67,8 @@ class Evaluation:
         wanted = [*(headlines if len(headlines) == 1 else ()), _PLAIN_METRIC, *self._metrics[0]]
         metric = next(name for name in wanted if all(name in available for available in self._metrics))
         plan.name, plan.metric = f"{plan.name}-{self._name}", f"{self._name}_{metric}"
+        for data in plan.data:
+            data.new_split = self._name
         plan.entries = sorted({*plan.entries, *map(str, self._planner.builder.named)})
         return self
 

@@ -16,11 +16,14 @@ _ONLY_YOU = "A cue may also truly cause the class, which only you can judge."
 
 
 def tested(summary: Summary) -> list[tuple[Contest, DataSummary, CueTest]]:
-    """Each data set that was tested for shortcuts, with the contest that its lines are in."""
+    """Each data set that was tested for shortcuts, with the contest that its lines are in.
+
+    A report on new data has none, since the test never saw that data.
+    """
     found: dict[int, tuple[Contest, DataSummary, CueTest]] = {}
     for contest in summary.contests:
         for line in contest.lines:
-            if test := line.cell.data.cues:
+            if (test := line.cell.data.cues) and line.cell.data.shown_split == "test":
                 found.setdefault(line.cell.planned.data, (contest, line.cell.data, test))
     return list(found.values())
 

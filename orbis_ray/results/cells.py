@@ -52,7 +52,13 @@ class CellResult:
     @cached_property
     def groups(self) -> list[list[GroupResult]]:
         """The test groups of each seed that is done. They are counted from predictions, so only when shown."""
-        return [self.trials[seed].groups(record.step) for seed, record in self.records.items()]
+        return [self._groups_at(self.trials[seed], record.step) for seed, record in self.records.items()]
+
+    def _groups_at(self, trial: StoredTrial, step: int) -> list[GroupResult]:
+        if self.data.shown_split == "test":
+            return trial.groups(step)
+        answers = trial.answers(trial.position(step)).get(self.data.shown_split)
+        return trial.task.group_results(answers) if trial.task and answers else []
 
     @property
     def series(self) -> tuple[str, str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from orbis_ray.evaluation.rules import column
 from orbis_ray.results.cells import CellResult, before_any_look, grouped
 from orbis_ray.results.comparison import Comparison
 from orbis_ray.results.statistics import Estimate
@@ -21,8 +22,8 @@ class Tried:
     """The values of a tuning point. It has no row, and so no test scores."""
 
     def on_test(self, metric: str) -> Estimate | None:
-        """The mean and spread of a metric on test."""
-        return self.cell.estimate(f"test_{metric}") if self.point is None else None
+        """The mean and spread of a metric on the test split that the report is about."""
+        return self.cell.estimate(column(self.cell.data.shown_split, metric)) if self.point is None else None
 
 
 class Frontier(NamedTuple):
@@ -67,7 +68,8 @@ def frontier_rows(plan: Plan, found: Sequence[Frontier]) -> tuple[list[str], lis
         row += [len(each.cell.records) if each.point is None else None, *each.validation]
         row += [test.mean if test else None for test in tests]
         rows.append(row + [test.sd if test else None for test in tests])
-    figures = [pattern.format(metric) for pattern in ("val_{}", "test_{}", "test_{}_sd") for metric in plan.tradeoff]
+    on_test = [column(plan.data[0].shown_split, metric) for metric in plan.tradeoff]
+    figures = [*(column("val", metric) for metric in plan.tradeoff), *on_test, *(f"{name}_sd" for name in on_test)]
     return ["variant", "method", "dataset", "rho", *settings, "n", *figures], rows
 
 

@@ -71,7 +71,8 @@ class Results:
         finder = row.finder if INFERRED in (rule, cell.objective) else None
         if (view := (row.predictions, rule, cell.data, finder)) not in self._records:
             trial.curve([words.split_and_metric(data.headline, data)[1]])  # the oracle needs it at every step
-            self._records[view] = trial.record(rule, data.headline, data.lower_is_better, data.also_shown, finder)
+            shown = [words.split_and_metric(name, data)[1] for name in data.also_shown]
+            self._records[view] = trial.record(rule, data.headline, data.lower_is_better, shown, finder)
         return self._records[view]
 
     @cached_property
@@ -214,13 +215,17 @@ def _headed_by(data: DataSummary, plan: Plan, trial: StoredTrial | None) -> Data
     """The data set with the plan's `metric` as its headline, and beside that any second objective and its own."""
     headline = plan.metric or data.headline
     objectives = [*plan.tradeoff, *(metric for metric, _, _ in plan.subject_to)]
-    beside = [name for name in dict.fromkeys([*objectives, data.headline, *data.also_shown]) if name != headline]
+    headed = data.model_copy(update={"headline": headline})
+    others = (words.on_shown_split(name, headed) for name in (*objectives, data.headline, *data.also_shown))
+    beside = [name for name in dict.fromkeys(others) if name != headline]
     # A plug-in may have gained a metric since the plan was stored.
     lower = list(trial.task.lower_is_better) if trial and trial.task else []
     lower += [name for name in data.lower_is_better if name not in lower and name not in METRICS]
-    split, plain = words.split_and_metric(headline, data)
-    lower += [headline] if split and plain in lower else []
-    return data.model_copy(update={"headline": headline, "also_shown": beside, "lower_is_better": lower})
+    for name in (headline, *beside):
+        split, plain = words.split_and_metric(name, data)
+        if split and plain in lower:
+            lower.append(name)
+    return headed.model_copy(update={"also_shown": beside, "lower_is_better": lower})
 
 
 def _needs_plugins(plan: Plan, row: PlannedRow, trial: StoredTrial) -> bool:

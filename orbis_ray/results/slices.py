@@ -49,6 +49,11 @@ class Slices:
 def sliced(summary: Summary, column: str) -> Slices:
     """Raises InputError if the data is no table, lacks the column, or has changed in what the models were scored on."""
     results, slices = summary.results, []
+    if (split := results.plan.data[0].shown_split) != "test":
+        raise InputError(
+            f"--by reads the table that a sweep trained on, and {results.plan.name} is about the new data '{split}'. "
+            "Ask it of that sweep, or write the new data's predictions with --predictions."
+        )
     finished = (line for line in summary.lines if line.cell.finished_rows)
     for place, lines in grouped(finished, lambda line: line.cell.planned.data).items():
         answers = {line: list(filter(None, map(results.answers, line.cell.finished_rows))) for line in lines}

@@ -106,6 +106,13 @@ def split_and_metric(metric: str, data: DataSummary) -> tuple[str, str]:
     return split, metric.removeprefix(f"{split}_")
 
 
+def on_shown_split(metric: str, data: DataSummary) -> str:
+    """The name of a metric on the split that the report is about, as in `night_parity_gap` for `parity_gap`."""
+    if data.shown_split == "test":
+        return metric
+    return f"{data.shown_split}_{split_and_metric(metric, data)[1]}"
+
+
 def metric_name(metric: str, data: DataSummary | None = None) -> str:
     """A metric, given without `val_` or `test_`, in words. `data` has the names behind those that end in a number."""
     split, plain = split_and_metric(metric, data) if data else ("", metric)

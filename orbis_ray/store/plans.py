@@ -68,6 +68,13 @@ class DataSummary(BaseModel):
     `skipped` has pairs of a path and a reason. None if nothing was left out."""
     cues: CueTest | None = None
     """What the test for shortcuts found, once it has ended."""
+    new_split: str = ""
+    """The further test split that `evaluate` has added, if this is its plan."""
+
+    @property
+    def shown_split(self) -> str:
+        """The test split that a report is about: the new one, unless another has been asked for as the headline."""
+        return self.new_split if self.new_split and self.headline.startswith(f"{self.new_split}_") else "test"
 
     def rewards_shortcut(self, split: str) -> bool:
         """Whether a shortcut that was found pays in `val`, or in the headline on `test`, as it does in training."""

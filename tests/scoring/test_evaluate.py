@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from orbis_ray.errors import InputError
+from orbis_ray.report.html.sections.mistakes import mistakes
 from orbis_ray.results.lookup import find_plan
 from orbis_ray.results.rows import load_results
 from orbis_ray.results.summary import summarise
@@ -207,3 +208,25 @@ def test_the_command_runs_on_ray_and_writes_its_page(trained, tmp_path):
     ended = command("evaluate", "t", new, "--name", "night", "--out", trained / "out", module="orbis_ray")
     assert ended.returncode == 0, ended.stderr
     assert "on night" in (trained / "out/t-night/report.html").read_text("utf-8")
+
+
+def test_all_figures_of_its_report_are_of_the_new_data(tmp_path):
+    sweep = sweep_on(write_table(tmp_path / "t.csv", test=examples(80, seed=3)), ["vanilla"], {"shortcuts": True})
+    run(sweep | {"tradeoff": ["overall", "parity_gap"], "seeds": 1}, out := tmp_path / "out")
+    assert (out / "t/shortcuts.csv").exists()
+    split_by_class = [row | {"bias": "a" if row["label"] == "yes" else "b"} for row in examples(150, seed=7)]
+    printed, (row,) = evaluate(tmp_path, write_rows(tmp_path / "new.csv", split_by_class))
+    own, new = (float(row[name]) for name in ("test_parity_gap", "test_new_parity_gap"))
+    assert new > own + 0.2
+    for text in (printed, (out / "t-new/summary.md").read_text("utf-8")):
+        assert f" {100 * new:.1f}" in text and f" {100 * own:.1f}" not in text
+        assert "on test" in text and "cue" not in text and "shortcut" not in text
+    assert not (out / "t-new/shortcuts.csv").exists()
+    with open(out / "t-new/frontier.csv", newline="") as file:
+        assert [float(line["test_new_parity_gap"]) for line in csv.DictReader(file)] == [new]
+    summary = summarise(load_results(store := Store(str(out)), find_plan(store, "t-new")))
+    assert sum(group.count for group in summary.lines[0].cell.groups[0]) == 150
+    yes = sum(row["label"] == "yes" for row in split_by_class)
+    assert f"'{yes}'" in repr(mistakes(summary)[0])
+    with pytest.raises(InputError, match="is about the new data 'new'"):
+        invoke("report", "t-new", "--by", "bias", "--out", out)

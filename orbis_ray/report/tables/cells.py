@@ -31,7 +31,8 @@ def results_table(comparison: Comparison, is_lean: bool = False, has_oracle: boo
     further_metrics = [metric for metric in data.also_shown if not (is_lean and _is_mostly_zero(comparison, metric))]
     quantities += [mean_of(layout, metric) for metric in further_metrics]
     for split, metric in splits_beside_headline(data).items():
-        further, name = mean_of(layout, metric, f"test_{split}"), words.one_line(split)
+        further = mean_of(layout, metric, "test" if split == "test" else f"test_{split}")
+        name = words.one_line(split)
         quantities.append(further._replace(header=f"on {name}", heading=f"{further.heading} on {name}"))
     if has_oracle:
         oracle = mean_of(layout, data.headline, "oracle_test")
@@ -60,9 +61,15 @@ def mean_of(layout: Layout, metric: str, split: str = "test") -> Quantity:
 
 
 def splits_beside_headline(data: DataSummary) -> dict[str, str]:
-    """The further test splits that the headline is not about, each with the metric to show for it."""
+    """The further test splits that the headline is not about, each with the metric to show for it.
+
+    Beside new data, the sweep's own test split is one of them.
+    """
     own, metric = words.split_and_metric(data.headline, data)
-    return {split: metric for split in words.further_test_splits(data) if split != own}
+    splits = words.further_test_splits(data)
+    if data.shown_split != "test":
+        splits.insert(0, "test")
+    return {split: metric for split in splits if split != own}
 
 
 def absent(cell: CellResult) -> Value:

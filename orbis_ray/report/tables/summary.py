@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from orbis_ray.evaluation import rules
 from orbis_ray.report import notes
 from orbis_ray.report.blocks import Band, Routine, Row, Table, Value
 from orbis_ray.report.tables.ablation import ablation_markdown
@@ -58,7 +59,7 @@ def summary_tables(summary: Summary) -> list[Table]:
     def on_split(split: str) -> Callable[[SummaryLine], Value]:
         def value(line: SummaryLine) -> Value:
             _, metric = words.split_and_metric(line.cell.data.headline, line.cell.data)
-            return mean_value(line.cell, f"test_{split}_{metric}", seeds)
+            return mean_value(line.cell, rules.column(split, metric), seeds)
 
         return value
 
@@ -91,7 +92,8 @@ def summary_tables(summary: Summary) -> list[Table]:
 def _second_objectives(summary: Summary) -> list[str]:
     """The metrics that a headline cannot be read without: those that it is traded against, or accuracy beside a gap."""
     plan, data = summary.results.plan, summary.comparisons[0].data
-    metrics = [*plan.tradeoff, *(metric for metric, _, _ in plan.subject_to)]
+    objectives = [*plan.tradeoff, *(metric for metric, _, _ in plan.subject_to)]
+    metrics = [words.on_shown_split(metric, data) for metric in objectives]
     if not metrics and data.headline in data.lower_is_better:
         metrics = [metric for metric in data.also_shown if metric not in data.lower_is_better][:1]
     return [metric for metric in dict.fromkeys(metrics) if metric != data.headline]

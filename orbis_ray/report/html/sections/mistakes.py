@@ -54,7 +54,9 @@ def _of_contest(results: Results, contest: Contest) -> list[Block]:
         return []
     main = next((each for each in answered.values() if each.line.baseline in answered), next(iter(answered.values())))
     baseline = answered.get(main.line.baseline) if main.line.baseline else None
-    previews = Previews.find(results.store, results.plan, split_subject(main.line.cell.planned.data, "test"))
+    previews = None
+    if main.line.cell.data.shown_split == "test":  # of new data, only the ids are stored
+        previews = Previews.find(results.store, results.plan, split_subject(main.line.cell.planned.data, "test"))
 
     def of_line(each: _Answered) -> list[Block]:
         return [_confusions(each), *([_surest(results, each, previews)] if previews else [])]
@@ -69,7 +71,8 @@ def _of_contest(results: Results, contest: Contest) -> list[Block]:
 
 def _answered(results: Results, line: SummaryLine) -> _Answered | None:
     """The line's answers on test. None without stored predictions, and in a multi-label task."""
-    answers = [found for row in line.cell.finished_rows if (found := results.answers(row))]
+    split = line.cell.data.shown_split
+    answers = [found for row in line.cell.finished_rows if (found := results.answers(row, split))]
     if not answers or answers[0].labels.label.ndim > 1:
         return None
     return _Answered(line, answers[0].labels.label, np.array([each.predicted for each in answers]))

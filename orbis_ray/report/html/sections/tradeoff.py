@@ -37,7 +37,7 @@ def _charts(plan: Plan, frontier: Frontier, names: list[str]) -> list[LineChart]
         if all(means := [each.on_test(metric) for metric in plan.tradeoff]):
             on_test[each] = tuple(mean.mean for mean in means if mean)
     charts = []
-    for split, scores in (("validation", on_validation), ("test", on_test)):
+    for split, scores in (("validation", on_validation), (plan.data[0].shown_split, on_test)):
         lines = _lines(scores, frontier.unbeaten)
         title = f"{words.data_name(frontier.tried[0].cell.data)}, on {split}"
         y_label, x_label = (f"{words.capitalised(name)} (%)" for name in names)
@@ -73,5 +73,6 @@ def _table(plan: Plan, found: Sequence[Frontier], names: list[str]) -> Table:
         Band(words.data_name(each.tried[0].cell.data) if len(found) > 1 else "", list(map(row, each.unbeaten)))
         for each in found
     ]
-    table = Table("The frontier (%)", ["row"], names * 2, bands, [], [("validation", 2), ("test", 2)])
+    splits = [("validation", 2), (plan.data[0].shown_split, 2)]
+    table = Table("The frontier (%)", ["row"], names * 2, bands, [], splits)
     return table.shortened("frontier.csv")
