@@ -16,7 +16,8 @@ def component_sentences(ablation: AblationResults) -> list[str]:
     sentences = []
     for same in grouped(ablation.conditions, lambda condition: condition.apart_from_rho).values():
         condition = same[-1]  # the mean over ρ, if there is one
-        start = f"{title}: " if (title := ablation.title(condition, with_rho=False)) else ""
+        places = [ablation.planned.sweep, ablation.title(condition, with_rho=False)]
+        start = "".join(f"{place}: " for place in places if place)
         for name in ablation.planned.components:
             own = [(effect, claim) for effect, claim in by_condition[condition] if name in effect.components]
             at_each_rho = [claim for each in same[:-1] for effect, claim in by_condition[each] if effect is own[0][0]]

@@ -25,7 +25,13 @@ from orbis_ray.report.html.sections.shortlist import MOST_CHARTS, rows_per_band
 from orbis_ray.report.html.sections.thresholds import fitted_thresholds
 from orbis_ray.report.html.sections.tradeoff import tradeoff
 from orbis_ray.report.html.sections.verdicts import all_pairs, differences, findings
-from orbis_ray.report.tables.ablation import ablation_markdown, ablation_rows, ablation_tables, effects_rows
+from orbis_ray.report.tables.ablation import (
+    ablation_markdown,
+    ablation_rows,
+    ablation_tables,
+    effects_rows,
+    rows_of_all,
+)
 from orbis_ray.report.tables.cells import results_table
 from orbis_ray.report.tables.latex import latex
 from orbis_ray.report.tables.markdown import markdown
@@ -68,11 +74,11 @@ def write_outputs(results: Results, select: str | None = None, question: str = "
     folder.write("tuning.tex", latex([tried], f"{name}-tuning").encode())
     folder.write("compute.csv", csv_bytes(*compute_rows(summary, costs)))
     folder.write("compute.tex", latex([spent], f"{name}-compute").encode())
-    if ablation := summary.ablation:
-        folder.write("ablation.csv", csv_bytes(*ablation_rows(ablation)))
-        folder.write("effects.csv", csv_bytes(*effects_rows(ablation)))
-        folder.write("ablation.md", ablation_markdown(plan.name, ablation).encode())
-        folder.write("ablation.tex", latex(ablation_tables(ablation), f"{name}-ablation").encode())
+    if ablations := summary.ablations:
+        folder.write("ablation.csv", csv_bytes(*rows_of_all(ablations, ablation_rows)))
+        folder.write("effects.csv", csv_bytes(*rows_of_all(ablations, effects_rows)))
+        folder.write("ablation.md", ablation_markdown(plan.name, ablations).encode())
+        folder.write("ablation.tex", latex(ablation_tables(ablations), f"{name}-ablation").encode())
     if tested(summary):
         folder.write("shortcuts.csv", csv_bytes(*shortcut_rows(summary)))
     if slices:
@@ -84,7 +90,7 @@ def write_outputs(results: Results, select: str | None = None, question: str = "
     opening = [
         Section("slices", "Slices", [*slice_tables(summary, slices)] if slices else []),
         Section("shortcut", "Is there a shortcut?", warnings),
-        Section("ablation", "Ablation", ablation_section(ablation)),
+        Section("ablation", "Ablation", [block for each in ablations for block in ablation_section(each)]),
         Section("results", "Results", _overview(summary, tuned, tables)),
         Section("tradeoff", "Trade-off", tradeoff(plan, unbeaten)),
     ]

@@ -109,10 +109,8 @@ class AblationResults:
         return ", ".join(parts)
 
 
-def ablation_results(results: Results) -> AblationResults | None:
-    """The results of the plan's ablation, if it has one."""
-    if (planned := results.plan.ablation) is None:
-        return None
+def ablation_results(results: Results, planned: PlannedAblation) -> AblationResults:
+    """The results of one of the plan's ablations."""
     conditions = _conditions(results, planned)
     lines = [line for condition in conditions if not condition.is_mean for line in _lines(planned, condition)]
     each_effect = effects(planned.components, planned.design)
@@ -135,10 +133,12 @@ def ablation_results(results: Results) -> AblationResults | None:
 
 def _conditions(results: Results, planned: PlannedAblation) -> list[Condition]:
     cells, points = cell_results(results), []
+    # In a joined report, a cell may be another sweep's, which had that setting from no grid.
+    swept = {axis for place in planned.full_cells for axis in cells[place].planned.axes}
+    names = ["method", "dataset", "rho", *(axis for axis in results.plan.axes if axis in swept)]
     for positions in planned.tables:
         point = {frozenset(present): cells[at] for present, at in zip(planned.combinations, positions, strict=True)}
         full = point[frozenset(planned.components)]
-        names = ["method", "dataset", "rho", *(axis for axis in results.plan.axes if axis in full.planned.axes)]
         points.append(Condition({name: full.setting(name) for name in names}, [point]))
     conditions = []
     for same in grouped(points, lambda condition: condition.apart_from_rho).values():

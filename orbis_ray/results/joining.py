@@ -8,7 +8,7 @@ from orbis_ray.results.pairing import paired
 from orbis_ray.results.pooling import CellName, cell_identity, cell_name, merge_rows, trained_differently
 from orbis_ray.shortcuts.previews import split_subject
 from orbis_ray.store.entries import Store
-from orbis_ray.store.plans import Plan
+from orbis_ray.store.plans import Plan, PlannedAblation
 
 _LONGEST_NAME = 200
 
@@ -55,6 +55,8 @@ def joined(store: Store, plans: Sequence[Plan]) -> Plan:
         _rename_other_data(whole, plan)
         _rename_rows(whole, plan, trained_differently(whole, plan, trainings))
         _add(whole, plan)
+    if whole.ablation and not whole.joined_ablations:
+        whole.ablation.sweep = ""
     return paired(whole, whole.baseline, keeps_pairs=True) if whole.baseline else whole
 
 
@@ -85,9 +87,17 @@ def _add(whole: Plan, plan: Plan) -> None:
                 point.tradeoff = []
         if search.cell >= first_new:
             whole.searches.append(search)
-    if plan.ablation and not whole.ablation:  # one table has one set of components
+    if plan.ablation:
         tables = [[places[cell] for cell in table] for table in plan.ablation.tables]
-        whole.ablation = plan.ablation.model_copy(update={"tables": tables})
+        _add_ablation(whole, plan.ablation.model_copy(update={"tables": tables, "sweep": plan.name}))
+
+
+def _add_ablation(whole: Plan, ablation: PlannedAblation) -> None:
+    """Keep a sweep's ablation, unless it only gives further seeds to an earlier one."""
+    if whole.ablation is None:
+        whole.ablation = ablation
+    elif all(ablation.model_copy(update={"sweep": each.sweep}) != each for each in whole.ablations):
+        whole.joined_ablations.append(ablation)
 
 
 def _rename_other_data(whole: Plan, plan: Plan) -> None:

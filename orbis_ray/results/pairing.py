@@ -15,7 +15,8 @@ def paired(plan: Plan, name: str, keeps_pairs: bool = False) -> Plan:
         raise InputError(f"--baseline: no variant or method of {plan.name} is '{name}'. {suggestion(name, names)}")
     cells = empty_cells(plan)
     found = {cell.position: match.position for cell, match in baselines(cells, name, plan.axes).items()}
-    for table in plan.ablation.tables if plan.ablation else ():  # its rows have other methods than their full one
+    tables = [table for ablation in plan.ablations for table in ablation.tables]
+    for table in tables:  # its rows have other methods than their full one
         if (baseline := next((at for at in table if plan.cells[at].variant == name), None)) is not None:
             found |= {at: baseline for at in table if at != baseline}
     if keeps_pairs:

@@ -132,7 +132,7 @@ class Summary:
     lines: list[SummaryLine]
     """The lines in the order of the sweep file."""
     contests: list[Contest]
-    ablation: AblationResults | None
+    ablations: list[AblationResults]
     swapped: SwappedScores
 
     @property
@@ -147,7 +147,7 @@ class Summary:
 
         Those are the ablation's and the differences from the baseline. A sweep with neither asks which line is best.
         """
-        judged = [(claim.cells, claim.difference) for claim in self.ablation.claims] if self.ablation else []
+        judged = [(claim.cells, claim.difference) for ablation in self.ablations for claim in ablation.claims]
         judged += [([line.cell, line.baseline.cell], line.difference) for line in self.lines if line.baseline]
         for same in _across_rho(self.lines):
             cells = [each.cell for line in same for each in (line, line.baseline) if each]
@@ -171,7 +171,8 @@ def summarise(results: Results) -> Summary:
     _judge_without_shortcuts(results, lines, swapped)
     for contest in contests:
         _rank_without_shortcuts(results, contest, swapped)
-    return Summary(results, compared, lines, contests, ablation_results(results), swapped)
+    ablations = [ablation_results(results, planned) for planned in results.plan.ablations]
+    return Summary(results, compared, lines, contests, ablations, swapped)
 
 
 def _lines(results: Results, comparison: Comparison) -> list[SummaryLine]:

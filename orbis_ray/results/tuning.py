@@ -133,7 +133,8 @@ def _listed(values: Sequence[Any]) -> Range:
 
 def _tuned_as_full_method(plan: Plan) -> set[int]:
     """The positions of the cells that the sweep asks to have the full method's settings, and no tuning of their own."""
-    if not plan.ablation or plan.ablation.retune:
-        return set()
-    searched = {search.cell for search in plan.searches}
-    return {cell for table in plan.ablation.tables for cell in table} - searched
+    inheriting = set()
+    for ablation in plan.ablations:
+        if not ablation.retune:
+            inheriting |= {cell for table in ablation.tables for cell in table} - set(ablation.full_cells)
+    return inheriting

@@ -238,6 +238,14 @@ class PlannedAblation(BaseModel):
     """The components that each row has."""
     tables: list[list[int]]
     """For each condition of the grid, the position of each combination's cell."""
+    sweep: str = ""
+    """The name of its sweep, in a report that joins several ablations."""
+
+    @property
+    def full_cells(self) -> list[int]:
+        """For each condition, the position of the full method's cell."""
+        place = self.combinations.index(self.components)
+        return [table[place] for table in self.tables]
 
 
 class Plan(BaseModel):
@@ -273,6 +281,8 @@ class Plan(BaseModel):
     seed_cap: int | None = None
     """The most seeds that `seeds: auto` gives a row; None if the number of seeds is fixed."""
     ablation: PlannedAblation | None = None
+    joined_ablations: list[PlannedAblation] = []
+    """In a report of several sweeps, the ablations that follow the first."""
     data: list[DataSummary]
     cells: list[PlannedCell]
     rows: list[PlannedRow]
@@ -287,6 +297,11 @@ class Plan(BaseModel):
     """The other invocations whose seeds a report has added to this one's."""
     finished: bool = False
     wall_seconds: float = 0.0
+
+    @property
+    def ablations(self) -> list[PlannedAblation]:
+        """All its ablations. Only a report that joins sweeps has more than one."""
+        return [self.ablation, *self.joined_ablations] if self.ablation else []
 
     def is_from(self, location: str) -> bool:
         """Whether the plan was made from the sweep file at `location`, which is empty for a sweep without a file."""

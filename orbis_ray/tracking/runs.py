@@ -146,8 +146,8 @@ class Runs:
                 run.metrics |= _metrics(
                     {"summary/diff": tuned.mean, "summary/diff_low": low, "summary/diff_high": high}
                 )
-        if summary.ablation:
-            _add_ablation(runs, summary.ablation)
+        for ablation in summary.ablations:
+            _add_ablation(runs, ablation)
         return runs
 
     def _differences(self, summary: Summary) -> dict[tuple[int, str], Difference]:

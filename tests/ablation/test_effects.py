@@ -50,7 +50,7 @@ def test_the_verdicts_say_what_was_planted(factorial):
     helping |= set(itertools.product(("left", "right"), ("removed", "shapley")))
     assert len(found) == 4 * 3 + 6
     assert found == {effect: "better" if effect in helping else "same" for effect in found}
-    cue, idle, left, _ = component_sentences(summarise(factorial.results).ablation)
+    cue, idle, left, _ = component_sentences(summarise(factorial.results).ablations[0])
     assert cue.startswith("Keeping “cue” in the full method helps: overall accuracy rises by 2")
     assert "“idle” in the full method makes no difference beyond 3 points" in idle
     assert "Alone, it makes no difference" in left and left.endswith("It is worth more together with “right”.")
@@ -114,7 +114,7 @@ def test_the_order_of_the_components_changes_no_effect(planted, out, factorial):
 def test_lower_is_better_turns_the_verdict_and_not_the_difference(factorial):
     plan = factorial.results.plan.model_copy(deep=True)
     plan.data[0].lower_is_better = ["overall"]
-    ablation = summarise(load_results(factorial.results.store, plan)).ablation
+    ablation = summarise(load_results(factorial.results.store, plan)).ablations[0]
     columns, (cue, *_) = effects_rows(ablation)
     assert cue[columns.index("diff")] > 0 and cue[columns.index("verdict")] == "worse"
     assert "in the full method hurts: overall accuracy rises" in component_sentences(ablation)[0]
@@ -172,7 +172,7 @@ def test_the_latex_compiles_whatever_the_components_are_called(planted, out, fac
 
 
 def test_the_note_on_a_rewarded_shortcut_claims_no_allowance_for_it(factorial, monkeypatch):
-    ablation = summarise(factorial.results).ablation
+    ablation = summarise(factorial.results).ablations[0]
     monkeypatch.setattr(DataSummary, "rewards_shortcut", lambda data, split: True)
     notes = " ".join(combinations_table(ablation).notes)
     assert "may seem to hurt" in notes and "calls no row worse" not in notes

@@ -1,6 +1,7 @@
 """An ablation as tables: the combinations with their check marks, and the components' effects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from orbis_ray.report import notes
@@ -8,6 +9,7 @@ from orbis_ray.report.blocks import Band, Routine, Row, Table, Value
 from orbis_ray.report.conclusions import component_sentences
 from orbis_ray.report.tables.cells import count_value, mean_value
 from orbis_ray.report.tables.markdown import markdown
+from orbis_ray.report.tables.tuning import CsvRows
 from orbis_ray.report.tables.verdicts import VERDICT_COLUMNS, verdict_fields, verdict_value
 from orbis_ray.results import words
 from orbis_ray.results.ablation import AblationLine, AblationResults, Claim, Condition
@@ -34,14 +36,24 @@ _MEANINGS = {
 }
 
 
-def ablation_tables(ablation: AblationResults) -> list[Table]:
-    """The table of combinations, then that of the effects."""
-    return [combinations_table(ablation), effects_table(ablation)]
+def ablation_tables(ablations: Sequence[AblationResults]) -> list[Table]:
+    """For each ablation, the table of combinations and then that of the effects."""
+    tables: list[Table] = []
+    for number, ablation in enumerate(ablations, 1):
+        combinations, effects = combinations_table(ablation), effects_table(ablation)
+        if number > 1:
+            combinations, effects = (
+                replace(combinations, label=f"{number}"),
+                replace(effects, label=f"{number}-effects"),
+            )
+        tables += [combinations, effects]
+    return tables
 
 
-def ablation_markdown(name: str, ablation: AblationResults) -> str:
-    """The ablation's findings and tables as a Markdown document titled `name`."""
-    return markdown(name, ablation_tables(ablation), component_sentences(ablation))
+def ablation_markdown(name: str, ablations: Sequence[AblationResults]) -> str:
+    """The ablations' findings and tables as a Markdown document titled `name`."""
+    sentences = [sentence for ablation in ablations for sentence in component_sentences(ablation)]
+    return markdown(name, ablation_tables(ablations), sentences)
 
 
 class _Figures:
@@ -148,10 +160,12 @@ def subject(ablation: AblationResults) -> str:
         text += f" on {words.one_line(settings['dataset'])}"
     if "rho" not in ablation.varied and settings["rho"] is not None:
         text += f" at {words.setting('rho', settings['rho'])}"
+    if ablation.planned.sweep:
+        text += f" in {ablation.planned.sweep}"
     return text
 
 
-def ablation_rows(ablation: AblationResults) -> tuple[list[str], list[list[Any]]]:
+def ablation_rows(ablation: AblationResults) -> CsvRows:
     """The columns and rows of `ablation.csv`. Figures are fractions, and what is not known is None."""
     components = ablation.planned.components
     # A row has a method of its own. The full one is a condition only where the grid sweeps it.
@@ -175,11 +189,11 @@ def ablation_rows(ablation: AblationResults) -> tuple[list[str], list[list[Any]]
         )
     named = ["full_method" if name == "method" else name for name in conditions]
     others = ["method", *named, *tuned, "n", "mean", "sd", "diff_n", *VERDICT_COLUMNS]
-    checks = [f"{name} (component)" if name in ("variant", *others) else name for name in components]
+    checks = [f"{name} (component)" if name in ("sweep", "variant", *others) else name for name in components]
     return ["variant", *checks, *others], rows
 
 
-def effects_rows(ablation: AblationResults) -> tuple[list[str], list[list[Any]]]:
+def effects_rows(ablation: AblationResults) -> CsvRows:
     """The columns and rows of `effects.csv`."""
     conditions = _condition_columns(ablation)
     rows = [
@@ -193,6 +207,18 @@ def effects_rows(ablation: AblationResults) -> tuple[list[str], list[list[Any]]]
         for effect, claim in ablation.effects
     ]
     return ["effect", "kind", *conditions, "n", *VERDICT_COLUMNS], rows
+
+
+def rows_of_all(ablations: Sequence[AblationResults], rows_of: Callable[[AblationResults], CsvRows]) -> CsvRows:
+    """One CSV file for these ablations. Several have the columns of all, after one that names each row's sweep."""
+    if len(ablations) == 1:
+        return rows_of(ablations[0])
+    named: list[tuple[str, dict[str, Any]]] = []
+    for ablation in ablations:
+        own_columns, rows = rows_of(ablation)
+        named += [(ablation.planned.sweep, dict(zip(own_columns, row, strict=True))) for row in rows]
+    columns = list(dict.fromkeys(column for _, row in named for column in row))
+    return ["sweep", *columns], [[sweep, *map(row.get, columns)] for sweep, row in named]
 
 
 def _condition_columns(ablation: AblationResults) -> list[str]:

@@ -34,8 +34,8 @@ def leading_tables(summary: Summary) -> list[Table]:
 def leading_markdown(results: Results) -> str:
     """What a reader sees first, as Markdown: an ablation's findings and tables, or else the leading tables."""
     summary = summarise(results)
-    if summary.ablation:
-        return ablation_markdown(results.plan.name, summary.ablation)
+    if summary.ablations:
+        return ablation_markdown(results.plan.name, summary.ablations)
     return markdown(results.plan.name, leading_tables(summary))
 
 

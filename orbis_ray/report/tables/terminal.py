@@ -20,6 +20,7 @@ from orbis_ray.report.tables.shortcuts import broken_tables
 from orbis_ray.report.tables.slices import slice_tables
 from orbis_ray.report.tables.summary import summary_tables
 from orbis_ray.report.tables.tuning import ON_EDGE, OUTSPENT, mark_notes
+from orbis_ray.results.ablation import AblationResults
 from orbis_ray.results.comparison import dataset_prefix
 from orbis_ray.results.rows import Results
 from orbis_ray.results.slices import Slices
@@ -54,22 +55,26 @@ def _scores(summary: Summary, has_oracle: bool) -> RenderableType:
 
     With `has_oracle` they are the tables of all cells, which alone have that figure.
     """
-    if has_oracle or not (summary.ablation or summary.is_tuned):
+    if has_oracle or not (summary.ablations or summary.is_tuned):
         tables = [results_table(each, True, has_oracle).shortened("table.md") for each in summary.comparisons]
         return Group(*map(_Printed, tables), *_mean_lines(summary), *_tuning_doubts(summary))
-    if not summary.ablation:
+    if not summary.ablations:
         return Group(*(_Printed(each.shortened("summary.md")) for each in summary_tables(summary)))
     others = summary_tables(_beside_ablation(summary))
     tables = [replace(each, caption=each.caption[:1]).shortened("summary.md") for each in others]
-    tables.append(combinations_table(summary.ablation, is_narrow=True).shortened("ablation.md"))
-    sentences = component_sentences(summary.ablation)[:MOST_ROWS]
-    return Group(*map(_Printed, tables), Text(), *(Text(one_line(sentence)) for sentence in sentences))
+    return Group(*map(_Printed, tables), *map(_ablation, summary.ablations))
+
+
+def _ablation(ablation: AblationResults) -> RenderableType:
+    """An ablation's table of combinations, and a sentence for each component."""
+    combinations = combinations_table(ablation, is_narrow=True).shortened("ablation.md")
+    sentences = component_sentences(ablation)[:MOST_ROWS]
+    return Group(_Printed(combinations), Text(), *(Text(one_line(sentence)) for sentence in sentences))
 
 
 def _beside_ablation(summary: Summary) -> Summary:
-    """The summary of the lines that are no rows of the ablation, with their baselines."""
-    assert summary.ablation
-    ablated = {line.cell.position for line in summary.ablation.lines}
+    """The summary of the lines that are no rows of an ablation, with their baselines."""
+    ablated = {line.cell.position for ablation in summary.ablations for line in ablation.lines}
     others = [line for line in summary.lines if line.cell.position not in ablated]
     shown = {*others, *(line.baseline for line in others)}
     # The best line may not be among them, so none is bold.

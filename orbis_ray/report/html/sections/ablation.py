@@ -13,14 +13,12 @@ from orbis_ray.results.effects import Effect
 _MOST_IN_A_CHART = 30
 
 
-def ablation_section(ablation: AblationResults | None) -> list[Block]:
-    """The section's blocks; none for a sweep without an ablation."""
-    if ablation is None:
-        return []
+def ablation_section(ablation: AblationResults) -> list[Block]:
+    """The section's blocks for one ablation."""
     sentences = component_sentences(ablation)
     if len(sentences) > MOST_ROWS:
         sentences = [*sentences[:MOST_ROWS], f"effects.csv has {len(sentences) - MOST_ROWS:,} more."]
-    tables = [table.shortened("ablation.md") for table in ablation_tables(ablation)]
+    tables = [table.shortened("ablation.md") for table in ablation_tables([ablation])]
     return [Conclusions(sentences), *_figure(ablation), *tables]
 
 
@@ -52,7 +50,7 @@ def _chart(ablation: AblationResults, condition: Condition, effects: list[tuple[
         intervals.append(Interval(label, 100 * low, 100 * difference.mean, 100 * high, verdict))
     largest = sorted(intervals, key=lambda each: -abs(each.mean))[:_MOST_IN_A_CHART]
     intervals = [each for each in intervals if each in largest]
-    title = ablation.title(condition)
+    title = ", ".join(filter(None, [ablation.planned.sweep, ablation.title(condition)]))
     return IntervalChart(
         f"effects {title}".strip(),
         title or f"Components{subject(ablation)}",

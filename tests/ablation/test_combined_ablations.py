@@ -1,0 +1,69 @@
+"""Ablations and tuned grids together with joined reports and new data."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from orbis_ray.report.outputs import write_outputs
+from orbis_ray.results.questions import ask
+from orbis_ray.results.summary import summarise
+from orbis_ray.results.tuning import line_tunings
+from orbis_ray.store.entries import Store
+from tests.sweeps import invoke, run
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("out")
+
+
+@pytest.fixture
+def sweep(planted):
+    return planted | {"base": planted["base"] | {"shortcuts": False}, "seeds": 2}
+
+
+@pytest.fixture(autouse=True)
+def no_page(monkeypatch):
+    monkeypatch.setattr("orbis_ray.report.outputs.write_page", lambda *arguments, **options: [])
+
+
+def without(*names):
+    return {"without": {name: {f"planted.{name}": False} for name in names}}
+
+
+def table(folder, name):
+    return pd.read_csv(Path(folder, f"{name}.csv"))
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("b", "a")])
+def test_a_joined_report_has_each_sweeps_ablation_as_it_was(sweep, out, names):
+    sweep["grid"] = {"planted.trust": [0.01, 10]}
+    components = {"a": without("cue"), "b": without("left", "idle")}
+    own = {name: run(sweep | {"name": name, "ablate": components[name]}, out).folder for name in names}
+    results = ask(Store(str(out)), names)
+    folder = write_outputs(results)
+    for name, stem in ((name, stem) for name in names for stem in ("effects", "ablation")):
+        alone = table(own[name], stem).drop(columns="variant", errors="ignore")
+        joined = table(folder, stem).query("sweep == @name")[alone.columns].reset_index(drop=True)
+        pd.testing.assert_frame_equal(joined, alone, check_dtype=False)
+    assert not any(tuning.outspent_by for tuning in line_tunings(summarise(results)).values())
+    labels = re.findall(r"\\label\{.*?\}", Path(folder, "ablation.tex").read_text())
+    assert len(set(labels)) == len(labels) == 4
+    printed = invoke("report", *names, "--out", out)
+    assert "a: Keeping “cue”" in printed and "b: Keeping “left”" in printed
+
+
+def test_an_ablation_with_further_seeds_joins_the_first(sweep, out):
+    for name, seeds in (("early", [0, 1]), ("late", [2, 3])):
+        run(sweep | {"name": name, "seeds": seeds, "ablate": without("cue")}, out)
+    effects = table(write_outputs(ask(Store(str(out)), ["early", "late"])), "effects")
+    assert "sweep" not in effects and effects["n"].tolist() == [4, 4, 4]
+
+
+def test_an_untuned_full_method_is_marked_beside_a_tuned_rival(sweep, out):
+    variants = {"ours": {"planted.left": False}, "rival": {"grid": {"planted.trust": [5, 10]}}}
+    summary = summarise(run(sweep | {"variants": variants, "ablate": {"of": "ours", **without("cue")}}, out).results)
+    marked = [cell.planned.variant for cell, tuning in line_tunings(summary).items() if tuning.outspent_by]
+    assert marked == ["full"]
