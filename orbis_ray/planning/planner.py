@@ -237,6 +237,8 @@ class Planner:
             tuned_by = tuning.objective
         variant = self.sweep.file.variants.get(rows.cell.variant)
         fits = setup.spec.method.kind.fits_on_validation
+        # A condition that the row's own method ignores still acts on it, through the full method's tuning.
+        conditions = {axis: setup.values[axis] for axis in rows.cell.axes} if rows.cell.tuned_as else {}
         return PlannedCell(
             variant=rows.cell.variant,
             method=setup.method,
@@ -247,7 +249,7 @@ class Planner:
             variant_size=len(variant.settings) if variant else 0,
             switched_off=setup.switched_off if rows.is_decided else [],
             searched=list(rows.cell.undecided),
-            settings=setup.used | {"select": rows.select},
+            settings=setup.used | conditions | {"select": rows.select},
             data=self._places[setup.data],
             select=rows.select,
             bias_labels=bias_labels_used(splits, task, rows.select, tuned_by),

@@ -67,3 +67,15 @@ def test_an_untuned_full_method_is_marked_beside_a_tuned_rival(sweep, out):
     summary = summarise(run(sweep | {"variants": variants, "ablate": {"of": "ours", **without("cue")}}, out).results)
     marked = [cell.planned.variant for cell, tuning in line_tunings(summary).items() if tuning.outspent_by]
     assert marked == ["full"]
+
+
+def test_a_row_is_set_against_the_baseline_that_has_its_own_conditions_tuning(sweep, out):
+    grid = [
+        {"spectral.lambda": [0.1], "planted.trust": [-10, -5]},
+        {"spectral.lambda": [0.2], "planted.trust": [5, 10]},
+    ]
+    sweep["base"] |= {"method": "planted+spectral"}
+    folder = run(sweep | {"grid": grid, "tuned": ["planted.trust"], "ablate": ["spectral"]}, out).folder
+    lines = table(folder, "summary").set_index(["variant", "spectral.lambda"])
+    assert lines.loc["full", "diff"].tolist() == [0, 0]
+    assert lines.loc["none", "mean"].to_dict() == {0.1: 0, 0.2: 1}
