@@ -11,6 +11,7 @@ from orbis_ray.results.questions import ask
 from orbis_ray.results.summary import summarise
 from orbis_ray.results.tuning import line_tunings
 from orbis_ray.store.entries import Store
+from tests.scoring.tables import examples, sweep_on, write_table
 from tests.sweeps import invoke, run
 
 
@@ -79,3 +80,12 @@ def test_a_row_is_set_against_the_baseline_that_has_its_own_conditions_tuning(sw
     lines = table(folder, "summary").set_index(["variant", "spectral.lambda"])
     assert lines.loc["full", "diff"].tolist() == [0, 0]
     assert lines.loc["none", "mean"].to_dict() == {0.1: 0, 0.2: 1}
+
+
+def test_new_data_gives_the_effects_under_every_condition(tmp_path):
+    sweep = sweep_on(write_table(tmp_path / "t.csv", test=examples(80, seed=3)), ["vanilla+spectral"])
+    sweep |= {"grid": {"spectral.lambda": [0.1, 5]}, "tuned": [], "ablate": ["spectral"]}
+    sweep["base"]["method"] = "vanilla+spectral"
+    own = table(run(sweep, tmp_path).folder, "effects")
+    invoke("evaluate", "t", tmp_path / "t.csv", "--name", "again", "--out", tmp_path, "--in-process")
+    pd.testing.assert_frame_equal(table(tmp_path / "t-again", "effects"), own)

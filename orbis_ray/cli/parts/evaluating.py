@@ -26,7 +26,10 @@ def evaluated(
     store = Store(default_out(options.out))
     (plan,) = upgraded(store, [with_other_pieces(store, find_plan(store, sweep))])
     results = load_results(store, plan)
-    chosen = {line.cell.position for line in summarise(results).lines}
+    summary = summarise(results)
+    chosen = {line.cell.position for line in summary.lines}
+    # A row that is alike under several conditions of an ablation has one line in the summary, and a cell for each.
+    chosen |= {line.cell.position for ablation in summary.ablations for line in ablation.lines}
     rows = [at for at, row in enumerate(plan.rows) if row.cell in chosen and results.record(row)]
     if not rows:
         raise InputError(f"{plan.name} has no finished trial")
