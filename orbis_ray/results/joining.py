@@ -35,7 +35,7 @@ def joined(store: Store, plans: Sequence[Plan]) -> Plan:
         tuned=[axis for axis in axes if all(axis in plan.tuned for plan in plans if axis in plan.axes)],
         baseline=next((plan.baseline for plan in plans if plan.baseline), None),
         metric=next((plan.metric for plan in plans if plan.metric), None),
-        margin=plans[0].margin,
+        margin=min(plan.margin for plan in plans),
         seed_cap=max((plan.seed_cap for plan in plans if plan.seed_cap), default=None),
         subject_to=next((plan.subject_to for plan in plans if plan.subject_to), []),
         tradeoff=next((plan.tradeoff for plan in plans if plan.tradeoff), []),

@@ -28,6 +28,12 @@ def cell_identity(cell: PlannedCell, axes: Sequence[str]) -> str:
     return repr([tuple(cell_name(cell)), [cell.settings.get(axis) for axis in axes]])
 
 
+def _label(cell: PlannedCell, axes: Sequence[str]) -> str:
+    """A text that is equal for cells that a table cannot tell apart, since it shows no value that tuning decided."""
+    values = ["searched" if axis in cell.searched else cell.settings.get(axis) for axis in axes]
+    return repr([tuple(cell_name(cell)), values])
+
+
 class _Evidence(NamedTuple):
     """What is known of how one cell was trained and scored."""
 
@@ -48,6 +54,7 @@ def trained_differently(first: Plan, second: Plan, trainings: Trainings) -> set[
     on_same_data = {cell_identity(each.cell, data_axes): each for each in earlier.values()}
     of_same_name = {cell_name(each.cell): each for each in earlier.values()}
 
+    with_same_label = {_label(each.cell, first.axes) for each in earlier.values()}
     different, proven = set(), set()
     for identity, own in later.items():
         if other := earlier.get(identity):
@@ -56,6 +63,8 @@ def trained_differently(first: Plan, second: Plan, trainings: Trainings) -> set[
                 proven.add(cell_name(own.cell))
             elif is_alike is not None:
                 different.add(cell_name(own.cell))
+        elif _label(own.cell, first.axes) in with_same_label:  # their tuning chose other values of an axis
+            different.add(cell_name(own.cell))
     # Where no stored trials decide, as for cells at other points of a grid, the settings and the data must agree.
     for own in later.values():
         name = cell_name(own.cell)

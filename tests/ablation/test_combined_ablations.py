@@ -89,3 +89,12 @@ def test_new_data_gives_the_effects_under_every_condition(tmp_path):
     own = table(run(sweep, tmp_path).folder, "effects")
     invoke("evaluate", "t", tmp_path / "t.csv", "--name", "again", "--out", tmp_path, "--in-process")
     pd.testing.assert_frame_equal(table(tmp_path / "t-again", "effects"), own)
+
+
+@pytest.mark.parametrize("names", [("low", "high"), ("high", "low")])
+def test_grids_that_were_tuned_first_keep_both_winners_in_a_joined_report(sweep, out, names):
+    for name, values, margin in (("low", [-10, -5], "1%"), ("high", [5, 10], "3%")):
+        run(sweep | {"name": name, "grid": {"planted.trust": values}, "search.seeds": "auto", "margin": margin}, out)
+    results = ask(Store(str(out)), names)
+    assert sorted(table(write_outputs(results), "summary")["mean"]) == [0, 1]
+    assert results.criteria.margin == 0.01
