@@ -214,6 +214,8 @@ class Tuning:
         added = []
         known = {repr(point.setup.used) for point in self.points}
         for key, span in self.ranges.items():
+            if key not in winner.given:  # the axis belongs to another of the cell's grids
+                continue
             tried = [point.summary.values.get(key) for point in self.points]
             side = edges.edge(key, span, winner.summary.values.get(key), tried) if self._may_widen(key) else 0
             for value in edges.beyond(key, span, side, tried) if side else ():

@@ -98,3 +98,10 @@ def test_grids_that_were_tuned_first_keep_both_winners_in_a_joined_report(sweep,
     results = ask(Store(str(out)), names)
     assert sorted(table(write_outputs(results), "summary")["mean"]) == [0, 1]
     assert results.criteria.margin == 0.01
+
+
+def test_a_grid_does_not_widen_along_an_axis_that_its_winner_lacks(sweep, out):
+    grid = [{"planted.trust": [-10, -5]}, {"planted.luck": [0, 0.001]}]
+    outcome = run(sweep | {"grid": grid, "search": {"seeds": "auto", "widen": True}}, out)
+    (line,) = table(outcome.folder, "summary").to_dict("records")
+    assert (line["planted.trust"], line["mean"]) == (10, 1)
