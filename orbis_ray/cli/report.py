@@ -47,6 +47,7 @@ def report(
     only_list: Annotated[bool, typer.Option("--list", help="List the stored invocations. Write nothing.")] = False,
 ) -> None:
     """Rebuild the tables and the report from the store, even while a sweep runs. Nothing is trained."""
+    from orbis_ray.cli.parts.forecast_text import failure_lines
     from orbis_ray.report.outputs import write_outputs, written_line
     from orbis_ray.report.tables.terminal import print_table
     from orbis_ray.results.lookup import matching_invocations
@@ -76,6 +77,8 @@ def report(
             raise
         written = f"{store.out} is read-only, so the report's files are left as they were."
     print_table(results, oracle, slices)
+    for line in failure_lines(results.plan, "failed"):
+        print(line)
     print(f"\n{results.plan.name}, invocation {results.plan.invocation}: {results.tally()}.")
     print(written)
     if predictions:

@@ -15,6 +15,7 @@ from orbis_ray.evaluation.rules import INFERRED, LAST, can_rank, merit
 from orbis_ray.evaluation.verdicts import Criteria, Sample
 from orbis_ray.results import words
 from orbis_ray.results.comparability import matching_orders
+from orbis_ray.results.replaced import REPLACED, Lineage
 from orbis_ray.spec.kept_plugins import located_plugins
 from orbis_ray.spec.layers import Given, Origin
 from orbis_ray.spec.plugins import load_plugins
@@ -191,16 +192,29 @@ def load_results(store: Store, plan: Plan) -> Results:
     Raises InputError if the plan asks for a rule or a metric that its stored trials cannot give.
     """
     refs = list(dict.fromkeys(row.predictions for row in plan.rows if row.predictions and row.error is None))
+    labels, lineage, outdated = StoredLabels(store), Lineage(store), set()
+
+    def find(ref: Ref) -> StoredTrial | None:
+        trial = StoredTrial.find(ref, labels)
+        entry = (trial.scoring or trial.entry) if trial else store.get(ref)
+        if entry and lineage.is_outdated(entry):
+            outdated.add(ref)
+            return None
+        return trial
+
     # Threads hide a bucket's latency, but only slow a local disk down.
     threads = _REMOTE_READERS if files.is_remote(store.root) else 1
-    found = files.threaded_map(partial(StoredTrial.find, labels=StoredLabels(store)), refs, threads)
+    found = files.threaded_map(find, refs, threads)
     trials = {ref: trial for ref, trial in zip(refs, found, strict=True) if trial}
     stored = [(row, trial) for row in plan.rows if (trial := _trial_of(row, trials))]
     if plan.plugins and any(_needs_plugins(plan, row, trial) for row, trial in stored):
         load_plan_plugins(store, plan)
     examples = {plan.cells[row.cell].data: trial for row, trial in stored if trial.has_predictions}
     data = [_headed_by(each, plan, examples.get(at)) for at, each in enumerate(plan.data)]
-    plan = plan.model_copy(update={"data": data})
+    rows = plan.rows
+    if plan.finished:  # a sweep that is still running may be about to make them again
+        rows = [row.model_copy(update={"error": REPLACED}) if row.predictions in outdated else row for row in rows]
+    plan = plan.model_copy(update={"data": data, "rows": rows})
     results = Results(store, plan, trials)
     _check(results)
     return results
