@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +17,7 @@ from orbis_ray.results.pairing import baselines
 from orbis_ray.results.ranking import ranked
 from orbis_ray.results.rows import Results
 from orbis_ray.results.shortcuts import SwappedScores
+from orbis_ray.results.statistics import Estimate, estimate
 
 _NO_SCORE = "no validation score chooses checkpoints"
 _TRAINED_ON_VALIDATION = "the method trains on the validation set"
@@ -97,7 +98,9 @@ class Contest:
         return any(line.cell.data.rewards_shortcut("test") for line in self.lines)
 
     criterion: str = ""
-    """The validation column that gave the ranking."""
+    """The validation column that gave the ranking, unless that is one without shortcuts."""
+    scores: dict[SummaryLine, Estimate | None] = field(default_factory=dict)
+    """The validation score by which each line of the ranking has its place."""
 
     @property
     def title(self) -> str:
@@ -271,7 +274,8 @@ def _contest(results: Results, lines: list[SummaryLine]) -> Contest:
             return Contest(lines, why_no_leader="no row that validation can rank does better than chance there")
         if ranking[0].excess(bounds_of(criterion)):
             return Contest(lines, why_no_leader="no row does better than chance within subject_to on validation")
-        return Contest(lines, [by_cell[cell] for cell in ranking], criterion=score_of(criterion))
+        scores = {by_cell[cell]: cell.estimate(score_of(criterion)) for cell in ranking}
+        return Contest(lines, list(scores), criterion=score_of(criterion), scores=scores)
     return Contest(lines, why_no_leader="the rows have no validation score in common")
 
 
@@ -288,7 +292,8 @@ def _judge_without_shortcuts(results: Results, lines: list[SummaryLine], swapped
     for line, gap in zip(pairs, judge(list(pairs.values()), results.criteria), strict=True):
         line.broken_difference = gap
     for line in lines:
-        if not line.cell.data.rewards_shortcut("test"):
+        # A row that leaves out the shortcut's column has no shortcut in its own data, but its baseline still gains.
+        if not any(each.cell.data.rewards_shortcut("test") for each in (line, line.baseline) if each):
             continue
         line.is_best = False
         loses_anyway = line.broken_difference is not None and line.broken_difference.sign < 0
@@ -304,16 +309,24 @@ def _rank_without_shortcuts(results: Results, contest: Contest, swapped: Swapped
     """Where validation rewards a shortcut, rank the lines by their score there with the shortcut broken."""
     if not any(line.cell.data.rewards_shortcut("val") for line in contest.lines):
         return
-    merits = {}
+    shortcuts = {name for line in contest.lines if line.cell.data.cues for name in line.cell.data.cues.shortcuts}
+    merits, contest.scores = {}, {}
     for line in contest.lines:
         cell = before_any_look(line.cell, results.plan)
-        values = swapped.broken(cell.rows, "val").values
-        if values and not cell.planned.fits_on_validation:
-            merits[line] = -cell.excess(bounds_of(line.criterion or "")), sum(values.values()) / len(values)
+        left_out = {f"column {name}" for name in cell.planned.settings.get("data.without_columns") or ()}
+        if shortcuts <= left_out:  # there is nothing to break
+            score = cell.estimate("val_balanced")
+        else:
+            score = estimate(swapped.broken(cell.rows, "val").values.values())
+        if score and not cell.planned.fits_on_validation:
+            merits[line] = -cell.excess(bounds_of(line.criterion or "")), score.mean
+            contest.scores[line] = score
     contest.ranking = sorted(merits, key=merits.__getitem__, reverse=True)
     contest.is_ranked_without_shortcuts = True
     if not merits:
         contest.why_no_leader = "validation rewards a shortcut, and no row was scored with that broken"
+    elif all(within_bounds < 0 for within_bounds, _ in merits.values()):
+        contest.ranking, contest.why_no_leader = [], "no row meets subject_to on validation"
 
 
 def _may_be_best(line: SummaryLine) -> bool:

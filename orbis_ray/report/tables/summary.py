@@ -14,10 +14,10 @@ from orbis_ray.report.tables.markdown import markdown
 from orbis_ray.report.tables.tuning import Tunings, mark_notes, marks
 from orbis_ray.report.tables.verdicts import VERDICT_COLUMNS, verdict_fields
 from orbis_ray.results import words
-from orbis_ray.results.cells import before_any_look, grouped
+from orbis_ray.results.cells import grouped
 from orbis_ray.results.comparison import series_names
 from orbis_ray.results.rows import Results
-from orbis_ray.results.summary import Summary, SummaryLine, summarise
+from orbis_ray.results.summary import Contest, Summary, SummaryLine, summarise
 from orbis_ray.results.tuning import line_tunings
 
 _OVER_RHO = "over_rho_"
@@ -241,12 +241,16 @@ def validation_tables(summary: Summary) -> list[Table]:
         return []
 
     def score(line: SummaryLine) -> Value:
-        if (contest := contests.get(line)) is None:
+        if (contest := contests.get(line)) is None or (found := contest.scores[line]) is None:
             return Value(words.NOTHING, "quiet")
-        cell = before_any_look(line.cell, summary.results.plan)
-        return mean_value(cell, contest.criterion, None)._replace(bold=line is contest.leader)
+        return Value(words.mean_and_sd(found), bold=line is contest.leader)
 
-    criteria = words.listed(list(dict.fromkeys(words.checkpoint(each.criterion) for each in contests.values())))
+    def criterion(contest: Contest) -> str:
+        if contest.is_ranked_without_shortcuts:
+            return "class-balanced validation accuracy with the shortcut broken"
+        return words.checkpoint(contest.criterion)
+
+    criteria = words.listed(list(dict.fromkeys(map(criterion, contests.values()))))
     seeds = "its seeds" if summary.results.plan.seed_cap is None else "the seeds that it had before the first look"
     note = Routine(f"Lines are ranked by {criteria}, each as a mean over {seeds}. Bold: the leader.")
     table = SummaryGrid(summary).table("Validation score (%)", score, [note], "validation")

@@ -1,0 +1,42 @@
+"""Rows that leave out the column that is a table's shortcut, beside rows that keep it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from orbis_ray.results.summary import summarise
+from tests.scoring.tables import sweep_on, write_rows
+from tests.sweeps import run
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """The columns x and y tell the class in 87% of the rows, and z gives it away in 98%."""
+    rng, count = np.random.default_rng(0), 1500
+    x, y = rng.normal(size=(2, count)).round(4)
+    is_yes = x + y + rng.normal(0, 0.6, count) > 0
+    z = (3 * (is_yes ^ (rng.random(count) < 0.02)) + rng.normal(0, 0.1, count)).round(4)
+    splits = ["train"] * 600 + ["val"] * 400 + ["test"] * 500
+    columns = zip(x, y, z, np.where(is_yes, "yes", "no"), splits, strict=True)
+    rows = [dict(zip(("x", "y", "z", "label", "split"), row, strict=True)) for row in columns]
+    table = write_rows(tmp_path_factory.mktemp("table") / "t.csv", rows)
+    return sweep_on(table, [], {"shortcuts": True}) | {"grid": {}, "seeds": 3}
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("out")
+
+
+def test_a_row_without_the_column_leads_and_is_not_called_worse(sweep, out):
+    variants = {"vanilla": {"method": "vanilla"}, "blind": {"data.without_columns": ["z"]}}
+    outcome = run(sweep | {"variants": variants}, out)
+    summary = summarise(outcome.results)
+    vanilla, blind = summary.lines
+    assert blind.difference.sign < 0 and blind.difference.verdict() == "unclear"
+    assert summary.contests[0].ranking == [blind, vanilla]
+    validation = Path(outcome.folder, "summary.md").read_text("utf-8").partition("## Validation score")[2]
+    broken = np.mean(list(summary.swapped.broken(vanilla.cell.rows, "val").values.values()))
+    assert f"**{100 * blind.cell.estimate('val_balanced').mean:.1f} ±" in validation
+    assert f" {100 * broken:.1f} ±" in validation.partition("##")[0]
