@@ -107,13 +107,16 @@ def _run(invocation: "Invocation") -> dict[str, Any]:
     from orbis_ray.cli.parts.progress import progress_display
     from orbis_ray.report.outputs import written_line
     from orbis_ray.report.tables.terminal import print_table
+    from orbis_ray.results.ablation import data_with_fewer_columns
 
     print(hardware_line(invocation.sweep), flush=True)
     with progress_display() as show:
         outcome = invocation.run(show)
     counts, plan = outcome.counts, outcome.results.plan
     print_table(outcome.results)
-    for note in dict.fromkeys(note for data in plan.data for note in data.notes):
+    narrowed = data_with_fewer_columns(plan)
+    described = [data for place, data in enumerate(plan.data) if place not in narrowed]
+    for note in dict.fromkeys(note for data in described for note in data.notes):
         print(note)
     sys.stdout.flush()
     for line in (*outcome.warnings, *failure_lines(plan, "failed")):

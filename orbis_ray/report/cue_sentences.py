@@ -3,6 +3,7 @@
 import json
 
 from orbis_ray.results import words
+from orbis_ray.results.ablation import data_with_fewer_columns
 from orbis_ray.results.summary import Contest, Summary
 from orbis_ray.shortcuts.image_cues import GRID, Region
 from orbis_ray.store.cues import CueFinding, CueTest, Measured
@@ -18,12 +19,16 @@ _ONLY_YOU = "A cue may also truly cause the class, which only you can judge."
 def tested(summary: Summary) -> list[tuple[Contest, DataSummary, CueTest]]:
     """Each data set that was tested for shortcuts, with the contest that its lines are in.
 
-    A report on new data has none, since the test never saw that data.
+    A report on new data has none, since the test never saw that data. The full method's table stands for those from
+    which an ablation drops columns.
     """
+    narrowed = data_with_fewer_columns(summary.results.plan)
     found: dict[int, tuple[Contest, DataSummary, CueTest]] = {}
     for contest in summary.contests:
         for line in contest.lines:
-            if (test := line.cell.data.cues) and line.cell.data.shown_split == "test":
+            if line.cell.data.shown_split != "test" or line.cell.planned.data in narrowed:
+                continue
+            if test := line.cell.data.cues:
                 found.setdefault(line.cell.planned.data, (contest, line.cell.data, test))
     return list(found.values())
 

@@ -9,7 +9,8 @@ from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, cell_results, grouped
 from orbis_ray.results.effects import Effect, Present, Weights, effects
 from orbis_ray.results.rows import Results
-from orbis_ray.store.plans import PlannedAblation
+from orbis_ray.spec.ablation import WITHOUT_COLUMNS
+from orbis_ray.store.plans import Plan, PlannedAblation
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +130,21 @@ def ablation_results(results: Results, planned: PlannedAblation) -> AblationResu
     for claim, difference in zip(claims, judge_contrasts(list(map(contrast, claims)), results.criteria), strict=True):
         claim.difference = difference
     return found
+
+
+def data_with_fewer_columns(plan: Plan) -> set[int]:
+    """The positions of the data sets that are only a full method's table, less the columns that an ablation drops."""
+
+    def table_of(place: int) -> dict[str, Any]:
+        settings = plan.cells[place].settings
+        return {key: value for key, value in settings.items() if key.startswith("data.") and key != WITHOUT_COLUMNS}
+
+    narrowed = set()
+    for ablation in plan.ablations:
+        for full, table in zip(ablation.full_cells, ablation.tables, strict=True):
+            narrowed |= {place for place in table if place != full and table_of(place) == table_of(full)}
+    others = {cell.data for place, cell in enumerate(plan.cells) if place not in narrowed}
+    return {plan.cells[place].data for place in narrowed} - others
 
 
 def _conditions(results: Results, planned: PlannedAblation) -> list[Condition]:

@@ -18,6 +18,7 @@ from orbis_ray.results.ranking import ranked
 from orbis_ray.results.rows import Results
 from orbis_ray.results.shortcuts import SwappedScores
 from orbis_ray.results.statistics import Estimate, estimate
+from orbis_ray.spec.ablation import WITHOUT_COLUMNS
 
 _NO_SCORE = "no validation score chooses checkpoints"
 _TRAINED_ON_VALIDATION = "the method trains on the validation set"
@@ -313,7 +314,7 @@ def _rank_without_shortcuts(results: Results, contest: Contest, swapped: Swapped
     merits, contest.scores = {}, {}
     for line in contest.lines:
         cell = before_any_look(line.cell, results.plan)
-        left_out = {f"column {name}" for name in cell.planned.settings.get("data.without_columns") or ()}
+        left_out = {f"column {name}" for name in cell.planned.settings.get(WITHOUT_COLUMNS) or ()}
         if shortcuts <= left_out:  # there is nothing to break
             score = cell.estimate("val_balanced")
         else:

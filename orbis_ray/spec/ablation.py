@@ -15,7 +15,7 @@ from orbis_ray.spec.sections import validated
 from orbis_ray.store.plans import FULL, NONE, Design
 
 _MOST_FACTORIAL_BY_DEFAULT = 4
-_COLUMNS = "data.without_columns"
+WITHOUT_COLUMNS = "data.without_columns"
 
 
 class AblationSettings(Settings):
@@ -172,9 +172,9 @@ def _dropping(removal: Removal, full: Layer, row: Layer) -> Layer:
         host, *joined = _method_parts(row)
         parts = ["vanilla" if host == name else host, *(part for part in joined if part != name)]
         return {"method": Given("method", "+".join(parts), removal.origin)}
-    if _COLUMNS.partition(".")[2] in DATASETS[dataset_name(full)].Settings.model_fields:
-        earlier = as_list(row[_COLUMNS].written) if _COLUMNS in row else []
-        return {_COLUMNS: Given(_COLUMNS, [*earlier, removal.dropped], removal.origin)}
+    if WITHOUT_COLUMNS.partition(".")[2] in DATASETS[dataset_name(full)].Settings.model_fields:
+        earlier = as_list(row[WITHOUT_COLUMNS].written) if WITHOUT_COLUMNS in row else []
+        return {WITHOUT_COLUMNS: Given(WITHOUT_COLUMNS, [*earlier, removal.dropped], removal.origin)}
     raise removal.error(
         f"drops {shown(removal.dropped)}, which is no part of the full method, {'+'.join(_method_parts(full))}. "
         "To take a component out by settings, give them as a mapping, such as {train.weight_decay: 0}."

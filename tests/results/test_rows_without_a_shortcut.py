@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from orbis_ray.results.questions import ask
 from orbis_ray.results.summary import summarise
+from orbis_ray.store.entries import Store
 from tests.scoring.tables import sweep_on, write_rows
-from tests.sweeps import run
+from tests.sweeps import invoke, run, write_sweep
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +42,13 @@ def test_a_row_without_the_column_leads_and_is_not_called_worse(sweep, out):
     broken = np.mean(list(summary.swapped.broken(vanilla.cell.rows, "val").values.values()))
     assert f"**{100 * blind.cell.estimate('val_balanced').mean:.1f} ±" in validation
     assert f" {100 * broken:.1f} ±" in validation.partition("##")[0]
+
+
+def test_an_ablation_over_columns_describes_the_data_once(sweep, out, tmp_path, monkeypatch):
+    monkeypatch.setattr("orbis_ray.report.outputs.write_page", lambda *arguments, **options: [])
+    file = write_sweep(tmp_path / "t.yaml", sweep | {"ablate": ["x", "y"], "seeds": 1})
+    printed = invoke("sweep", file, "--out", out, "--in-process", "--no-tracking")
+    assert printed.count("Shortcut: the column “z”") == printed.count("with the shortcut broken\n") == 1
+    assert "reads it" not in printed
+    notes = [data.notes for data in ask(Store(str(out)), ["t"]).plan.data]
+    assert [all(note in printed for note in own) for own in notes] == [False, False, False, True]
