@@ -70,7 +70,10 @@ class _File:
         self._cells |= {name: sheet.cells(name) for name in ("split", "label", *_RUN_COLUMNS) if name in sheet}
         names = zip(*(self._cells.get(name, itertools.repeat("", len(sheet))) for name in _RUN_COLUMNS), strict=True)
         self.runs = list(grouped(range(len(sheet)), list(names).__getitem__).values())
-        self._finished = [row for row in results.plan.rows if (trial := results.trial(row)) and trial.has_predictions]
+        plan = results.plan
+        self._finished = [
+            row for row in plan.rows if results.answers(row, plan.data[plan.cells[row.cell].data].shown_split)
+        ]
 
     def row_like(self, rows: list[int]) -> PlannedRow:
         """A finished row of the sweep on the data that this run is for."""

@@ -10,6 +10,7 @@ from pyarrow import csv, fs, parquet
 from orbis_ray.data.manifest import Labels
 from orbis_ray.errors import InputError
 from orbis_ray.results import words
+from orbis_ray.results.cells import grouped
 from orbis_ray.results.rows import Results
 from orbis_ray.results.spreadsheet import guarded
 from orbis_ray.shortcuts.previews import Previews, split_subject
@@ -28,12 +29,12 @@ class PredictionRows:
     def __init__(self, results: Results, as_text: Callable[[str], str] = str) -> None:
         self._results, self._as_text = results, as_text
         self._rows = _distinct_trials(results)
-        self._known = {
-            (data, split): self._what_is_known(answers.labels, data, split)
-            for data, row in {results.plan.cells[row.cell].data: row for row in self._rows}.items()
-            for split in ("val", "test", *words.further_test_splits(results.plan.data[data]))
-            if (answers := results.answers(row, split))
-        }
+        self._known: dict[tuple[int, str], dict[str, pa.Array]] = {}
+        for data, rows in grouped(self._rows, lambda row: results.plan.cells[row.cell].data).items():
+            for split in ("val", "test", *words.further_test_splits(results.plan.data[data])):
+                # Not every row has every split: new data is scored only by the rows of the summary.
+                if answers := next(filter(None, (results.answers(row, split) for row in rows)), None):
+                    self._known[data, split] = self._what_is_known(answers.labels, data, split)
         types = {name: column.type for columns in self._known.values() for name, column in columns.items()}
         ends = {"key": pa.string(), "split": pa.string()}, {"predicted": pa.string(), "confidence": pa.float32()}
         self.schema = pa.schema(ends[0] | types | ends[1])

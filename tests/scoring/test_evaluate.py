@@ -230,3 +230,16 @@ def test_all_figures_of_its_report_are_of_the_new_data(tmp_path):
     assert f"'{yes}'" in repr(mistakes(summary)[0])
     with pytest.raises(InputError, match="is about the new data 'new'"):
         invoke("report", "t-new", "--by", "bias", "--out", out)
+
+
+def test_predictions_for_new_data_are_written_and_come_back_as_a_row(tmp_path):
+    sweep = sweep_on(write_table(tmp_path / "t.csv", test=examples(80, seed=3)), ["vanilla"]) | {"seeds": 1}
+    sweep["grid"]["train.lr"] = [1e-6, 0.01, 1e-7]  # neither the first nor the last is scored on the new data
+    run(sweep, out := tmp_path / "out")
+    _, rows = evaluate(tmp_path, write_rows(tmp_path / "new.csv", examples(50, seed=7)))
+    invoke("report", "t-new", "--out", out, "--predictions", tmp_path / "all.csv")
+    with open(tmp_path / "all.csv", newline="") as file:
+        chosen = [row for row in csv.DictReader(file) if row["key"] == rows[1]["key"]]
+    assert sum(row["split"] == "new" for row in chosen) == 50
+    invoke("report", "t-new", write_rows(tmp_path / "mine.csv", [row | {"key": "a"} for row in chosen]), "--out", out)
+    assert results_csv(out / "t-new+mine")[-1]["test_new_overall"] == rows[1]["test_new_overall"]
