@@ -102,7 +102,8 @@ def _line_cost(line: SummaryLine, searches: dict[int, SearchSummary], records: _
                 unnamed += [Cost(point.steps, None)] * max(1, len(search.seeds))
     stages = records.with_earlier([*tried, *finders]) - reported
     tuning = _total([*unnamed, *(records.cost(name, tried.get(name)) for name in sorted(stages))])
-    parameters = next(iter(line.cell.records.values())).parameters
+    # The record of a row with thresholds is that of its predictions, which has no network.
+    parameters = records.meta(_name(line.cell.finished_rows[0].key)).get("parameters")
     return LineCost(parameters, _mean(trials), _mean(earlier), len(tried) + len(unnamed), tuning)
 
 
