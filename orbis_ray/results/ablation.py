@@ -8,6 +8,7 @@ from orbis_ray.evaluation.verdicts import Contrast, Difference, Sample, judge_co
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, cell_results, grouped
 from orbis_ray.results.effects import Effect, Present, Weights, effects
+from orbis_ray.results.objectives import second_objectives
 from orbis_ray.results.rows import Results
 from orbis_ray.spec.ablation import WITHOUT_COLUMNS
 from orbis_ray.store.plans import Plan, PlannedAblation
@@ -86,6 +87,8 @@ class AblationResults:
     """Each mean over ρ follows the conditions that it is the mean of."""
     lines: list[AblationLine]
     effects: list[tuple[Effect, Claim]]
+    second_objectives: list[str]
+    """The metrics that stand beside each line's score."""
 
     @property
     def claims(self) -> list[Claim]:
@@ -116,7 +119,8 @@ def ablation_results(results: Results, planned: PlannedAblation) -> AblationResu
     lines = [line for condition in conditions if not condition.is_mean for line in _lines(planned, condition)]
     each_effect = effects(planned.components, planned.design)
     claimed = [(effect, Claim(condition, effect.weights)) for condition in conditions for effect in each_effect]
-    found = AblationResults(planned, conditions, lines, claimed)
+    beside = second_objectives(results.plan, conditions[0].example.data)
+    found = AblationResults(planned, conditions, lines, claimed, beside)
 
     @cache
     def sample(cell: CellResult) -> Sample:

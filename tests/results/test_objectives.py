@@ -102,6 +102,8 @@ def test_thresholds_can_be_a_component_of_an_ablation(loans, tmp_path):
     outcome = run(loans | {"base": base, "ablate": ["thresholds"]}, tmp_path)
     gaps = {row["method"]: row["test_parity_gap"] for row in outcome.results.rows()}
     assert outcome.counts.trained == 1 and gaps["vanilla+thresholds"] < gaps["vanilla"] / 2
+    combinations = leading_markdown(outcome.results).partition("## What each")[0]
+    assert all(f" {100 * gap:.1f} |" in combinations for gap in gaps.values())
     host, adjusted = pd.read_csv(tmp_path / "s/compute.csv")["parameters"]
     assert adjusted == host > 0
 

@@ -103,11 +103,14 @@ def combinations_table(ablation: AblationResults, is_narrow: bool = False) -> Ta
         score = [mean_value(line.cell, line.cell.headline, None)]
         if has_counts:
             score.append(count_value(line.cell))
-        return Row(checks if has_checks else (_short_name(ablation, line),), score + figures.values(line.claim))
+        beside = [mean_value(line.cell, f"test_{metric}", None) for metric in ablation.second_objectives]
+        labels = checks if has_checks else (_short_name(ablation, line),)
+        return Row(labels, [*score, *figures.values(line.claim), *beside])
 
     by_condition = grouped(ablation.lines, lambda line: line.condition)
     bands = [Band(_heading(ablation, condition), list(map(row, lines))) for condition, lines in by_condition.items()]
     reference = "Δ from above" if ablation.planned.design == "cumulative" else "Δ from full"
+    further = [words.metric_name(metric, cells[0].data) for metric in ablation.second_objectives]
     remarks = [
         notes.spread_note(cells),
         *notes.interval_notes(figures.differences),
@@ -120,7 +123,7 @@ def combinations_table(ablation: AblationResults, is_narrow: bool = False) -> Ta
     return Table(
         f"Ablation{subject(ablation)}: test {_metric(ablation)} (%){_gloss(ablation)}",
         list(map(words.one_line, components)) if has_checks else ["row"],
-        [*(["score", "n"] if has_counts else ["score"]), *figures.headers(reference)],
+        [*(["score", "n"] if has_counts else ["score"]), *figures.headers(reference), *further],
         bands,
         remarks,
         caption=notes.caption(cells, figures.differences, "ablation.md", _chosen(ablation)),

@@ -16,6 +16,7 @@ from orbis_ray.report.tables.verdicts import VERDICT_COLUMNS, verdict_fields
 from orbis_ray.results import words
 from orbis_ray.results.cells import grouped
 from orbis_ray.results.comparison import series_names
+from orbis_ray.results.objectives import second_objectives
 from orbis_ray.results.rows import Results
 from orbis_ray.results.summary import Contest, Summary, SummaryLine, summarise
 from orbis_ray.results.tuning import line_tunings
@@ -77,7 +78,7 @@ def summary_tables(summary: Summary) -> list[Table]:
     for split in dict.fromkeys(split for line in summary.lines for split in splits_beside_headline(line.cell.data)):
         name = words.one_line(split)
         further[f"on {name}"] = grid.table(f"{grid.measure} on the split {name}{grid.subject}", on_split(split), [])
-    for metric in _second_objectives(summary):
+    for metric in second_objectives(summary.results.plan, summary.comparisons[0].data):
         name = words.metric_name(metric, summary.comparisons[0].data)
         further[name] = grid.table(f"Test {name} (%){grid.subject}", partial(of_metric, metric), [], metric)
     scores = grid.table(f"{grid.measure}{grid.subject}", score, _score_notes(summary, grid, tunings))
@@ -87,16 +88,6 @@ def summary_tables(summary: Summary) -> list[Table]:
         for header in list(further):
             scores = scores.beside(further.pop(header), header)
     return [scores, *further.values(), *_chosen_settings(summary, grid)]
-
-
-def _second_objectives(summary: Summary) -> list[str]:
-    """The metrics that a headline cannot be read without: those that it is traded against, or accuracy beside a gap."""
-    plan, data = summary.results.plan, summary.comparisons[0].data
-    objectives = [*plan.tradeoff, *(metric for metric, _, _ in plan.subject_to)]
-    metrics = [words.on_shown_split(metric, data) for metric in objectives]
-    if not metrics and data.headline in data.lower_is_better:
-        metrics = [metric for metric in data.also_shown if metric not in data.lower_is_better][:1]
-    return [metric for metric in dict.fromkeys(metrics) if metric != data.headline]
 
 
 class SummaryGrid:
