@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
+from orbis_ray.data.tables.cells import header_key
 from orbis_ray.evaluation.bounds import bounds_of, score_of
 from orbis_ray.evaluation.verdicts import Difference, Sample, judge, judge_contrasts, less, mean_of
 from orbis_ray.results import words
@@ -314,8 +315,7 @@ def _rank_without_shortcuts(results: Results, contest: Contest, swapped: Swapped
     merits, contest.scores = {}, {}
     for line in contest.lines:
         cell = before_any_look(line.cell, results.plan)
-        left_out = {f"column {name}" for name in cell.planned.settings.get(WITHOUT_COLUMNS) or ()}
-        if shortcuts <= left_out:  # there is nothing to break
+        if all(_leaves_out(cell, cue) for cue in shortcuts):  # there is nothing to break
             score = cell.estimate("val_balanced")
         else:
             score = estimate(swapped.broken(cell.rows, "val").values.values())
@@ -328,6 +328,16 @@ def _rank_without_shortcuts(results: Results, contest: Contest, swapped: Swapped
         contest.why_no_leader = "validation rewards a shortcut, and no row was scored with that broken"
     elif all(within_bounds < 0 for within_bounds, _ in merits.values()):
         contest.ranking, contest.why_no_leader = [], "no row meets subject_to on validation"
+
+
+def _leaves_out(cell: CellResult, cue: str) -> bool:
+    """Whether the cell reads none of the columns of a cue such as `column site` or `columns code, site`."""
+    kind, _, listing = cue.partition(" ")
+    if kind not in ("column", "columns"):
+        return False
+    names = listing.split(", ") if kind == "columns" else [listing]
+    left_out = cell.planned.settings.get(WITHOUT_COLUMNS) or ()
+    return set(map(header_key, names)) <= set(map(header_key, left_out))
 
 
 def _may_be_best(line: SummaryLine) -> bool:

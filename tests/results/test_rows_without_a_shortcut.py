@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from orbis_ray.results.questions import ask
@@ -52,3 +53,14 @@ def test_an_ablation_over_columns_describes_the_data_once(sweep, out, tmp_path, 
     assert "reads it" not in printed
     notes = [data.notes for data in ask(Store(str(out)), ["t"]).plan.data]
     assert [all(note in printed for note in own) for own in notes] == [False, False, False, True]
+
+
+def test_a_row_must_leave_out_all_the_columns_that_say_the_same(sweep, tmp_path):
+    rows = pd.read_csv(sweep["base"]["data.root"])
+    rows.assign(twin=-2 * rows["z"]).to_csv(tmp_path / "t.csv", index=False)
+    base = sweep["base"] | {"data.root": str(tmp_path / "t.csv"), "data.feature_columns": ["x", "y", "z", "twin"]}
+    variants = {"vanilla": {"method": "vanilla"}, "half": {"data.without_columns": ["z"]}}
+    variants["blind"] = {"data.without_columns": ["Z", "twin"]}
+    (contest,) = summarise(run(sweep | {"base": base, "variants": variants, "seeds": 1}, tmp_path).results).contests
+    assert contest.lines[0].cell.data.cues.shortcuts == ["columns twin, z"]
+    assert contest.leader.name == "blind"
