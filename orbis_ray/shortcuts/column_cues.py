@@ -11,6 +11,9 @@ from orbis_ray.data.packed.one_hot import OneHotRows
 from orbis_ray.data.packed.vectors import Vectors
 from orbis_ray.shortcuts.cue import Cue, binned, one_hot
 
+_ROWS_OF_A_CODE = 20
+"""Numbers that each fill this many rows may be codes, such as those of sites, of which no range tells the class."""
+
 
 class Column(Cue):
     """One column of the user's table, which holds numbers, categories or vectors."""
@@ -26,7 +29,12 @@ class Column(Cue):
     def features(self, measured: np.ndarray) -> np.ndarray:
         if self._holds_codes:
             return one_hot(measured[:, 0])
-        return binned(measured) if measured.shape[1] == 1 else np.nan_to_num(measured)
+        if measured.shape[1] > 1:
+            return np.nan_to_num(measured)
+        ranges, values = binned(measured), len(np.unique(measured))
+        if ranges.shape[1] < values <= len(measured) / _ROWS_OF_A_CODE:
+            return np.hstack([ranges, one_hot(measured[:, 0])])
+        return ranges
 
     def swapped(self, inputs: Vectors, donors: Vectors, geometry: Geometry) -> Vectors:
         stored = inputs.stored.copy()

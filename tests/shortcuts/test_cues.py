@@ -224,3 +224,12 @@ def test_two_cues_are_swapped_in_a_small_sample_of_a_compact_matrix(monkeypatch)
     mixed = swapped(sample, column_cues(whole, encoding), "other", GEOMETRY).inputs
     assert np.array_equal(mixed.values, sample.inputs.values[::-1])
     assert mixed.digests.tolist() == sample.inputs.digests[::-1].tolist()
+
+
+def test_a_site_s_number_is_as_strong_as_its_name_and_a_rounded_quantity_stays_as_strong():
+    random, label = np.random.default_rng(0), np.arange(3000) % 2
+    site = 2 * random.integers(0, 50, 3000) + (label ^ (random.random(3000) < 0.03))
+    age = (60 + 10 * random.normal(size=3000) + 20 * label).round()
+    found = cue_strengths(rows(np.c_[site, age], label), {}, GEOMETRY).findings
+    strengths = {each.name: each.strength.mean for each in found}
+    assert strengths == pytest.approx({"column 0": 0.94, "column 1": 0.68}, abs=0.03)
