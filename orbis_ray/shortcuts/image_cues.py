@@ -1,9 +1,11 @@
 """The cues of images. Each is measured, and swapped, on the square that a model is given."""
 
 import copy
+import itertools
 import re
 from dataclasses import asdict, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,6 +14,7 @@ from orbis_ray.data.images.collection import EncodedImages, Images
 from orbis_ray.data.images.decode import FULL_DETAIL, Geometry
 from orbis_ray.graph.code import code_digest
 from orbis_ray.shortcuts.cue import Cue, binned
+from orbis_ray.shortcuts.linear_rule import STRONG
 from orbis_ray.store.hashing import DIGEST_DTYPE, content_digest, value_digest
 
 GRID = 6
@@ -19,6 +22,8 @@ GRID_COLUMNS = "ABCDEF"
 """A region is named as cells of a spreadsheet are: A1 is at the top left."""
 _LARGEST_MARK, _LARGEST_CENTRAL_MARK = 12, 4
 """In cells. A model can learn from the fringe of a subject, so doing without a larger region would prove nothing."""
+_AS_STRONG = 0.05
+"""How much weaker than a corner the other cells of its mark may be."""
 _LARGEST_SIDE = 96
 _COARSE_SIDE = 24
 _CHROMA_EDGES = np.array([-64, -28, -10, -3, 3, 10, 28, 64])
@@ -243,14 +248,27 @@ WHOLE_IMAGE_CUES = (Colour(), Brightness(), Border(), Sharpness())
 
 
 def region_around_peak(strengths: np.ndarray) -> Region:
-    """The rectangle around the strongest cell of a [GRID, GRID] map, and the adjoining cells that stand out with it."""
-    from scipy import ndimage
+    """The rectangle around the strongest cell of a [GRID, GRID] map, and the adjoining cells that stand out with it.
 
+    A mark in a corner may touch the subject, and would then be excused with it. So it is taken by itself.
+    """
     usual, peak = np.median(strengths), np.unravel_index(strengths.argmax(), strengths.shape)
     stands_out = strengths >= usual + max((strengths[peak] - usual) / 4, 0.1)
     stands_out[peak] = True
-    patches, _ = ndimage.label(stands_out, np.ones((3, 3)))
-    rows, columns = np.nonzero(patches == patches[peak])
+    region = _region_around(peak, stands_out, joins_diagonals=True)
+    corner = max(itertools.product((0, GRID - 1), repeat=2), key=strengths.__getitem__)
+    if not region.may_be_subject or strengths[corner] < STRONG:
+        return region
+    mark = _region_around(corner, strengths >= strengths[corner] - _AS_STRONG, joins_diagonals=False)
+    return region if mark.may_be_subject else mark
+
+
+def _region_around(cell: tuple[Any, ...], is_marked: np.ndarray, joins_diagonals: bool) -> Region:
+    """The rectangle around the patch of marked cells that holds `cell`."""
+    from scipy import ndimage
+
+    patches, _ = ndimage.label(is_marked, np.ones((3, 3)) if joins_diagonals else None)
+    rows, columns = np.nonzero(patches == patches[cell])
     return Region(range(rows.min(), rows.max() + 1), range(columns.min(), columns.max() + 1))
 
 

@@ -233,3 +233,15 @@ def test_a_site_s_number_is_as_strong_as_its_name_and_a_rounded_quantity_stays_a
     found = cue_strengths(rows(np.c_[site, age], label), {}, GEOMETRY).findings
     strengths = {each.name: each.strength.mean for each in found}
     assert strengths == pytest.approx({"column 0": 0.94, "column 1": 0.68}, abs=0.03)
+
+
+def test_a_stamp_in_a_corner_is_blamed_though_it_touches_the_subject():
+    from sklearn.datasets import load_digits
+
+    digits, label = (part[:240] for part in load_digits(n_class=3, return_X_y=True))
+    grey = np.pad(12 * digits.reshape(-1, 8, 8).repeat(2, 1).repeat(2, 2), ((0, 0), (4, 4), (4, 4)))
+    stamped = grey[..., None].repeat(3, 3).astype(np.uint8)
+    stamped[:, :8, :8] = 255 * np.eye(3)[label][:, None, None]
+    made = MadeImages.of("stamped", len(label), lambda: stamped, (), "stamped")
+    first = cue_strengths(Split(made, Labels(label)), {}, GEOMETRY).findings[0]
+    assert (first.name, first.may_be_subject) == ("region A1:B2", False)
