@@ -11,7 +11,7 @@ from orbis_ray.results.effects import Effect, Present, Weights, effects
 from orbis_ray.results.objectives import second_objectives
 from orbis_ray.results.rows import Results
 from orbis_ray.spec.ablation import WITHOUT_COLUMNS
-from orbis_ray.store.plans import Plan, PlannedAblation
+from orbis_ray.store.plans import Plan, PlannedAblation, SearchSummary
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,8 @@ class AblationLine:
     condition: Condition
     claim: Claim | None
     """Its difference from `full` or, in a cumulative design, from the line before. None for the line that has none."""
+    search: SearchSummary | None
+    """Its own search or tuned grid. None for a row that takes the full method's settings."""
 
     @property
     def cell(self) -> CellResult:
@@ -116,7 +118,8 @@ class AblationResults:
 def ablation_results(results: Results, planned: PlannedAblation) -> AblationResults:
     """The results of one of the plan's ablations."""
     conditions = _conditions(results, planned)
-    lines = [line for condition in conditions if not condition.is_mean for line in _lines(planned, condition)]
+    searches = {search.cell: search for search in results.plan.searches}
+    lines = [line for each in conditions if not each.is_mean for line in _lines(planned, each, searches)]
     each_effect = effects(planned.components, planned.design)
     claimed = [(effect, Claim(condition, effect.weights)) for condition in conditions for effect in each_effect]
     beside = second_objectives(results.plan, conditions[0].example.data)
@@ -168,10 +171,10 @@ def _conditions(results: Results, planned: PlannedAblation) -> list[Condition]:
     return conditions
 
 
-def _lines(planned: PlannedAblation, condition: Condition) -> list[AblationLine]:
+def _lines(planned: PlannedAblation, condition: Condition, searches: dict[int, SearchSummary]) -> list[AblationLine]:
     combinations, lines = list(map(frozenset, planned.combinations)), []
     for place, present in enumerate(combinations):
         other = combinations[max(0, place - 1)] if planned.design == "cumulative" else frozenset(planned.components)
         claim = Claim(condition, {present: 1.0, other: -1.0}) if other != present else None
-        lines.append(AblationLine(present, condition, claim))
+        lines.append(AblationLine(present, condition, claim, searches.get(condition.points[0][present].position)))
     return lines

@@ -9,12 +9,13 @@ from orbis_ray.report.blocks import Band, Routine, Row, Table, Value
 from orbis_ray.report.conclusions import component_sentences
 from orbis_ray.report.tables.cells import count_value, mean_value
 from orbis_ray.report.tables.markdown import markdown
-from orbis_ray.report.tables.tuning import CsvRows
+from orbis_ray.report.tables.tuning import ON_EDGE, CsvRows, edge_notes
 from orbis_ray.report.tables.verdicts import VERDICT_COLUMNS, verdict_fields, verdict_value
 from orbis_ray.results import words
 from orbis_ray.results.ablation import AblationLine, AblationResults, Claim, Condition
 from orbis_ray.results.cells import grouped
 from orbis_ray.results.effects import Effect
+from orbis_ray.results.tuning import TunedSetting, searched_settings
 
 CHECK = "✓"
 _MOST_CHECK_COLUMNS = 8
@@ -100,7 +101,7 @@ def combinations_table(ablation: AblationResults, is_narrow: bool = False) -> Ta
 
     def row(line: AblationLine) -> Row:
         checks = tuple(CHECK if name in line.present else words.NOTHING for name in components)
-        score = [mean_value(line.cell, line.cell.headline, None)]
+        score = [mean_value(line.cell, line.cell.headline, None)._replace(marks=ON_EDGE if _on_edges(line) else "")]
         if has_counts:
             score.append(count_value(line.cell))
         beside = [mean_value(line.cell, f"test_{metric}", None) for metric in ablation.second_objectives]
@@ -115,6 +116,7 @@ def combinations_table(ablation: AblationResults, is_narrow: bool = False) -> Ta
         notes.spread_note(cells),
         *notes.interval_notes(figures.differences),
         *_tuning_notes(ablation),
+        *edge_notes([(_row_name(ablation, line), _on_edges(line)) for line in ablation.lines]),
         *notes.direction_notes(cells),
         notes.checkpoint_note(cells, words.checkpoint),
         *notes.doubt_notes(((_row_name(ablation, line), line.cell) for line in ablation.lines), is_ablation=True),
@@ -275,6 +277,10 @@ def _tuning_notes(ablation: AblationResults) -> list[str]:
     choices = [f"{values} for {title}" if title else values for title, values in _choices(ablation).items()]
     note = f"Chosen on validation for the full method, and kept in the other rows: {words.listed(choices)}."
     return [Routine(note)] if choices else []
+
+
+def _on_edges(line: AblationLine) -> list[TunedSetting]:
+    return [setting for setting in searched_settings(line.search) if setting.edge] if line.search else []
 
 
 def _choices(ablation: AblationResults) -> dict[str, str]:

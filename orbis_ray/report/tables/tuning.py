@@ -30,12 +30,7 @@ def marks(tuning: LineTuning) -> str:
 
 def mark_notes(named: Sequence[tuple[str, LineTuning]], tunings: Tunings) -> list[str]:
     """The meaning of each mark that these lines have, with the lines' own facts."""
-    notes = []
-    on_edges = [
-        f"{name} at {' and '.join(map(_edge_text, tuning.on_edges))}" for name, tuning in named if tuning.on_edges
-    ]
-    if on_edges:
-        notes.append(f"{ON_EDGE} Won on an edge, so may do better beyond it: {_some(on_edges)}.")
+    notes = edge_notes([(name, tuning.on_edges) for name, tuning in named])
     outspent = [
         f"{name} had {words.counted(tuning.budget, 'point')} against {tunings[rival.cell].budget:,} for {rival.name}"
         for name, tuning in named
@@ -44,6 +39,12 @@ def mark_notes(named: Sequence[tuple[str, LineTuning]], tunings: Tunings) -> lis
     if outspent:
         notes.append(f"{OUTSPENT} Tuned less than a line that beats it: {_some(outspent)}.")
     return notes
+
+
+def edge_notes(named: Sequence[tuple[str, Sequence[TunedSetting]]]) -> list[str]:
+    """The note on the lines that won on an edge, given each line's name and its settings that did."""
+    facts = [f"{name} at {' and '.join(map(_edge_text, settings))}" for name, settings in named if settings]
+    return [f"{ON_EDGE} Won on an edge, so may do better beyond it: {_some(facts)}."] if facts else []
 
 
 def tuning_rows(summary: Summary, tunings: Tunings) -> CsvRows:
