@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from orbis_ray.errors import InputError
 from orbis_ray.graph.promises import Tasks, all_of
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.rows import PlannedRows
@@ -24,6 +25,25 @@ def planned_ablation(sweep: Sweep) -> PlannedAblation | None:
         combinations=[list(present) for present in sweep.ablation.combinations],
         tables=[[positions[cell] for cell in table] for table in sweep.ablation_tables],
     )
+
+
+def refuse_unknown_columns(sweep: Sweep, datasets: LoadedDatasets) -> None:
+    """Refuse a component that was taken for a column, if the table has no feature of that name."""
+    for table in sweep.ablation_tables:
+        assert sweep.ablation
+        full, *others = sorted(table, key=lambda cell: -len(cell.components or ()))
+        datasets[full.setup.data]  # what is wrong with its data is no component's fault
+        for cell in others:
+            try:
+                datasets[cell.setup.data]
+            except InputError as error:
+                removal = sweep.ablation.absent(cell.components or ())[0]  # the rows before lacked the others
+                if not removal.dropped or f"'{removal.dropped}'" not in str(error):
+                    raise
+                raise removal.error(
+                    f"is no part of the full method, {full.setup.method}, so it was taken for a column: {error} "
+                    "To take a component out by settings, give them as a mapping, such as {command.values.mix: 0}."
+                ) from None
 
 
 def refuse_other_test_sets(sweep: Sweep, datasets: LoadedDatasets) -> None:

@@ -10,7 +10,12 @@ from orbis_ray.graph.builder import Builder
 from orbis_ray.graph.promises import Promise, all_of
 from orbis_ray.graph.stage import Stage
 from orbis_ray.methods.thresholds import NEEDS_ON_TEST
-from orbis_ray.planning.ablations import planned_ablation, refuse_idle_components, refuse_other_test_sets
+from orbis_ray.planning.ablations import (
+    planned_ablation,
+    refuse_idle_components,
+    refuse_other_test_sets,
+    refuse_unknown_columns,
+)
 from orbis_ray.planning.labelled import LoadedDatasets
 from orbis_ray.planning.objectives import Objectives, check_thresholds
 from orbis_ray.planning.pools import Pools
@@ -50,6 +55,7 @@ class Planner:
         self.trials = Trials(self.builder, self.datasets, self.pools, lambda data: self._shortcuts.found(data))
         self._previews = PlannedPreviews(self.builder, self.datasets)
         self.baseline = baseline_name(sweep)
+        refuse_unknown_columns(sweep, self.datasets)
         choices = dict.fromkeys(cell.setup.data for cell in sweep.cells)
         self._places = {choice: place for place, choice in enumerate(choices)}
         self._objectives = objectives = Objectives(sweep.file, [self.datasets[choice] for choice in choices])
