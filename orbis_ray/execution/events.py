@@ -38,6 +38,8 @@ class Events:
     def __init__(self, builder: Builder, watch: Watch) -> None:
         self.builder, self._watch = builder, watch
         self.running: dict[Work, Assignment] = {}
+        self.last_heard: float | None = None
+        """When a worker last told of any stage."""
         self._posted: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
 
     def post(self, action: Callable[..., Any], *arguments: Any) -> None:
@@ -68,7 +70,7 @@ class Events:
         work = self.builder.missing[update.ref]
         if work not in assignment.left:  # Ray repeats work whose worker it restarted
             return
-        assignment.waiting_since = None
+        assignment.waiting_since, self.last_heard = None, time.monotonic()
         self._watch(work, update)
         if update.warning and update.warning not in self.builder.tally.warnings:
             self.builder.tally.warnings.add(update.warning)

@@ -30,6 +30,7 @@ WAITING = "waiting for workers"
 _SHORTEST_PERIOD = 0.25
 _SHARE_OF_TIME = 0.01
 _SECONDS_BEFORE_AN_ESTIMATE = 2.0
+_SECONDS_BEFORE_WAITING = 5.0
 _TRIALS_SHOWN = 3
 
 
@@ -75,6 +76,8 @@ class StatusMeter:
         if self._first and now - self._first[0] >= _SECONDS_BEFORE_AN_ESTIMATE and done > self._first[1]:
             seconds_left = left * (now - self._first[0]) / (done - self._first[1])
         begun = [work for work, assignment in running.items() if not assignment.waiting_since]
+        if not begun and (heard := self._events.last_heard) and now - heard < _SECONDS_BEFORE_WAITING:
+            begun = list(running)  # of a short stage, the start and the end are told together
         activities = Counter(_ACTIVITIES.get(work.stage.ref.kind, "working") for work in begun)
         activity = ", ".join(name for name, _ in activities.most_common(2)) or (WAITING if running else "working")
         trials = (work for work in begun if work.stage.group and work.share)
