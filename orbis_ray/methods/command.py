@@ -147,6 +147,7 @@ class Command(Estimator):
                 return read_answers(out, asked, self.classes)
             except InputError as error:
                 cause = str(error).replace(str(out), "{out}")
+                cause += "" if cause.endswith((".", "?")) else "."
                 raise StageError(f"the command's predictions: {cause} Its log is {self.surroundings.log}") from None
 
     def _working_folder(self, scratch: str) -> str:

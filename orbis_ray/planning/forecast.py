@@ -13,12 +13,14 @@ from orbis_ray.planning.downloads import missing_downloads
 from orbis_ray.planning.memory import largest_memory
 from orbis_ray.planning.planner import Planner
 from orbis_ray.planning.rows import PlannedRows
+from orbis_ray.results.tuning import with_inner
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.plans import Plan, invocations, load_plan
+from orbis_ray.training.estimator import Estimator
 from orbis_ray.training.memory import Memory
 
 _MOST_COMPARED = 50
-"""Stored stages of one kind, other than trials, that a missing one is compared with."""
+"""Stored stages of one kind, other than rows' trials, that a missing one is compared with."""
 _DIGESTED = {
     "code": "its code changed",
     "libraries": "a library that its plug-in imports changed",
@@ -78,7 +80,8 @@ def forecast(planner: Planner) -> Forecast:
     builder.take_ready()
     plan, counts = planner.plan("dry run"), count(planner)
     stages: dict[str, StageForecast] = defaultdict(StageForecast)
-    earlier = _Earlier(builder.store, plan)
+    tuning = {trial.stage.ref.key for each in planner.tunings for trial in each.trials if trial.stage}
+    earlier = _Earlier(builder.store, plan, tuning)
     for ref in builder.stored:
         stages[ref.kind].stored += 1
     for ref, work in builder.missing.items():
@@ -106,6 +109,8 @@ def forecast(planner: Planner) -> Forecast:
 
 def _steps(planner: Planner, rows: PlannedRows) -> int:
     setup = rows.trials[0].setup
+    if issubclass(setup.spec.method.kind, Estimator):
+        return 1
     return setup.spec.looped.train.total_steps(len(planner.datasets[setup.data].train))
 
 
@@ -119,8 +124,9 @@ def _further(planner: Planner) -> FurtherWork | None:
 class _Earlier:
     """The sweep's last invocation, to say why a stage is missing from the store."""
 
-    def __init__(self, store: Store, plan: Plan) -> None:
-        self._entry = cache(store.get)
+    def __init__(self, store: Store, plan: Plan, tuning: set[str]) -> None:
+        """`tuning` has the keys of the trials of searches and tuned grids, which belong to no row."""
+        self._entry, self._tuning = cache(store.get), tuning
         self._by_kind: dict[str, list[Ref]] = defaultdict(list)
         self._predecessors: dict[str | None, str] = {}
         try:
@@ -132,6 +138,8 @@ class _Earlier:
             self._predecessors |= {row.key: keys[identity]} if identity in keys else {}
         for kind, _, key in (entry.partition("/") for entry in sorted(set(last.entries) - set(plan.entries))):
             self._by_kind[kind].append(Ref(kind, key))
+        tried = (point.trials[:1] for search in last.searches for each in with_inner(search) for point in each.points)
+        self._by_kind["trials"] = [Ref("trials", key) for keys in tried for key in keys if key not in tuning]
 
     def reason(self, stage: Stage) -> str:
         """Why a stage is to run, in a few words."""
@@ -143,7 +151,7 @@ class _Earlier:
                 f" (and {more} more)" if more else ""
             )
         kind, key = stage.ref
-        if kind == "trials":
+        if kind == "trials" and key not in self._tuning:
             refs = [Ref(kind, self._predecessors[key])] if key in self._predecessors else []
         else:
             refs = self._by_kind[kind][:_MOST_COMPARED]

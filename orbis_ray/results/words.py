@@ -57,6 +57,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def cause(error: str) -> str:
+    """A text that is equal for errors that differ only in the trial's own log and temporary folder."""
+    return re.sub(r"logs/[0-9a-f]+\.log|orbis-command-\w+", "", error)
+
+
 def listed(parts: list[str], most: int = 8, last: str = "and") -> str:
     """The parts in a sentence, as in "a, b and c". Beyond `most`, the rest are only counted."""
     parts = parts if len(parts) <= most else [*parts[: most - 1], f"{len(parts) - most + 1:,} more"]

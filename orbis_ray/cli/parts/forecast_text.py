@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from orbis_ray.execution.hardware import hardware_used
 from orbis_ray.planning.forecast import Forecast
-from orbis_ray.results.words import counted, data_name
+from orbis_ray.results.cells import grouped
+from orbis_ray.results.words import cause, counted, data_name
 from orbis_ray.spec.cells import Sweep
 from orbis_ray.store.plans import Plan
 
@@ -14,7 +15,7 @@ _MOST_REASONS = 3
 _LEAST_SHOWN_MEMORY = 2**28
 _STAGE_NAMES = {
     "labels": "labels",
-    "packs": "packed images",
+    "packs": "packed inputs",
     "weights": "weights",
     "simclr": "SimCLR",
     "fingerprints": "fingerprints",
@@ -50,7 +51,7 @@ def forecast_lines(forecast: Forecast) -> Iterator[str]:
         yield "  `--prepare` fetches them now, for a run without a network."
     if further := forecast.further:
         yield from ("", "Seeds")
-        yield f"  The least work is the above: {counts.left:,} trials to run, if the next look settles every contrast."
+        yield f"  If the next look settles every contrast, the work is the above: {bound}{counts.left:,} trials to run."
         yield (
             f"  The most is {counts.left + further.trials:,} trials and {trials.steps + further.steps:,} steps, "
             f"if every row goes to the cap of {plan.seed_cap} seeds."
@@ -89,8 +90,8 @@ def _data(plan: Plan) -> Iterator[str]:
 
 
 def failure_lines(plan: Plan, verb: str) -> Iterator[str]:
-    errors = Counter(row.error for row in plan.rows if row.error)
-    for error, number in errors.most_common(2 * _MOST_REASONS):
-        yield f"\n{counted(number, 'row')} {verb}: {error}"
-    if len(errors) > 2 * _MOST_REASONS:
-        yield f"\nThere are {len(errors) - 2 * _MOST_REASONS:,} more causes."
+    causes = sorted(grouped([row.error for row in plan.rows if row.error], cause).values(), key=len, reverse=True)
+    for errors in causes[: 2 * _MOST_REASONS]:
+        yield f"\n{counted(len(errors), 'row')} {verb}: {errors[0]}"
+    if others := causes[2 * _MOST_REASONS :]:
+        yield f"\nAnd {counted(len(others), 'more cause')}."

@@ -13,11 +13,13 @@ _MOST_NAMED = 6
 def failures(results: Results, comparisons: Sequence[Comparison]) -> list[Block]:
     """A table of each cause with the cells and seeds that it ended."""
     seeds_by_cause: dict[str, dict[str, list[str]]] = {}
+    first_errors: dict[str, str] = {}
     for comparison in comparisons:
         for cell in (cell for cell in comparison.cells if cell.failed):
             label = dataset_prefix(comparison, comparisons) + comparison.describe(cell)
             for row in cell.rows:
-                if cause := results.error(row):
+                if error := results.error(row):
+                    cause = first_errors.setdefault(words.cause(error), error)
                     seeds_by_cause.setdefault(cause, {}).setdefault(label, []).append(str(row.seed))
     rows = []
     for cause, cells in seeds_by_cause.items():
