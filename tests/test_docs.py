@@ -79,6 +79,7 @@ def workspace(tmp_path_factory, data):  # noqa: F811
         trees.save(folder / f"new-photos/{('cow', 'camel')[number % 2]}/new{number}.png", number % 2)
     people = (f"{20 + n * n % 41},{'abc'[n % 3]},{30 + n % 7},{('low', 'high')[n % 2]}\n" for n in range(80))
     (folder / "pay.data").write_text("".join(people))
+    (folder / "people.csv").write_text("age,job,hours,hired\n" + (folder / "pay.data").read_text())
 
     def tiny(source, overrides, options):
         small = [f"{key}={value}" for key, value in [*TINY.items(), ("orbis.top_k", "50%")]]
