@@ -85,4 +85,4 @@ class AblationCells:
 def _training(setup: Setup) -> Any:
     """A value that is equal for setups that are sure to give the same figures."""
     trial = setup.described, setup.spec.select, setup.data, setup.init, setup.open, setup.pool, setup.encoder
-    return trial, setup.has_thresholds
+    return trial, setup.has_thresholds, setup.without_cues

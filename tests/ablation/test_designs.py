@@ -104,6 +104,11 @@ def test_refusals_name_their_cause(source, cause):
         sweep_of(source)
 
 
+def test_training_without_a_cue_is_a_component():
+    sweep = sweep_of("{base: {without_cues: [colour]}, ablate: {without: {swap: {without_cues: []}}}}")
+    assert {cell.variant: cell.setup.without_cues for cell in sweep.cells} == {"full": ("colour",), "none": ()}
+
+
 def test_seeds_and_margin():
     found = [sweep_of("{seeds: auto, margin: 0.5%}", *given) for given in ([], ["seeds.up_to=7"], ["seeds=2"])]
     assert [(each.seeds, each.seed_cap) for each in found] == [([0, 1, 2], 20), ([0, 1, 2], 7), ([0, 1], None)]
