@@ -34,6 +34,22 @@ def test_each_image_of_a_batch_has_its_own_draw(kind):
     assert 0 <= augmented.min() <= augmented.max() <= 1
 
 
+@pytest.mark.parametrize("least", [0.08, 0.7])
+def test_resized_crops_keep_from_the_least_share_to_all_of_the_image(least):
+    ramp = torch.arange(0, 256, 4, dtype=torch.uint8).expand(64, 64)
+    pixels = torch.stack([ramp, ramp.T, ramp]).expand(400, 3, 64, 64)  # red tells the column, and green the row
+    crops = augment(pixels, "resized_crop", ViewSettings(), stream_rng(0, "augment"), mirror=False, min_area=least)
+    across, down = ((crops.amax((2, 3)) - crops.amin((2, 3))) * 255 / 252).T[:2]
+    areas = across * down
+    assert [areas.min(), areas.mean(), areas.max()] == pytest.approx([least, (least + 1) / 2, 1], abs=0.03)
+
+
+def test_the_least_share_is_in_a_key_only_where_it_acts():
+    assert "min_area" in TrainSettings(augment="resized_crop", min_area="8%").describe()
+    assert TrainSettings(augment="flip", min_area="8%").describe() == TrainSettings(augment="flip").describe()
+    assert "min_area" not in TrainSettings(augment="resized_crop").describe()
+
+
 def test_a_pass_has_each_row_once_and_a_batch_depends_on_its_step_alone():
     sampler = Sampler(np.arange(100), 10, 0, "batches")
     batches = [sampler(step) for step in range(30)]
