@@ -85,7 +85,7 @@ class Difference:
     """For an unclear contrast, whether no number of seeds could settle it on this test set."""
     criteria: Criteria = Criteria()
     is_confounded: bool = False
-    """Whether the test set rewards a shortcut, so that a row may lose only because it has dropped that."""
+    """Whether its sign may be owed only to a shortcut that the test set rewards, so that it gives no verdict."""
     lost: int = 0
     """How many more seeds it would have if none of its rows' trials had failed."""
 
@@ -107,10 +107,8 @@ class Difference:
 
     def verdict(self, lower_is_better: bool = False) -> Verdict:
         """`better` or `worse` if the interval leaves out 0, else `same` if it lies within the margin."""
-        if self.sign:
-            if (self.sign < 0) == lower_is_better:
-                return "better"
-            return "unclear" if self.is_confounded else "worse"
+        if self.sign and not self.is_confounded:
+            return "better" if (self.sign < 0) == lower_is_better else "worse"
         return "same" if self.is_same else "unclear"
 
     def negated(self) -> Difference:

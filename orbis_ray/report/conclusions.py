@@ -36,7 +36,7 @@ def _sentence(name: str, own: list[tuple[Effect, Claim]], condition: Condition) 
         action = f"adding {quoted}" if effect.kind == "added" else f"keeping {quoted} in the full method"
         metric = f"on average over ρ, {condition.metric}" if condition.is_mean else condition.metric
         main = _finding(action, metric, difference, condition.lower_is_better)
-    return main + _in_other_company(name, own, condition.lower_is_better)
+    return main + _with_shortcut_broken(claim) + _in_other_company(name, own, condition.lower_is_better)
 
 
 def _finding(action: str, metric: str, difference: Difference, lower_is_better: bool) -> str:
@@ -53,6 +53,13 @@ def _finding(action: str, metric: str, difference: Difference, lower_is_better: 
     return f"Whether {action} helps is unclear: {change}. {_obstacle(difference)}"
 
 
+def _with_shortcut_broken(claim: Claim) -> str:
+    if claim.broken is None or claim.broken.interval is None or claim.broken.is_identical:
+        return ""
+    does = _DOES[claim.broken.verdict()]
+    return f" With the shortcut broken, it {does}: class-balanced accuracy changes by {_points(claim.broken)}."
+
+
 def _points(difference: Difference) -> str:
     mean, _, interval = words.mean_and_interval(difference).partition(" ")
     return f"{mean} points {interval}".strip()
@@ -61,6 +68,8 @@ def _points(difference: Difference) -> str:
 def _obstacle(difference: Difference) -> str:
     if difference.interval is None:
         return "One seed cannot tell."
+    if difference.is_confounded:
+        return "The test split rewards a shortcut."
     if difference.test_too_small:
         return "The test set is too small to tell."
     if difference.is_at_cap:
@@ -90,6 +99,7 @@ def _exceptions(mean: Claim, at_each_rho: list[Claim]) -> str:
     """The values of ρ at which the component has a clear effect that the mean over ρ hides."""
     usual, text = mean.difference.sign if mean.difference else 0, ""
     differing = [claim for claim in at_each_rho if claim.difference and claim.difference.sign not in (0, usual)]
+    differing = [claim for claim in differing if claim.difference and not claim.difference.is_confounded]
     for sign, claims in grouped(differing, lambda claim: claim.difference and claim.difference.sign).items():
         values = words.listed([words.setting_value("rho", claim.condition.settings["rho"]) for claim in claims])
         helps = (sign == -1) == mean.condition.lower_is_better

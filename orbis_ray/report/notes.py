@@ -113,10 +113,7 @@ def direction_notes(cells: Sequence[CellResult]) -> list[str]:
 
 
 def doubt_notes(rows: Iterable[tuple[str, CellResult]], is_ablation: bool = False) -> list[str]:
-    """Which of these named rows miss the bounds, are at chance, are not paired, or switch off an add-on.
-
-    An ablation's verdicts make no allowance for a test split that rewards a shortcut, so its note on that differs.
-    """
+    """Which of these named rows miss the bounds, are at chance, are not paired, or switch off an add-on."""
     rows = list(rows)
     notes = []
     if beyond := _distinct(f"“{name}”" for name, cell in rows if cell.excess(cell.bounds)):
@@ -125,9 +122,7 @@ def doubt_notes(rows: Iterable[tuple[str, CellResult]], is_ablation: bool = Fals
     if at_chance := _distinct(f"“{name}”" for name, cell in rows if cell.is_at_chance):
         notes.append(f"At chance in class-balanced validation accuracy: {words.listed(at_chance, _MOST_NAMES)}.")
     if any(cell.data.rewards_shortcut("test") for _, cell in rows):
-        result = (
-            "a component that works against that may seem to hurt" if is_ablation else "it alone calls no row worse"
-        )
+        result = "it alone cannot show that a component hurts" if is_ablation else "it alone calls no row worse"
         notes.append(f"The test split is as biased as training and rewards a shortcut, so {result}.")
     most_seeds = max((len(cell.rows) for _, cell in rows if cell.rule != words.GIVEN), default=0)
     outside = (name for name, cell in rows if cell.rule == words.GIVEN and len(cell.rows) != most_seeds)

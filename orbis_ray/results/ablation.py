@@ -1,6 +1,7 @@
 """An ablation's results: each row's difference and each component's effects, judged as one family."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from orbis_ray.results.cells import CellResult, cell_results, grouped
 from orbis_ray.results.effects import Effect, Present, Weights, effects
 from orbis_ray.results.objectives import second_objectives
 from orbis_ray.results.rows import Results
+from orbis_ray.results.shortcuts import SwappedScores
 from orbis_ray.spec.ablation import WITHOUT_COLUMNS
 from orbis_ray.store.plans import Plan, PlannedAblation, SearchSummary
 
@@ -56,11 +58,20 @@ class Claim:
     condition: Condition
     weights: Weights
     difference: Difference | None = None
+    broken: Difference | None = None
+    """The same contrast in class-balanced accuracy with the shortcuts broken, if the test split rewards any."""
+    takes_out: bool = False
+    """Whether it is the row without some components less the row with them, and not the other way round."""
 
     @property
     def cells(self) -> list[CellResult]:
         """The cells that it is a contrast of."""
         return [point[present] for point in self.condition.points for present in self.weights]
+
+    def contrast(self, sample: Callable[[CellResult], Sample]) -> Contrast:
+        """Its rows with their weights, on the score that `sample` gives."""
+        weights = self.weights.items()
+        return mean_of([[(w, sample(point[present])) for present, w in weights] for point in self.condition.points])
 
 
 @dataclass(frozen=True)
@@ -115,7 +126,7 @@ class AblationResults:
         return ", ".join(parts)
 
 
-def ablation_results(results: Results, planned: PlannedAblation) -> AblationResults:
+def ablation_results(results: Results, planned: PlannedAblation, swapped: SwappedScores) -> AblationResults:
     """The results of one of the plan's ablations."""
     conditions = _conditions(results, planned)
     searches = {search.cell: search for search in results.plan.searches}
@@ -129,14 +140,39 @@ def ablation_results(results: Results, planned: PlannedAblation) -> AblationResu
     def sample(cell: CellResult) -> Sample:
         return results.sample(cell.rows, cell.headline)
 
-    def contrast(claim: Claim) -> Contrast:
-        weights = claim.weights.items()
-        return mean_of([[(w, sample(point[present])) for present, w in weights] for point in claim.condition.points])
-
     claims = found.claims
-    for claim, difference in zip(claims, judge_contrasts(list(map(contrast, claims)), results.criteria), strict=True):
+    differences = judge_contrasts([claim.contrast(sample) for claim in claims], results.criteria)
+    for claim, difference in zip(claims, differences, strict=True):
         claim.difference = difference
+    _judge_without_shortcuts(results, claims, swapped)
     return found
+
+
+def _judge_without_shortcuts(results: Results, claims: list[Claim], swapped: SwappedScores) -> None:
+    """Where test rewards a shortcut, judge the claims with it broken too, and withdraw the verdicts that it causes."""
+    rewarded = [claim for claim in claims if any(cell.data.rewards_shortcut("test") for cell in claim.cells)]
+    sample = cache(swapped.without)
+
+    def contrast(claim: Claim) -> Contrast:
+        cues = frozenset(cue for cell in claim.cells if cell.data.cues for cue in cell.data.cues.shortcuts)
+        return claim.contrast(lambda cell: sample(cell, cues))
+
+    for claim, broken in zip(rewarded, judge_contrasts(list(map(contrast, rewarded)), results.criteria), strict=True):
+        claim.broken = broken
+        if claim.difference and _may_be_owed_to_shortcut(claim, claim.difference):
+            claim.difference = replace(claim.difference, is_confounded=True)
+
+
+def _may_be_owed_to_shortcut(claim: Claim, difference: Difference) -> bool:
+    """A component hurts only if it does so with the shortcut broken too, and helps only if it does not hurt then."""
+    side = -1 if claim.takes_out else 1
+    lower_is_better = claim.condition.lower_is_better
+    gain = side * (-difference.sign if lower_is_better else difference.sign)
+    hurts_when_broken = claim.broken is not None and side * claim.broken.sign < 0
+    if gain < 0:
+        return not hurts_when_broken
+    # A smaller gap may well cost accuracy, so the broken score does not speak against it.
+    return gain > 0 and not lower_is_better and hurts_when_broken
 
 
 def data_with_fewer_columns(plan: Plan) -> set[int]:
@@ -175,6 +211,6 @@ def _lines(planned: PlannedAblation, condition: Condition, searches: dict[int, S
     combinations, lines = list(map(frozenset, planned.combinations)), []
     for place, present in enumerate(combinations):
         other = combinations[max(0, place - 1)] if planned.design == "cumulative" else frozenset(planned.components)
-        claim = Claim(condition, {present: 1.0, other: -1.0}) if other != present else None
+        claim = Claim(condition, {present: 1.0, other: -1.0}, takes_out=present < other) if other != present else None
         lines.append(AblationLine(present, condition, claim, searches.get(condition.points[0][present].position)))
     return lines

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from orbis_ray.data.tables.cells import header_key
 from orbis_ray.evaluation.metric import Answers
 from orbis_ray.evaluation.verdicts import Sample
 from orbis_ray.results.cells import CellResult
 from orbis_ray.results.rows import Results
 from orbis_ray.shortcuts import conclusions
 from orbis_ray.shortcuts.swaps import BROKEN
+from orbis_ray.spec.ablation import WITHOUT_COLUMNS
 from orbis_ray.store.cues import Measured
 from orbis_ray.store.entries import Ref
 from orbis_ray.store.plans import PlannedRow
@@ -42,6 +44,13 @@ class SwappedScores:
                     noise[row.seed], test_set = terms, self._labels.identity(answers.truth)
         return Sample(values, noise, test_set, sources=sources)
 
+    def without(self, cell: CellResult, cues: frozenset[str]) -> Sample:
+        """The cell's class-balanced test accuracy when just these cues are of no use. Empty if it has no such score."""
+        own = set(cell.data.cues.shortcuts if cell.data.cues else ())
+        if own != {cue for cue in cues if not leaves_out(cell, cue)}:
+            return Sample({})
+        return self.broken(cell.rows, "test") if own else self._results.sample(cell.rows, f"test_{_METRIC}")
+
     def _of(self, row: PlannedRow) -> tuple[StoredTrial, dict[str, Answers]] | None:
         if not row.swapped or not (record := self._results.record(row)):
             return None
@@ -49,3 +58,13 @@ class SwappedScores:
             trial = StoredTrial.find(Ref(SCORED_KIND, row.swapped), self._labels)
             self._read[key] = (trial, trial.answers(trial.position(record.step))) if trial else None
         return self._read[key]
+
+
+def leaves_out(cell: CellResult, cue: str) -> bool:
+    """Whether the cell reads none of the columns of a cue such as `column site` or `columns code, site`."""
+    kind, _, listing = cue.partition(" ")
+    if kind not in ("column", "columns"):
+        return False
+    names = listing.split(", ") if kind == "columns" else [listing]
+    left_out = cell.planned.settings.get(WITHOUT_COLUMNS) or ()
+    return set(map(header_key, names)) <= set(map(header_key, left_out))

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from orbis_ray.data.tables.cells import header_key
 from orbis_ray.evaluation.bounds import bounds_of, score_of
 from orbis_ray.evaluation.verdicts import Difference, Sample, judge, judge_contrasts, less, mean_of
 from orbis_ray.results import words
@@ -17,9 +16,8 @@ from orbis_ray.results.comparison import Comparison, comparisons
 from orbis_ray.results.pairing import baselines
 from orbis_ray.results.ranking import ranked
 from orbis_ray.results.rows import Results
-from orbis_ray.results.shortcuts import SwappedScores
+from orbis_ray.results.shortcuts import SwappedScores, leaves_out
 from orbis_ray.results.statistics import Estimate, estimate
-from orbis_ray.spec.ablation import WITHOUT_COLUMNS
 
 _NO_SCORE = "no validation score chooses checkpoints"
 _TRAINED_ON_VALIDATION = "the method trains on the validation set"
@@ -176,7 +174,7 @@ def summarise(results: Results) -> Summary:
     _judge_without_shortcuts(results, lines, swapped)
     for contest in contests:
         _rank_without_shortcuts(results, contest, swapped)
-    ablations = [ablation_results(results, planned) for planned in results.plan.ablations]
+    ablations = [ablation_results(results, planned, swapped) for planned in results.plan.ablations]
     return Summary(results, compared, lines, contests, ablations, swapped)
 
 
@@ -300,11 +298,16 @@ def _judge_without_shortcuts(results: Results, lines: list[SummaryLine], swapped
         line.is_best = False
         loses_anyway = line.broken_difference is not None and line.broken_difference.sign < 0
         if not loses_anyway:
-            line.difference = line.difference and replace(line.difference, is_confounded=True)
-            line.mean_over_rho = line.mean_over_rho and replace(line.mean_over_rho, is_confounded=True)
+            line.difference = line.difference and _excused(line, line.difference)
+            line.mean_over_rho = line.mean_over_rho and _excused(line, line.mean_over_rho)
         for cell in line.candidates:
             if cell is not line.cell or not loses_anyway:
-                cell.differences = {rule: replace(gap, is_confounded=True) for rule, gap in cell.differences.items()}
+                cell.differences = {rule: _excused(line, gap) for rule, gap in cell.differences.items()}
+
+
+def _excused(line: SummaryLine, gap: Difference) -> Difference:
+    """The line's difference, which is no verdict if it is a loss."""
+    return replace(gap, is_confounded=line.comparison.gain(gap.sign) < 0)
 
 
 def _rank_without_shortcuts(results: Results, contest: Contest, swapped: SwappedScores) -> None:
@@ -315,7 +318,7 @@ def _rank_without_shortcuts(results: Results, contest: Contest, swapped: Swapped
     merits, contest.scores = {}, {}
     for line in contest.lines:
         cell = before_any_look(line.cell, results.plan)
-        if all(_leaves_out(cell, cue) for cue in shortcuts):  # there is nothing to break
+        if all(leaves_out(cell, cue) for cue in shortcuts):  # there is nothing to break
             score = cell.estimate("val_balanced")
         else:
             score = estimate(swapped.broken(cell.rows, "val").values.values())
@@ -328,16 +331,6 @@ def _rank_without_shortcuts(results: Results, contest: Contest, swapped: Swapped
         contest.why_no_leader = "validation rewards a shortcut, and no row was scored with that broken"
     elif all(within_bounds < 0 for within_bounds, _ in merits.values()):
         contest.ranking, contest.why_no_leader = [], "no row meets subject_to on validation"
-
-
-def _leaves_out(cell: CellResult, cue: str) -> bool:
-    """Whether the cell reads none of the columns of a cue such as `column site` or `columns code, site`."""
-    kind, _, listing = cue.partition(" ")
-    if kind not in ("column", "columns"):
-        return False
-    names = listing.split(", ") if kind == "columns" else [listing]
-    left_out = cell.planned.settings.get(WITHOUT_COLUMNS) or ()
-    return set(map(header_key, names)) <= set(map(header_key, left_out))
 
 
 def _may_be_best(line: SummaryLine) -> bool:

@@ -13,11 +13,10 @@ import pytest
 from orbis_ray.errors import InputError
 from orbis_ray.report.conclusions import component_sentences
 from orbis_ray.report.outputs import write_outputs
-from orbis_ray.report.tables.ablation import combinations_table, effects_rows
+from orbis_ray.report.tables.ablation import effects_rows
 from orbis_ray.results.effects import effects
 from orbis_ray.results.rows import load_results
 from orbis_ray.results.summary import summarise
-from orbis_ray.store.plans import DataSummary
 from orbis_ray.tracking.runs import Runs
 from tests.report.pages import text_of
 from tests.sweeps import brief, run
@@ -169,10 +168,3 @@ def test_the_latex_compiles_whatever_the_components_are_called(planted, out, fac
     (tmp_path / "paper.tex").write_text(rf"\documentclass{{article}}{packages}{body}")
     ended = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, check=False)
     assert ended.returncode == 0, ended.stdout[-1000:]
-
-
-def test_the_note_on_a_rewarded_shortcut_claims_no_allowance_for_it(factorial, monkeypatch):
-    ablation = summarise(factorial.results).ablations[0]
-    monkeypatch.setattr(DataSummary, "rewards_shortcut", lambda data, split: True)
-    notes = " ".join(combinations_table(ablation).notes)
-    assert "may seem to hurt" in notes and "calls no row worse" not in notes

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from orbis_ray.errors import InputError
+from orbis_ray.report.conclusions import component_sentences
 from orbis_ray.report.cue_sentences import cue_sentences
 from orbis_ray.report.outputs import write_outputs
 from orbis_ray.results.slices import _wilson, sliced
@@ -72,6 +73,33 @@ def test_a_row_that_drops_the_shortcut_is_not_worse_and_leads(planted):
     assert "Use “mended”" in text_of(page, "shortcut") and "site=north" in text_of(page, "shortcuts")
     printed = invoke("report", "--out", planted[1] / "out")
     assert "Shortcut: the column “site”" in printed and printed.count("only you can judge") == 1
+
+
+def ablated(planted, base, without):
+    """The verdicts of the effects and of the rows, and the sentence, for one component on the planted table."""
+    sweep = planted[0] | {"name": "ablated", "variants": {}, "ablate": {"without": {"part": without}}}
+    outcome = run(sweep | {"base": sweep["base"] | base}, planted[1].with_name(f"{planted[1].name}-ablated"))
+    effects, rows = (pd.read_csv(f"{outcome.folder}/{name}.csv") for name in ("effects", "ablation"))
+    verdicts = {*effects.verdict, *rows.verdict.dropna()}
+    return effects["diff"][0], verdicts, component_sentences(summarise(outcome.results).ablations[0])[0]
+
+
+def test_a_component_that_removes_the_shortcut_is_not_said_to_hurt(planted):
+    effect, verdicts, sentence = ablated(planted, {"without_cues": "auto"}, {"without_cues": []})
+    assert effect < -0.08 and verdicts == {"unclear"}
+    assert "The test split rewards a shortcut. With the shortcut broken, it helps" in sentence
+
+
+@pytest.mark.parametrize("without", [{"without_cues": "auto"}, "site"])
+def test_a_component_that_brings_the_shortcut_is_not_said_to_help(planted, without):
+    effect, verdicts, sentence = ablated(planted, {}, without)
+    assert effect > 0.08 and verdicts == {"unclear"} and "With the shortcut broken, it hurts" in sentence
+
+
+def test_a_component_that_hurts_with_the_shortcut_broken_too_still_hurts(planted):
+    base = {"without_cues": ["column site", "column core"]}
+    _, verdicts, sentence = ablated(planted, base, {"without_cues": ["column site"]})
+    assert verdicts == {"worse", "better"} and "in the full method hurts" in sentence
 
 
 def test_on_a_further_split_a_verdict_is_its_own(planted):
