@@ -62,6 +62,8 @@ class Judge:
             return Verdict("label copy", "is the class under other names")
         if column.is_identifier or column.counts_rows or column.counts_within(self._label):
             return Verdict("identifier", "numbers or names the rows")
+        if column.runs_through(self._label):
+            return Verdict("identifier", "has a range of numbers for each class, as ids do that are handed out so")
         if column.is_prose:
             return Verdict("text", "holds texts")
         if name in self.units and not column.is_measurement:

@@ -17,6 +17,8 @@ _SAMPLED_CELLS = 200
 _LONGEST_NUMBER = 40
 _LEAST_NEIGHBOURS = 14
 """Measurements that give this many pairs of consecutive integers give no tie about once in a thousand times."""
+_SHORTEST_RUN = 10
+"""Sorted by a quantity, however strong, rows of two classes mingle in shorter runs where the classes meet."""
 _ID_NAME = re.compile(r"(?i:(?:.*[\W_])?(?:id|uuid|guid))|.*[a-z](?:ID|Id)")
 _ROW_NUMBER_NAME = re.compile(r"(?i)(?:.*[\W_])?(?:idx|index)|unnamed:.\d+|__index_level_\d+__")
 
@@ -156,6 +158,17 @@ class Profile:
         rows = np.flatnonzero(~np.isnan(self.numbers))
         rows = rows[np.lexsort((self.numbers[rows], label[rows]))]
         return _are_handed_out(np.diff(self.numbers[rows])[np.diff(label[rows]) == 0])
+
+    def runs_through(self, label: np.ndarray) -> bool:
+        """Whether the column has a whole number for each row, and sorting by it leaves the classes in long runs."""
+        if self.count < 0.95 * len(label) or not self.is_numeric or self.is_measurement:
+            return False
+        rows = np.flatnonzero(~np.isnan(self.numbers))
+        in_order = label[rows[np.argsort(self.numbers[rows])]]
+        starts = np.flatnonzero(np.diff(in_order, prepend=-1))
+        lengths = np.diff(starts, append=len(rows))
+        is_long, is_whole_class = lengths >= _SHORTEST_RUN, lengths == np.bincount(in_order)[in_order[starts]]
+        return len(np.unique(in_order[starts[is_long]])) > 1 and bool((is_long | is_whole_class).all())
 
     @cached_property
     def counts_rows(self) -> bool:
