@@ -142,9 +142,39 @@ def test_patients_stay_on_one_side_however_they_are_spelt(tmp_path):
     assert started.settings.unit_column == "chart"
     seen = [set(patient[np.array(lines_of(split)) - 2]) for split in started.manifest.splits.values()]
     assert sum(map(len, seen)) == 60
-    own = Started(write(tmp_path / "a.csv", table.assign(split=["train"] * 300 + ["test"] * 60)))
-    assert own.settings.unit_column is None
-    assert "Rows with the same 'chart' share their class" in own.comments
+    own = Started(write(tmp_path / "a.csv", table.assign(split=["train"] * 303 + ["test"] * 57)))
+    assert own.settings.unit_column == "chart" and sizes(own.manifest) == {"train": 300, "test": 57}
+
+
+def patients(split=None):
+    """Noise on 200 patients with three visits each. `split` gives the split of each visit of the first 80."""
+    draws = np.random.default_rng(0)
+    table = noise(draws, 200).assign(chart=[f"k{each}" for each in range(200)]).iloc[np.repeat(np.arange(200), 3)]
+    table.iloc[:, :4] += draws.normal(0, 0.03, (600, 4)).round(4)
+    table["label"] = np.repeat(draws.choice(["no", "yes"], 200), 3)
+    return table.assign(split=split * 80 + ["train"] * 360) if split else table
+
+
+@pytest.mark.parametrize("split", [None, ["train", "train", "test"]])
+def test_patients_on_both_sides_of_a_split_are_refused_until_the_unit_is_settled(tmp_path, split):
+    path = write(tmp_path / "a.csv", patients(split))
+    with pytest.raises(InputError, match="same 'chart' share their class"):
+        load("table", path, feature_columns="x*")
+    assert memorised(load("table", path, feature_columns="x*", unit_column=None)) > 0.85
+    assert memorised(load("table", path, feature_columns="x*", unit_column="chart")) < 0.72
+    assert memorised(Started(path).manifest) < 0.72
+    assert Started(path, "data.unit_column=null").count == 600
+
+
+def test_splits_that_keep_patients_apart_are_not_refused(tmp_path):
+    path = write(tmp_path / "a.csv", patients(["test"] * 3))
+    assert sizes(load("table", path, feature_columns="x*")) == {"train": 360, "test": 240}
+
+
+def test_init_asks_before_a_unit_takes_most_of_training(tmp_path):
+    path = write(tmp_path / "a.csv", patients().assign(split=["train", "train", "test"] * 200))
+    with pytest.raises(InputError, match=r"set data\.unit_column: null"):
+        Started(path)
 
 
 def test_repeated_rows_stay_together_or_leave_training(tmp_path):
@@ -209,6 +239,18 @@ def test_long_ids_that_differ_in_their_last_digits_are_units(tmp_path, first):
     table = noise(draws, 100).assign(patient=first + draws.permutation(100)).iloc[np.repeat(np.arange(100), 4)]
     table.iloc[:, :4] += draws.normal(0, 0.03, (400, 4)).round(4)
     assert Started(write(tmp_path / "a.csv", table)).settings.unit_column == "patient"
+
+
+@pytest.mark.parametrize("batches", [2, 8])
+def test_scattered_numbers_that_were_handed_out_class_by_class_are_no_feature(tmp_path, batches):
+    draws = np.random.default_rng(0)
+    table = noise(draws, 400).assign(label=np.arange(400) * batches // 400 % 2)
+    table["accession"] = np.sort(draws.choice(10**7, 400, replace=False))
+    table["pay"] = (10**6 * (4 * table.label + draws.normal(size=400))).astype(int)
+    path = write(tmp_path / "a.csv", table.sample(frac=1, random_state=0))
+    assert Started(path).settings.feature_columns == ("x0", "x1", "x2", "x3", "pay")
+    with pytest.raises(InputError, match="takes in 'accession' by a pattern"):
+        load("table", path, feature_columns="*")
 
 
 def test_a_row_number_that_starts_again_in_each_class_is_no_feature(tmp_path):

@@ -16,7 +16,7 @@ from orbis_ray.data.tables.bias_columns import bias_note, read_bias
 from orbis_ray.data.tables.class_column import no_label_marks
 from orbis_ray.data.tables.columns import TableSettings, roles_in, sample_of
 from orbis_ray.data.tables.images import table_images
-from orbis_ray.data.tables.leaks import leak_notes
+from orbis_ray.data.tables.leaks import leak_notes, refuse_parted_units
 from orbis_ray.data.tables.sheet import NoSuchColumn
 from orbis_ray.data.tables.splitting import RowInputs
 from orbis_ray.data.tables.table import LabelledTable, read_table, table_sources
@@ -78,7 +78,10 @@ class TableDataset(OwnData):
         else:
             (inputs, order), notes = self._row_inputs.rows(labels), []
         splits = split_by(Split(inputs, labels), table.split_of, order, table.splits)
-        notes = [*table.notes, *notes, *bias.notes, *leak_notes(table)]
+        judge = table.judge()
+        notes = [*table.notes, *notes, *bias.notes, *leak_notes(table, judge)]
+        if self.name == TableDataset.name:  # a benchmark keeps its published splits
+            refuse_parted_units(table, judge)
         for mark in no_label_marks(classes, label):
             notes.append(
                 f"The class '{mark}' may mean 'no label'. data.labels: {{'{mark}': null}} leaves its rows out."

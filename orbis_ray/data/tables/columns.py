@@ -87,7 +87,8 @@ class TableSettings(OwnDataSettings):
     bias_column: Names | None = ("bias",)
     """The column of bias values, if the table has one, or a list for several biases; null ignores it."""
     unit_column: str | None = None
-    """A column such as the patient or the site. Its rows stay in one split, and count as one in intervals."""
+    """A column such as the patient or the site. Its rows stay in one split, and count as one in intervals.
+    null says that the table has none, whatever its columns look like."""
     missing: Names | None = None
     """The values that mean "not known", besides an empty cell; by default `NA`, `?`, `unknown` and `-1`, if rare.
     `column=value` holds for one column."""

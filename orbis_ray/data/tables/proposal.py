@@ -8,6 +8,7 @@ from typing import Any
 from orbis_ray.data.tables.arrays import ARRAY_SUFFIXES
 from orbis_ray.data.tables.class_column import no_label_marks
 from orbis_ray.data.tables.judgement import Judge
+from orbis_ray.data.tables.leaks import crossing_rows, likely_units
 from orbis_ray.data.tables.table import LabelledTable
 from orbis_ray.data.text import some_of
 from orbis_ray.store import files
@@ -34,9 +35,8 @@ def propose(table: LabelledTable) -> Proposal:
     proposal, roles, judge = Proposal(), table.roles, table.judge()
     if marks := no_label_marks(table.classes, table.label):
         proposal.settings["data.labels"] = table.settings.labels | dict.fromkeys(marks)
-    unit = None
-    if not roles.unit and not table.has_own_test and judge.units:
-        unit = proposal.settings["data.unit_column"] = judge.units[0]
+    if unit := _unit(table, judge):
+        proposal.settings["data.unit_column"] = unit
     if not roles.kind:
         _propose_inputs(table, judge, unit, proposal)
     if not roles.biases and (likely := _likely_biases(table, judge)):
@@ -46,6 +46,16 @@ def propose(table: LabelledTable) -> Proposal:
             f"data.bias_column: {json.dumps(likely[0], ensure_ascii=False)}"
         )
     return proposal
+
+
+def _unit(table: LabelledTable, judge: Judge) -> str | None:
+    """The likeliest unit. One that would cost the table's own splits over half of training is left to the user."""
+    if not (units := likely_units(table, judge)):
+        return None
+    is_trained = table.split_of == table.split_of.min()
+    if table.has_own_test and crossing_rows(table, units[0])[is_trained].mean() > 0.5:
+        return None
+    return units[0]
 
 
 def _likely_biases(table: LabelledTable, judge: Judge) -> list[str]:
