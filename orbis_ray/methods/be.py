@@ -5,19 +5,21 @@ class it gives more than `threshold`. S holds the images with enough votes, near
 trains from fresh weights with one change: its biased network's loss is plain cross-entropy over the batch's part in S.
 
 Departures: the voters vote at their last step, on unaugmented images; the code takes each one's best on validation,
-which is step 500 or step 0, and augments. A batch with nothing in S gives a loss of 0, not NaN.
+which is step 500 or step 0, and augments. A batch with nothing in S gives a loss of 0, not NaN. On a user's
+own data, a voter stops once it is sure of half of every class, since on a small training set it would go on to memorise
+the conflicting images and vote for them.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from orbis_ray.errors import StageError
 from orbis_ray.lazy import F, torch
-from orbis_ray.methods.parts.difficulty import BiasAmplifying, generalised_cross_entropy
+from orbis_ray.methods.parts.difficulty import BiasAmplifying, generalised_cross_entropy, hardness
 from orbis_ray.methods.parts.finding import at_constant_rate
 from orbis_ray.settings import Count, Positive, Settings
 from orbis_ray.training.method import AddOn, Batch, Method, Terms
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     from orbis_ray.training.context import Context
 
 _VOTERS = "be.voters"
+_PUBLISHED_STEPS = 1000
+_PUBLISHED_THRESHOLD = 0.99
 
 
 class VoterSettings(Settings):
@@ -41,9 +45,10 @@ class VoterSettings(Settings):
 class BeSettings(VoterSettings):
     """The `be.*` settings."""
 
-    steps: Count = 1000
-    """The updates of each voter, whatever `train.steps` is."""
-    threshold: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    steps: Count | Literal["auto"] = _PUBLISHED_STEPS
+    """The updates of each voter, whatever `train.steps` is. `auto`, the default for `table` and `folder`, is up to
+    1,000, and stops a voter once it is sure of half of every class."""
+    threshold: Annotated[float, Field(ge=0, lt=1)] = _PUBLISHED_THRESHOLD
     """A voter votes for an image when it gives the true class more than this."""
     votes: Count | None = None
     """The votes that an image needs; by default a majority."""
@@ -52,6 +57,24 @@ class BeSettings(VoterSettings):
     def votes_needed(self) -> int:
         """`votes`, or else a majority."""
         return self.votes or self.voters // 2 + 1
+
+    @property
+    def most_steps(self) -> int:
+        """The updates of a voter that does not stop early."""
+        return _PUBLISHED_STEPS if self.steps == "auto" else self.steps
+
+
+class StoppingSettings(Settings):
+    """When a voter stops early."""
+
+    keyed_if_set: ClassVar[tuple[str, ...]] = ("stops_at",)
+
+    stops_at: float | None = None
+    """A voter stops once it has given half of every class more than this probability."""
+
+
+class VotersStageSettings(VoterSettings, StoppingSettings):
+    """All that the voters' stage depends on, apart from the recipe."""
 
 
 def elected(confidences: np.ndarray, threshold: float, votes: int) -> np.ndarray:
@@ -64,7 +87,7 @@ def masked_cross_entropy(logits: torch.Tensor, labels: torch.Tensor, mask: torch
     return (F.cross_entropy(logits, labels, reduction="none") * mask).sum() / mask.sum().clamp(min=1)
 
 
-class OneVoterSettings(Settings):
+class OneVoterSettings(StoppingSettings):
     """Which of the voters a trial trains, and its exponent."""
 
     number: int
@@ -76,21 +99,39 @@ class Voter(Method):
 
     name = "voter"
     Settings = OneVoterSettings
+    not_state = ("labels",)
 
     def __init__(self, context: Context, settings: OneVoterSettings) -> None:
         super().__init__(context, settings)
         rows, size = self.training_rows(), context.spec.train.batch_size
         self.sampler = context.sampler(f"be/batches {settings.number}", rows, size)
+        self.labels = context.tensor(context.data.labels.label)
+        self.is_sure = torch.zeros_like(self.labels, dtype=torch.bool)
+        """For each training image, whether the voter passed `stops_at` on it when it last met it."""
 
     def build_network(self) -> torch.nn.Module:
         return self.context.classifier(f"voter {self.settings.number}")
 
     def update(self, batch: Batch) -> Terms:
+        if self._has_stopped():
+            return {}
         if self.settings.number > 0:  # the first voter has the batches of the seed, and each other one its own
             batch = self.context.batch(self.sampler, batch.step, "be/augment")
-        loss = generalised_cross_entropy(self.network(batch.inputs), batch.labels, self.settings.q).mean()
+        logits = self.network(batch.inputs)
+        loss = generalised_cross_entropy(logits, batch.labels, self.settings.q).mean()
         self.optimizer.descend(loss, batch.step)
+        if self.settings.stops_at:
+            is_sure = torch.exp(-hardness(logits, batch.labels)) > self.settings.stops_at
+            self.is_sure.index_fill_(0, batch.rows, False)
+            self.is_sure.index_fill_(0, batch.rows[is_sure], True)
         return {"biased": loss}
+
+    def _has_stopped(self) -> bool:
+        if not self.settings.stops_at:
+            return False
+        sizes = self.labels.bincount()
+        sure = self.labels[self.is_sure].bincount(minlength=len(sizes))
+        return bool((2 * sure >= sizes).all())
 
     def products(self) -> dict[str, np.ndarray]:
         probabilities = self.context.predict(self.network, self.context.data.inputs).softmax(1).cpu().numpy()
@@ -101,13 +142,16 @@ class Voters(Method):
     """The first stage, which gathers the voters' probabilities. Unlike votes, those serve every threshold."""
 
     name = "voters"
-    Settings = VoterSettings
+    Settings = VotersStageSettings
     trains = False
 
     @classmethod
-    def earlier(cls, settings: VoterSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
+    def earlier(cls, settings: VotersStageSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         assert settings.q  # `Be` has filled in the host's
-        voters = (OneVoterSettings(number=number, q=settings.q) for number in range(settings.voters))
+        voters = (
+            OneVoterSettings(number=number, q=settings.q, stops_at=settings.stops_at)
+            for number in range(settings.voters)
+        )
         return {f"voter {voter.number}": spec.with_method(Voter, voter) for voter in voters}
 
     @classmethod
@@ -134,6 +178,10 @@ class Be(AddOn):
     not_state = ("members", "mask")
 
     @classmethod
+    def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
+        return {"be.steps": "auto"} if dataset in ("table", "folder") else {}
+
+    @classmethod
     def refusal(cls, settings: BeSettings, spec: TrialSpec) -> str | None:
         if not issubclass(spec.method.kind, BiasAmplifying):
             return (
@@ -146,8 +194,10 @@ class Be(AddOn):
     @classmethod
     def earlier(cls, settings: BeSettings, spec: TrialSpec) -> dict[str, TrialSpec]:
         host: Any = spec.method.settings
-        voters = spec.with_method(Voters, VoterSettings(voters=settings.voters, q=settings.q or host.q))
-        return {_VOTERS: at_constant_rate(voters, settings.steps)}
+        # All lower thresholds share one stage of voters.
+        stops_at = max(settings.threshold, _PUBLISHED_THRESHOLD) if settings.steps == "auto" else None
+        voters = VotersStageSettings(voters=settings.voters, q=settings.q or host.q, stops_at=stops_at)
+        return {_VOTERS: at_constant_rate(spec.with_method(Voters, voters), settings.most_steps)}
 
     def __init__(self, context: Context, settings: BeSettings, host: Method) -> None:
         super().__init__(context, settings, host)
@@ -156,7 +206,7 @@ class Be(AddOn):
         if not self.members.any():
             reachable = np.sort(confidences, 0)[-settings.votes_needed].max()
             raise StageError(
-                f"be's voters elected no image: after {settings.steps:,} steps, the most confidence that "
+                f"be's voters elected no image: after {settings.most_steps:,} steps, the most confidence that "
                 f"{settings.votes_needed} of them share is {reachable:.3f}, and be.threshold is "
                 f"{settings.threshold:g}. Raise be.steps or lower be.threshold."
             )
