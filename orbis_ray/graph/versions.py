@@ -8,7 +8,7 @@ stages that import it then get new keys. The stored loss curves in the tests fai
 VERSIONS: dict[str, int] = {
     "orbis_ray.evaluation.metrics._accuracy": 2,
     "orbis_ray.methods.adjust": 2,
-    "orbis_ray.methods.afr": 2,
+    "orbis_ray.methods.afr": 3,
     "orbis_ray.methods.cnc": 2,
     "orbis_ray.methods.irm": 2,
     "orbis_ray.methods.selecmix": 2,

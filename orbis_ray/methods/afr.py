@@ -6,11 +6,13 @@ old last layer θ₀ run full-batch descent on Σ w_i·CE_i + λ‖θ − θ₀�
 It needs conflicting inputs among that 20% and features that tell them apart, so it does little for a small data set
 with a strong shortcut. The descent is the trial's own run, so `select` stops it early, as the authors do by worst-group
 validation accuracy. Departure: the 20% is drawn class by class. On a user's own data, w has the floor of
-`parts/floor.py`.
+`parts/floor.py`, and the last step goes back to the latest layer that was still accurate on the training set. Where
+doubt comes from noise, the descent leads to the opposite of the first model, and validation may be unable to stop it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any
@@ -28,6 +30,10 @@ from orbis_ray.training.batch import Batch, Terms
 from orbis_ray.training.context import Context
 from orbis_ray.training.method import Method
 from orbis_ray.training.spec import TrialSpec
+
+_KEPT_LEAD = 0.9
+"""The share of the first model's lead over chance that the last step keeps, with `floor`."""
+_MOST_CHECKED = 2000
 
 
 class HeldBackSettings(Settings):
@@ -79,7 +85,7 @@ class Afr(Method):
     Settings = AfrSettings
     trains = False
     cost = 0.1
-    not_state = ("old", "_held_back")
+    not_state = ("old", "_held_back", "_checked", "_least_accuracies")
 
     @classmethod
     def defaults(cls, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -99,6 +105,8 @@ class Afr(Method):
         _, last = split_last_layer(context.earlier_network("first", self.network))
         self.old = [parameter.detach().clone() for parameter in last.parameters()]
         """θ₀, the last layer's weights and bias."""
+        self.accurate = [parameter.clone() for parameter in self.old]
+        """The latest weights and bias that had `_least_accuracies`."""
 
     def update(self, batch: Batch) -> Terms:
         features, labels, weights = self._held_back
@@ -110,20 +118,57 @@ class Afr(Method):
         length = torch.stack([gradient.norm() for gradient in gradients]).norm().clamp(min=1)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.detach().sub_(settings.lr * gradient / length)
+        if settings.floor:
+            self._end_accurately(parameters, is_last=batch.step == settings.steps - 1)
         return {"classification": loss}
+
+    def _end_accurately(self, parameters: Sequence[torch.Tensor], is_last: bool) -> None:
+        """Remember an accurate layer, or go back to one at the end. Validation may still choose any earlier step."""
+        if (self._accuracies(parameters) >= self._least_accuracies).all():
+            self.accurate = [parameter.detach().clone() for parameter in parameters]
+        elif is_last:
+            for parameter, accurate in zip(parameters, self.accurate, strict=True):
+                parameter.detach().copy_(accurate)
+
+    def _accuracies(self, parameters: Sequence[torch.Tensor]) -> np.ndarray:
+        """The class-balanced accuracy of this last layer on held-back inputs, and on those of the first model.
+
+        Either alone would flatter it, since each has been fitted.
+        """
+        found = []
+        for features, labels in (self._held_back[:2], self._checked):
+            is_right = F.linear(features, *parameters).argmax(1) == labels
+            found.append(float((is_right / labels.bincount()[labels]).sum()) / len(labels.unique()))
+        return np.array(found)
+
+    @cached_property
+    def _least_accuracies(self) -> np.ndarray:
+        chance = 1 / self.context.task.classes
+        return chance + _KEPT_LEAD * (self._accuracies(self.old) - chance)
+
+    @cached_property
+    def _checked(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The features and labels of a sample of the inputs that the first model has seen."""
+        seen = np.flatnonzero(_is_seen(self.context, self.settings.held_back))
+        return self._examples(np.sort(self.context.rng("afr/checked").permutation(seen)[:_MOST_CHECKED]))
+
+    def _examples(self, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        """The features and labels of these training rows."""
+        from orbis_ray.data.packed.tensors import SomeTensors
+
+        context, (body, _) = self.context, split_last_layer(self.network)
+        with self.evaluation_mode():
+            features = context.predict(body, SomeTensors(context.data.inputs, rows))
+        return features, context.tensor(context.data.labels.label[rows])
 
     @cached_property
     def _held_back(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The features, labels and weights w of the inputs that the first model has not seen."""
-        from orbis_ray.data.packed.tensors import SomeTensors
-
-        context, (body, _) = self.context, split_last_layer(self.network)
+        context = self.context
         rows = np.flatnonzero(~_is_seen(context, self.settings.held_back))
         if not len(rows):
             raise StageError("afr holds back no input of such small classes. Raise afr.held_back.")
-        with self.evaluation_mode():
-            features = context.predict(body, SomeTensors(context.data.inputs, rows))
-        labels = context.tensor(context.data.labels.label[rows])
+        features, labels = self._examples(rows)
         confidences = torch.exp(-F.cross_entropy(F.linear(features, *self.old), labels, reduction="none"))
         weights = doubt_weights(confidences, labels, self.settings.gamma)
         if self.settings.floor:

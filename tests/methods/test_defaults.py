@@ -87,6 +87,26 @@ def test_jtt_does_not_learn_noisy_labels_in_reverse(tmp_path):
     assert records(base | {"jtt.upweight": 50}, ["jtt"], tmp_path / "out")["jtt"].metrics["val_balanced"] < 0.35
 
 
+def test_the_last_step_of_afr_is_not_spoilt_by_noisy_labels(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(2000, 4))
+    base = table(tmp_path, columns, label=(columns[:, 0] + 1.5 * rng.normal(size=2000) > 0).astype(int))
+    base |= {"train.steps": 100, "mlp.widths": [64], "train.lr": 0.02, "data.val_fraction": "30%", "afr.lr": 0.05}
+    record = records(base, ["afr"], tmp_path / "out")["afr"]
+    assert record.step == 500 and record.metrics["val_balanced"] > 0.62  # the best rule gives 69%
+    assert record.curve[-2]["val_balanced"] < 0.56
+
+
+def test_the_voters_of_be_stop_before_they_memorise_a_small_table(tmp_path):
+    base = biased_table(tmp_path) | {"train.steps": 1, "mlp.widths": [64, 64], "train.lr": 4e-3, "be.voters": 1}
+    stopped, published = (
+        records(base | steps, ["lff+be"], tmp_path / "out")["lff+be"].notes["elected"]
+        for steps in ({}, {"be.steps": 1000})
+    )
+    assert stopped["conflicting"] <= 10 and min(stopped["by_class"]) > 250
+    assert published["conflicting"] > 40
+
+
 def test_the_floor_gives_easy_inputs_the_weight_of_one_class():
     weights = torch.tensor([1.0] * 4 + [0.0] * 96)
     assert floored(weights, 2).tolist() == pytest.approx([1] * 4 + [0.04] * 96)
@@ -99,6 +119,8 @@ def test_benchmarks_keep_the_published_methods_and_their_keys():
 
     assert described({"dataset": "bffhq", "method": "lff"}) == {"class": "Lff", "q": 0.7, "ema": 0.7}
     assert described({"dataset": "folder", "method": "lff"})["floor"]
+    (voters,) = sweep_of({"base": {"dataset": "cmnist", "method": "lff+be"}}).cells[0].setup.spec.earlier().values()
+    assert (voters.method.describe(), voters.train.steps) == ({"class": "Voters", "voters": 5, "q": 0.7}, 1000)
     for paper_s in ({"dataset": "cifar10s"}, {"dataset": "celeba", "data.target": "all"}):
         assert described(paper_s | {"method": "reversal"}) == {"class": "Reversal", "alpha": 1, "period": 3}
 
