@@ -1,5 +1,6 @@
 """What checkpoints cost, and what becomes of damaged ones."""
 
+import gc
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -34,6 +35,22 @@ def test_every_form_of_tensor_comes_back_as_it_was(tmp_path):
     ]
     (saved := Checkpoints(Store(str(tmp_path)), "key")).save(1, state)
     torch.testing.assert_close(saved.load(1), state, rtol=0, atol=0)
+
+
+def test_a_checkpoint_leaves_no_copy_of_itself_for_the_garbage_collector(tmp_path):
+    """A long run hardly ever collects, so it would grow by one state for each checkpoint."""
+    saved = Checkpoints(Store(str(tmp_path)), "key")
+    state = {"weights": [torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last)]}
+    saved.save(1, state)
+    saved.load(1)  # for its imports
+    gc.collect()
+    gc.disable()
+    try:
+        saved.save(2, state)
+        saved.load(2)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
 
 
 def stage_of(store, method="vanilla"):

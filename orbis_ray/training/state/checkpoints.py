@@ -89,26 +89,29 @@ def encode(state: Any, kept: dict[str, bytes] | None = None) -> list[memoryview]
     If `kept` is given, large `bytes` are put there by name, and the file only names them.
     """
     pieces: dict[str, memoryview] = {}
-
-    def layout(value: Any) -> Any:
-        if kept is not None and (whole := _large_bytes_behind(value)):
-            kept[name := _KEPT + content_digest(whole).hex()] = whole
-            return {"kept": name}
-        name = str(len(pieces))
-        if isinstance(value, np.ndarray):
-            pieces[name] = memoryview(array_bytes(value))
-            return {"array": name}
-        if isinstance(value, torch.Tensor):
-            flat = value.detach().cpu().contiguous().as_strided([value.numel()], [1])
-            pieces[name] = flat.view(torch.uint8).numpy().data
-            dtype = str(value.dtype).removeprefix("torch.")
-            return {"tensor": name, "device": value.device.type, "dtype": dtype, "shape": list(value.shape)}
-        if isinstance(value, dict):
-            return {"items": [[name, layout(item)] for name, item in value.items()]}  # JSON's keys cannot be integers
-        return [layout(item) for item in value] if isinstance(value, list | tuple) else value
-
-    pieces[_LAYOUT] = memoryview(json.dumps(layout(state)).encode())
+    pieces[_LAYOUT] = memoryview(json.dumps(_layout(state, pieces, kept)).encode())
     return [_header(pieces), *pieces.values()]
+
+
+# `_layout` and `_rebuilt` are not nested in their callers. A nested function that calls itself is a reference cycle,
+# which would hold a copy of each checkpoint until a full garbage collection, and training rarely has one.
+def _layout(value: Any, pieces: dict[str, memoryview], kept: dict[str, bytes] | None) -> Any:
+    """A value as JSON values, which name the bytes that this adds to `pieces` and `kept`."""
+    if kept is not None and (whole := _large_bytes_behind(value)):
+        kept[name := _KEPT + content_digest(whole).hex()] = whole
+        return {"kept": name}
+    name = str(len(pieces))
+    if isinstance(value, np.ndarray):
+        pieces[name] = memoryview(array_bytes(value))
+        return {"array": name}
+    if isinstance(value, torch.Tensor):
+        flat = value.detach().cpu().contiguous().as_strided([value.numel()], [1])
+        pieces[name] = flat.view(torch.uint8).numpy().data
+        dtype = str(value.dtype).removeprefix("torch.")
+        return {"tensor": name, "device": value.device.type, "dtype": dtype, "shape": list(value.shape)}
+    if isinstance(value, dict):  # as pairs, since JSON's keys cannot be integers
+        return {"items": [[name, _layout(item, pieces, kept)] for name, item in value.items()]}
+    return [_layout(item, pieces, kept) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _header(pieces: dict[str, memoryview]) -> memoryview:
@@ -134,20 +137,21 @@ def decode(content: bytes, read_kept: Callable[[str], bytes] | None = None) -> A
     from safetensors.torch import load
 
     tensors = load(content)
+    return _rebuilt(json.loads(tensors[_LAYOUT].numpy().tobytes()), tensors, read_kept)
 
-    def rebuild(node: Any) -> Any:
-        if not isinstance(node, dict):
-            return [rebuild(item) for item in node] if isinstance(node, list) else node
-        if "items" in node:
-            return {name: rebuild(item) for name, item in node["items"]}
-        if read_kept and "kept" in node:
-            return np.frombuffer(read_kept(node["kept"]), np.uint8)
-        if "array" in node:
-            return np.load(io.BytesIO(tensors[node["array"]].numpy().tobytes()), allow_pickle=False)
-        tensor = tensors[node["tensor"]]
-        if "dtype" in node:  # before release 0.3.0, the file's header had the type and the shape
-            dtype = getattr(torch, node["dtype"])
-            tensor = (tensor.view(dtype) if len(tensor) else tensor.to(dtype)).reshape(node["shape"])
-        return tensor.to(node["device"])
 
-    return rebuild(json.loads(tensors[_LAYOUT].numpy().tobytes()))
+def _rebuilt(node: Any, tensors: dict[str, torch.Tensor], read_kept: Callable[[str], bytes] | None) -> Any:
+    """The value that `_layout` turned into this node."""
+    if not isinstance(node, dict):
+        return [_rebuilt(item, tensors, read_kept) for item in node] if isinstance(node, list) else node
+    if "items" in node:
+        return {name: _rebuilt(item, tensors, read_kept) for name, item in node["items"]}
+    if read_kept and "kept" in node:
+        return np.frombuffer(read_kept(node["kept"]), np.uint8)
+    if "array" in node:
+        return np.load(io.BytesIO(tensors[node["array"]].numpy().tobytes()), allow_pickle=False)
+    tensor = tensors[node["tensor"]]
+    if "dtype" in node:  # before release 0.3.0, the file's header had the type and the shape
+        dtype = getattr(torch, node["dtype"])
+        tensor = (tensor.view(dtype) if len(tensor) else tensor.to(dtype)).reshape(node["shape"])
+    return tensor.to(node["device"])
