@@ -18,8 +18,8 @@ from PIL import Image
 from orbis_ray.data.colouring import COLOURS, paint
 from orbis_ray.data.mnist import find_mnist, read_idx
 
-LABELLED = 12_000
-"""MNIST's first digits, of which `cmnist` trains on 11,000. The open digits are its last ones, so none is both."""
+LABELLED = 54_000
+"""MNIST's first digits, on which `cmnist` trains and validates. The open digits are its last ones, so none is both."""
 DIGITS, CLOTHES, PHOTOS = 6_000, 12_000, 12_000
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
 
