@@ -15,7 +15,7 @@ from tests import trees
 from tests.components import first_host
 
 ABLATIONS = Path(__file__).parents[1] / "ablations"
-TESTED_APART = ("leaderboard/", "open_set/")
+TESTED_APART = ("leaderboard/", "open_set/", "real_bias/")
 SHIPPED = (str(path.relative_to(ABLATIONS)) for path in ABLATIONS.rglob("*.yaml"))
 SWEEPS = sorted(name for name in SHIPPED if not name.startswith(TESTED_APART))
 TINY = {

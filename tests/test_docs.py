@@ -220,7 +220,7 @@ def test_links(page):
 
 
 def test_the_code_names_only_pages_that_exist():
-    for folder in ("orbis_ray", "benchmarks", "examples", "cluster"):
+    for folder in ("orbis_ray", "ablations", "benchmarks", "examples", "cluster"):
         for path in [*ROOT.glob(f"{folder}/**/*.py"), *ROOT.glob(f"{folder}/**/*.yaml")]:
             for page in re.findall(r"\bdocs/[\w-]+\.md", path.read_text("utf-8")):
                 assert (ROOT / page).exists(), (path, page)
