@@ -16,7 +16,7 @@ from orbis_ray.store.hashing import content_digest
 from orbis_ray.tracking.client import every_page
 from orbis_ray.tracking.contents import HOLDS_TAG
 from orbis_ray.tracking.destination import Destination
-from orbis_ray.tracking.runs import CURVE_PREFIX, ERROR_TAG, NOTE_TAG, STATE_TAG, Curves, MirroredRun
+from orbis_ray.tracking.runs import CURVE_PREFIX, ERROR_TAG, NOTE_TAG, STATE_TAG, Curves, MirroredRun, ablation_tags
 
 _IDENTITY_TAG, _PARENT_TAG, _NAME_TAG = "orbis.id", "mlflow.parentRunId", "mlflow.runName"
 _WRITER_TAG, _CURVES_TAG, _MOVED_TAG = "orbis.writer", "orbis.curves", "orbis.moved"
@@ -107,10 +107,12 @@ class Experiment:
             and (has_curves or not digest or self._curves_fit(logged, run.curves))
         ):
             logged, has_curves = self._create_run(run, tags), False
+        outdated = [name for name in ablation_tags(logged.tags) if name not in tags]
         if ERROR_TAG in logged.tags and ERROR_TAG not in tags:
-            for name in filter(logged.tags.__contains__, (NOTE_TAG, ERROR_TAG)):
-                self._client.delete_tag(logged.id, name)
-                del logged.tags[name]
+            outdated += filter(logged.tags.__contains__, (NOTE_TAG, ERROR_TAG))
+        for name in outdated:
+            self._client.delete_tag(logged.id, name)
+            del logged.tags[name]
         now = now_ms()
         metrics = [Metric(name, value, now, 0) for name, value in run.metrics.items() - logged.metrics.items()]
         if run.curves and not has_curves:
@@ -207,7 +209,9 @@ def end_runs_of(client: MlflowClient, sweep: str, writer: str) -> None:
 
 
 def _added_by_users(tags: dict[str, str]) -> dict[str, str]:
-    """A failed row's note is its error, and so ours."""
+    """The tags that a user has added. A failed row's note is its error, and so ours, as an ablation's tags are."""
+    ours = ablation_tags(tags)
+    tags = {name: value for name, value in tags.items() if name not in ours}
     note = {NOTE_TAG: tags[NOTE_TAG]} if NOTE_TAG in tags and ERROR_TAG not in tags else {}
     theirs = ("mlflow.sharedViewState.", "mlflow.runColor")
     return note | {k: v for k, v in tags.items() if k.startswith(theirs) or not k.startswith(("orbis.", "mlflow."))}

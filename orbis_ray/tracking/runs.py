@@ -26,6 +26,7 @@ ABLATION_TAG = "orbis.ablation"
 REPORT = "report"
 CURVE_PREFIX = "curve/"
 
+_OF_AN_ABLATION = re.compile(r"orbis\.ablation|has/.+|(ablation|effect(_over_rho)?/.+)/verdict")
 _LONGEST_NAME, _LONGEST_TEXT = 230, 5000
 _COUNT_COLUMNS = ("step", "open_selected", "open_skipped", "open_leaked")
 
@@ -65,6 +66,11 @@ def report_run(tables: str, artifacts: Iterable[str]) -> MirroredRun:
 def component_tag(component: str) -> str:
     """The tag that has a check mark on the cells of an ablation that have this component."""
     return _key(f"has/{component}")
+
+
+def ablation_tags(tags: Mapping[str, str]) -> list[str]:
+    """The names among a run's tags that an ablation has given it."""
+    return list(filter(_OF_AN_ABLATION.fullmatch, tags)) if ABLATION_TAG in tags else []
 
 
 def curves_of(points: Iterable[Mapping[str, float]]) -> Curves:

@@ -7,7 +7,7 @@ from orbis_ray.store.plans import Plan
 from orbis_ray.tracking.runs import ABLATION_TAG, component_tag
 
 VIEW_PREFIX = "mlflow.sharedViewState."
-SUMMARY_VIEW = "orbis-summary"
+SUMMARY_VIEW, ABLATION_VIEW = "orbis-summary", "orbis-ablation"
 
 _LIST_TAG = "orbis.views"
 _CURRENT = "tags.orbis.state = 'current'"

@@ -20,7 +20,7 @@ from orbis_ray.tracking.destination import Destination
 from orbis_ray.tracking.experiment import Experiment, end_runs_of, now_ms
 from orbis_ray.tracking.owners import OWNER_TAG, own_experiment_name, owner_name, user_name
 from orbis_ray.tracking.runs import REPORT, Curves, Runs, curves_of, report_run
-from orbis_ray.tracking.saved_views import SUMMARY_VIEW, VIEW_PREFIX, view_tags
+from orbis_ray.tracking.saved_views import ABLATION_VIEW, SUMMARY_VIEW, VIEW_PREFIX, view_tags
 
 
 class Sync:
@@ -102,8 +102,10 @@ class Sync:
                     experiment.put(child, parent)
         experiment.retire_all_but(current, {claim.writer for claim in claims(self._destination) if claim.is_alive})
         experiment.set_tags(view_tags(plan, now_ms(), summary.is_tuned))
-        if not summary.is_tuned and VIEW_PREFIX + SUMMARY_VIEW in self._client.get_experiment(experiment.id).tags:
-            self._client.delete_experiment_tag(experiment.id, VIEW_PREFIX + SUMMARY_VIEW)
+        saved = self._client.get_experiment(experiment.id).tags
+        for view, is_wanted in ((SUMMARY_VIEW, summary.is_tuned), (ABLATION_VIEW, plan.ablation)):
+            if not is_wanted and VIEW_PREFIX + view in saved:
+                self._client.delete_experiment_tag(experiment.id, VIEW_PREFIX + view)
         self._upload_views(experiment, f"{self._store.out}/{plan.name}", leading_markdown(results))
         experiment.delete_emptied_experiments()
         if all(row.error is not None or results.record(row) for row in plan.rows):

@@ -14,6 +14,7 @@ from orbis_ray.store.entries import Store
 from orbis_ray.tracking.contents import look
 from orbis_ray.tracking.destination import find_destination
 from orbis_ray.tracking.sync import Sync
+from tests import sweeps
 from tests.mirrors import client_of, runs_of
 from tests.plans import made_up_score, make_record, put_record, stored_plan
 
@@ -296,3 +297,23 @@ def test_a_sweep_named_like_mlflows_own_experiment_keeps_its_artifacts_under_out
     mirrored(store, **ONE_CELL, seeds=1, name="Default")
     assert len(list(Path(store.root).glob("mlflow-artifacts/**/artifacts/table.md"))) == 1
     assert not Path("mlruns").exists()
+
+
+def test_the_verdicts_and_check_marks_of_an_earlier_ablation_go(store):
+    def full_row(**top):
+        sweep = sweeps.brief({"method": "vanilla+spectral", "train.steps": 2}, name="sweep", seeds=2, **top)
+        sync_of(store).finish(sweeps.run(sweep, store.out).results.plan)
+        return next(run for run in runs_of(client, "cell", state="current") if run.data.params["variant"] == "full")
+
+    def ours(run):
+        return {name for name in run.data.tags if name.startswith(("has/", "ablation/", "effect/", "orbis.ablation"))}
+
+    client = client_of(store)
+    first = full_row(ablate={"without": {"old name": "spectral"}, "design": "cumulative"})
+    assert {"has/old name", "ablation/verdict"} < ours(first)
+    client.set_tag(first.info.run_id, "effect/mine", "kept")
+    renamed = full_row(ablate={"without": {"new name": "spectral"}})
+    assert "has/new name" in ours(renamed)
+    assert [name for name in ours(renamed) if "old name" in name or name == "ablation/verdict"] == []
+    assert ours(full_row(variants={"full": {}})) == {"effect/mine"}
+    assert "mlflow.sharedViewState.orbis-ablation" not in client.get_experiment_by_name("sweep").tags
