@@ -40,7 +40,8 @@ class Results:
     def __init__(self, store: Store, plan: Plan, trials: dict[Ref, StoredTrial]) -> None:
         self.store, self.plan, self._trials = store, plan, trials
         self._divergence = cache(lambda trial: divergence(trial.stored.curve))
-        self._orders = cache(partial(matching_orders, store, plan))
+        self.orders = cache(partial(matching_orders, store, plan))
+        """The `matching_orders` of the data set at a position of the plan."""
         self._records: dict[tuple[Any, ...], Record | None] = {}
         self._noise: dict[tuple[Any, ...], tuple[np.ndarray, float, str] | None] = {}
 
@@ -112,7 +113,7 @@ class Results:
                 values[row.seed] = record.metrics[column]
                 sources[row.seed] = view = row.predictions, record.step, record.oracle_step, column
                 if view not in self._noise:
-                    self._noise[view] = trial.noise(record, column, self._orders(self.plan.cells[row.cell].data))
+                    self._noise[view] = trial.noise(record, column, self.orders(self.plan.cells[row.cell].data))
                 if found := self._noise[view]:
                     noise[row.seed], own, test_set = found
                     resolution = max(resolution, own)

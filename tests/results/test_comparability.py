@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from orbis_ray.report.html.sections.finders import flagged_inputs
+from orbis_ray.report.html.sections.mistakes import mistakes
 from orbis_ray.results.questions import ask
 from orbis_ray.results.summary import summarise
+from orbis_ray.shortcuts.previews import Previews, split_subject
 from orbis_ray.store.entries import Store
 from tests.sweeps import run
 
@@ -156,3 +159,27 @@ def test_cells_that_call_other_groups_conflicting_get_no_difference_in_that(tmp_
     base = own_splits(tmp_path / "t.csv") | {"data.bias_column": "old"}
     sweep = {"seeds": 1, "base": base, "variants": variants, "baseline": "one", "metric": "conflicting"}
     assert [line.difference for line in summarise(run(sweep, tmp_path / "out").results).lines] == [None, None]
+
+
+def test_fixed_and_broken_inputs_do_not_depend_on_how_a_cell_orders_its_test_rows(tmp_path):
+    variants = {"both": {}, "other": {"data.feature_columns": ["u"]}}
+    sweep = {"seeds": 1, "base": own_splits(tmp_path / "t.csv"), "variants": variants, "baseline": "both"}
+    results = run(sweep, tmp_path / "out").results
+    right = []
+    for row in results.plan.rows:
+        ids = Previews.find(results.store, results.plan, split_subject(row.cell, "test")).ids
+        right.append({name for name, correct in zip(ids, results.answers(row).correct, strict=True) if correct})
+    fixed, broken = right[1] - right[0], right[0] - right[1]
+    *_, table, gallery = mistakes(summarise(results))
+    assert [value.text for value in table.bands[0].rows[0].values] == [str(len(fixed)), str(len(broken))]
+    for place, expected in enumerate((fixed, broken)):
+        assert {item.source for _, strips in gallery.rows for item in strips[place]} <= expected
+
+
+def test_a_finder_splits_the_test_set_of_the_rows_that_read_its_columns(tmp_path):
+    finder = {"method": "reweight+committee", "select": "last"}
+    variants = {"both": {}, "found": finder, "other": {"data.feature_columns": ["u"]}}
+    results = run({"seeds": 1, "base": own_splits(tmp_path / "t.csv"), "variants": variants}, tmp_path / "out").results
+    table = flagged_inputs(summarise(results))[-1]
+    assert [row.labels for row in table.bands[0].rows] == [("both",), ("found",)]
+    assert "“other” is left out: the finder has not seen its test inputs." in table.notes

@@ -133,15 +133,19 @@ def _on_both_parts(finder: _Finder) -> Block:
     """Each line's accuracy on the test inputs that the finder flags, and on the others."""
     results, rows = finder.results, []
     judged = (row for line in finder.contest.lines for row in line.cell.finished_rows if row.seed in finder.keys)
-    if not all(map(finder.has_seen_test_of, judged)):
+    if not any(map(finder.has_seen_test_of, judged)):
         return "The test data is newer than this finder, which has not flagged it."
     flags = finder.flags("test")
-    circular = []
+    left_out = []
     for line in finder.contest.shortlist(MOST_ROWS):
-        answers = {row.seed: results.answers(row) for row in line.cell.finished_rows if row.seed in flags}
+        own = [row for row in line.cell.finished_rows if row.seed in flags]
+        if not all(map(finder.has_seen_test_of, own)):  # as when it reads other columns
+            left_out.append(f"“{line.name}” is left out: the finder has not seen its test inputs.")
+            continue
+        answers = {row.seed: results.answers(row) for row in own}
         right = {seed: found.correct for seed, found in answers.items() if found}
         if right and all(flags[seed].any() and (each != flags[seed]).all() for seed, each in right.items()):
-            circular.append(f"“{line.name}” is left out: its mistakes are the flags, so it would score 100 and 0.")
+            left_out.append(f"“{line.name}” is left out: its mistakes are the flags, so it would score 100 and 0.")
             continue
         parts = ([each[flags[seed] == side] for seed, each in right.items()] for side in (False, True))
         rows.append(Row((line.name,), [_mean(each.mean() for each in part if len(each)) for part in parts]))
@@ -150,7 +154,7 @@ def _on_both_parts(finder: _Finder) -> Block:
     note = "Mean ± sd over seeds. The test inputs are flagged for this table alone; brackets hold mean counts."
     title = f"Accuracy (%) on the two parts of the test set of {finder.where}"
     return (
-        Table(title, ["row"], headers, [Band("", rows)], [note, *circular, *rows_left_out(finder.contest)])
+        Table(title, ["row"], headers, [Band("", rows)], [note, *left_out, *rows_left_out(finder.contest)])
         if rows
-        else " ".join(circular)
+        else " ".join(left_out)
     )

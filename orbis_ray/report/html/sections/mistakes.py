@@ -27,11 +27,25 @@ class _Answered(NamedTuple):
     """[N]."""
     predicted: np.ndarray
     """[S, N]."""
+    order: np.ndarray
+    """[N]: its rows, in the order that all lines with these test examples share."""
 
     @property
     def right(self) -> np.ndarray:
         """[N]: the share of the seeds that are right."""
         return (self.predicted == self.label).mean(0)
+
+    def in_order_of(self, other: "_Answered") -> "_Answered | None":
+        """These answers in the order of another line's inputs, which other columns of a table change.
+
+        None if the inputs cannot be matched.
+        """
+        if len(self.order) != len(other.order):
+            return None
+        rows = self.order[np.argsort(other.order)]
+        if not np.array_equal(self.label[rows], other.label):
+            return None
+        return _Answered(self.line, other.label, self.predicted[:, rows], other.order)
 
 
 def mistakes(summary: Summary) -> list[Block]:
@@ -64,8 +78,9 @@ def _of_contest(results: Results, contest: Contest) -> list[Block]:
     blocks = of_line(main)
     if baseline:
         blocks.append(Folded(f"The same for {baseline.line.name}", of_line(baseline)))
-        blocks.append(_changes(contest, answered))
-        blocks += [_fixed_and_broken(main, baseline, previews)] if previews else []
+        if matched := baseline.in_order_of(main):
+            blocks.append(_changes(contest, answered))
+            blocks += [_fixed_and_broken(main, matched, previews)] if previews else []
     return blocks
 
 
@@ -75,7 +90,9 @@ def _answered(results: Results, line: SummaryLine) -> _Answered | None:
     answers = [found for row in line.cell.finished_rows if (found := results.answers(row, split))]
     if not answers or answers[0].labels.label.ndim > 1:
         return None
-    return _Answered(line, answers[0].labels.label, np.array([each.predicted for each in answers]))
+    label, orders = answers[0].labels.label, results.orders(line.cell.planned.data)
+    predicted = np.array([each.predicted for each in answers])
+    return _Answered(line, label, predicted, orders.get(split, np.arange(len(label))))
 
 
 def _confusions(answered: _Answered) -> Table:
@@ -131,8 +148,8 @@ def _surest(results: Results, answered: _Answered, previews: Previews) -> Galler
 def _changes(contest: Contest, answered: dict[SummaryLine, _Answered]) -> Table:
     lines, rows = [answered[line] for line in contest.lines if line in answered], []
     for each in lines:
-        if each.line.baseline in answered:
-            changes = _fixes(each, answered[each.line.baseline]), _fixes(answered[each.line.baseline], each)
+        if each.line.baseline in answered and (baseline := answered[each.line.baseline].in_order_of(each)):
+            changes = _fixes(each, baseline), _fixes(baseline, each)
             rows.append(Row((each.line.name,), [Value(f"{np.count_nonzero(change):,}") for change in changes]))
     note = (
         f"Of {len(lines[0].label):,} test inputs. One is fixed if most of the row's seeds get it right and most of the "
