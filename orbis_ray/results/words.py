@@ -91,7 +91,11 @@ def setting(name: str, value: Any) -> str:
 
 def rounded(name: str, value: Any) -> str:
     """A setting's value, with the digits of a sampled number cut to three."""
-    return setting_value(name, float(f"{value:.3g}") if isinstance(value, float) else value)
+    if not isinstance(value, float):
+        return setting_value(name, value)
+    if 0.99 < value < 1:  # such as a decay, whose distance from 1 is what counts
+        return setting_value(name, 1 - float(f"{1 - value:.3g}"))
+    return setting_value(name, float(f"{value:.3g}"))
 
 
 def data_name(data: DataSummary) -> str:

@@ -7,9 +7,13 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from orbis_ray.report.charts import COLOURS, Line, LineChart
+from orbis_ray.report.html import drawing
 from orbis_ray.report.html.sections.curves import learning_curves
 from orbis_ray.report.html.sections.sensitivity import against_rho, against_settings
+from orbis_ray.report.html.sections.thresholds import threshold_text
 from orbis_ray.report.selection import write_selection_page
+from orbis_ray.results import words
 from orbis_ray.results.comparison import comparisons
 from orbis_ray.results.rows import load_results
 from orbis_ray.store.entries import Ref, Store
@@ -240,3 +244,24 @@ def test_a_baseline_method_within_each_variant_is_named_as_the_method(store, mod
         for model in models
         for method, gain in (("vanilla", 0), ("lff", 20))
     }
+
+
+def test_a_legend_has_the_colour_of_each_line_beside_error_bars(monkeypatch):
+    legends = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: legends.extend(figure.legends))
+    monkeypatch.setattr(drawing, "_for_page", lambda svg: "")
+    lines = [Line(f"row {colour}", colour, [1], [50], [2]) for colour in range(3)]
+    drawing.draw(LineChart("name", "title", "x", "y", lines))
+    assert [handle.get_color() for handle in legends[0].legend_handles] == list(COLOURS[:3])
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(0.9999, "0.9999"), (0.9995, "0.9995"), (0.99973219, "0.999732"), (0.999, "0.999"), (1.0, "1")]
+)
+def test_a_setting_near_one_keeps_the_digits_that_tell_it_apart(value, text):
+    assert words.rounded("train.ema", value) == text
+
+
+def test_a_threshold_near_an_end_keeps_its_digits():
+    thresholds = [0.5, 0.9999876543, 0.00000123456, 0.0, 1.0]
+    assert list(map(threshold_text, thresholds)) == ["0.5000", "0.9999877", "0.00000123", "0.0000", "1.0000"]

@@ -94,7 +94,8 @@ def _lines(axes: Axes, chart: LineChart) -> None:
         if any(line.spread) and len(y) > 1:
             axes.fill_between(line.x, y - line.spread, y + line.spread, color=colour, alpha=opacity, linewidth=0)
         elif any(line.spread):
-            axes.errorbar(line.x, y, line.spread, color=colour, linewidth=1)
+            # With a line of its own, the bar would take the next series' place in the legend.
+            axes.errorbar(line.x, y, line.spread, fmt="none", ecolor=colour, elinewidth=1)
     if chart.ticks:
         axes.set_xticks(*zip(*chart.ticks, strict=True))
         if are_crowded(chart.ticks):

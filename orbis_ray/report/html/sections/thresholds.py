@@ -1,5 +1,7 @@
 """The thresholds that the rows with `+thresholds` were given."""
 
+import math
+
 from orbis_ray.report.blocks import Band, Block, Row, Table, Value
 from orbis_ray.results import words
 from orbis_ray.results.comparison import Comparison
@@ -14,7 +16,7 @@ def fitted_thresholds(comparison: Comparison) -> list[Block]:
                 thresholds = cell.records[row.seed].notes["thresholds"]
                 for value, threshold in zip(cell.data.bias_values, thresholds, strict=True):
                     labels = (comparison.describe(cell), str(row.seed), words.one_line(value))
-                    rows.append(Row(labels, [Value(f"{threshold:.4f}")]))
+                    rows.append(Row(labels, [Value(threshold_text(threshold))]))
     if not rows:
         return []
     second = words.one_line(comparison.data.classes[1])
@@ -23,3 +25,10 @@ def fitted_thresholds(comparison: Comparison) -> list[Block]:
         f"Thresholds on {comparison.title}", ["row", "seed", "bias value"], ["threshold"], [Band("", rows)], [note]
     )
     return [table.shortened("the stored records")]
+
+
+def threshold_text(threshold: float) -> str:
+    """A threshold with three digits of its distance from 0 or 1, near which a confident model's probabilities lie."""
+    distance = min(threshold, 1 - threshold)
+    decimals = 2 - math.floor(math.log10(distance)) if distance > 0 else 0
+    return f"{threshold:.{max(4, decimals)}f}"
