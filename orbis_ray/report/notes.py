@@ -32,7 +32,8 @@ def caption(
             first += f" same: within {words.margin(judged[0].criteria.margin)}."
     rules = words.listed(_distinct(cell.rule for cell in cells), _MOST_VALUES, "or")
     chosen = f"Tuned: {tuned}. " if tuned else ""
-    return [first, f"{chosen}Checkpoint: {rules}. All notes: {complete}."]
+    checkpoint = f"Checkpoint: {rules}. " if has_checkpoints(cells) else ""
+    return [first, f"{chosen}{checkpoint}All notes: {complete}."]
 
 
 def spread_note(cells: Sequence[CellResult]) -> str:
@@ -49,15 +50,23 @@ def spread_note(cells: Sequence[CellResult]) -> str:
     return Routine(f"Mean ± sample standard deviation over {over}.")
 
 
-def checkpoint_note(cells: Sequence[CellResult], describe: Callable[[str], str] = words.selection_rule) -> str:
+def has_checkpoints(cells: Sequence[CellResult]) -> bool:
+    """Whether a rule chose any checkpoint. Scripts and estimators are fitted once, and have none."""
+    trials = [trial for cell in cells for trial in cell.trials.values()]
+    return not trials or not all("saved_files" in trial.entry.meta for trial in trials)
+
+
+def checkpoint_notes(cells: Sequence[CellResult], describe: Callable[[str], str] = words.selection_rule) -> list[str]:
     """The rule that chose most checkpoints, and the rows that have another."""
+    if not has_checkpoints(cells):
+        return []
     by_rule = grouped(cells, lambda cell: cell.rule)
     usual, *others = sorted(by_rule, key=lambda rule: -len(by_rule[rule]))
     whose = {rule: _rows_with(rule, cells) for rule in others}
     if not all(whose.values()):  # the rule varies along a grid
-        return Routine(f"Checkpoint: {' or '.join(map(describe, by_rule))}.")
+        return [Routine(f"Checkpoint: {' or '.join(map(describe, by_rule))}.")]
     exceptions = "".join(f"; for {whose[rule]}, {describe(rule)}" for rule in others)
-    return Routine(f"Checkpoint: {describe(usual)}{exceptions}.")
+    return [Routine(f"Checkpoint: {describe(usual)}{exceptions}.")]
 
 
 def _rows_with(rule: str, cells: Sequence[CellResult]) -> str:

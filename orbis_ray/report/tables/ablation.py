@@ -118,7 +118,7 @@ def combinations_table(ablation: AblationResults, is_narrow: bool = False) -> Ta
         *_tuning_notes(ablation),
         *edge_notes([(_row_name(ablation, line), _on_edges(line)) for line in ablation.lines]),
         *notes.direction_notes(cells),
-        notes.checkpoint_note(cells, words.checkpoint),
+        *notes.checkpoint_notes(cells, words.checkpoint),
         *notes.doubt_notes(((_row_name(ablation, line), line.cell) for line in ablation.lines), is_ablation=True),
         *notes.provenance_notes(cells),
     ]

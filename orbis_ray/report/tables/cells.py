@@ -133,7 +133,7 @@ def _notes(comparison: Comparison, has_oracle: bool) -> list[str]:
     methods = {cell.planned.method for cell in cells}
     if len(methods) == 1 and {cell.planned.variant for cell in cells} - {"", *methods}:
         found.append(f"Every row runs {methods.pop()}.")  # as after `--set method=...`, whatever a variant is called
-    found += [*notes.direction_notes(cells), notes.checkpoint_note(cells)]
+    found += [*notes.direction_notes(cells), *notes.checkpoint_notes(cells)]
     if has_oracle:
         found.append("The oracle chooses its checkpoint on the test set, so it is optimistic.")
     winners = [(cell, cell.rows[0].searched) for cell in cells if cell.rows[0].searched]

@@ -169,9 +169,12 @@ def _score_notes(summary: Summary, grid: SummaryGrid, tunings: Tunings) -> list[
     if len(grid.metrics) > 1:
         scores = (f"{words.metric_name(each.data.headline)} on {each.data.dataset}" for each in summary.comparisons)
         found.append(f"The score is {words.listed(list(scores))}.")
-    found += [notes.spread_note(cells), *notes.direction_notes(cells), notes.checkpoint_note(cells, words.checkpoint)]
+    found += [notes.spread_note(cells), *notes.direction_notes(cells)]
+    found += notes.checkpoint_notes(cells, words.checkpoint)
     if chosen := [line for line in lines if line.criterion and line.chosen]:
-        others = dict.fromkeys(line.criterion or "" for line in chosen if line.criterion != line.cell.rule)
+        if notes.has_checkpoints(cells):  # their note has named the rule
+            chosen = [line for line in chosen if line.criterion != line.cell.rule]
+        others = dict.fromkeys(line.criterion or "" for line in chosen)
         score = words.listed(list(map(words.checkpoint, others)), last="or") or "the same score"
         found.append(Routine(f"Settings are chosen by {score}, averaged over seeds."))
     for reason, listed in grouped((line for line in lines if line.is_listed), lambda line: line.why_unranked).items():

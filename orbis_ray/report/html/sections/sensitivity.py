@@ -6,7 +6,7 @@ from orbis_ray.evaluation.verdicts import Difference
 from orbis_ray.report.blocks import Band, Block, Figure, Row, Table, Value
 from orbis_ray.report.charts import HeatMap, Line, LineChart
 from orbis_ray.report.html.sections.shortlist import lines_to_draw, spread
-from orbis_ray.report.notes import checkpoint_note
+from orbis_ray.report.notes import checkpoint_notes
 from orbis_ray.report.scales import placed, ticks_at
 from orbis_ray.results import words
 from orbis_ray.results.cells import CellResult, grouped
@@ -29,7 +29,7 @@ def against_rho(comparison: Comparison) -> list[Block]:
     name = words.capitalised(words.metric_name(comparison.data.headline))
     title = f"{name} against ρ, the share of conflicting training images"
     if len({cell.rule for cell in comparison.cells}) > 1:
-        notes.append(checkpoint_note(comparison.cells))
+        notes += checkpoint_notes(comparison.cells)
     return [Figure(title, [chart, gains] if gains else [chart], [_BANDS, *notes])] if chart else []
 
 
