@@ -23,7 +23,7 @@ from orbis_ray.graph.builder import Builder, Tally, Work
 from orbis_ray.graph.code import pin_imported_code
 from orbis_ray.planning.counts import Counts, count
 from orbis_ray.planning.downloads import download_data, missing_downloads
-from orbis_ray.planning.forecast import Forecast, forecast
+from orbis_ray.planning.forecast import Forecast, forecast, refuse_missing_scripts
 from orbis_ray.planning.planner import Planner
 from orbis_ray.report.outputs import write_outputs
 from orbis_ray.results.rows import Results, load_results
@@ -116,6 +116,8 @@ class Invocation:
         """What a run would do. Nothing is run or written."""
         Mirror(self.store, self._options.tracking_uri)  # which refuses a wrong URI
         found = forecast(planner := Planner(self.sweep, Builder(self.store, self._options.rerun, writes=False)))
+        if not self._session.address:  # a cluster's nodes may have files that this machine lacks
+            refuse_missing_scripts(planner)
         if self._session.started or not (self._session.address or self.is_for_another_machine()):
             self._check_resources(planner)
         return found

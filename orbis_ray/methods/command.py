@@ -15,7 +15,7 @@ from pydantic import ConfigDict, field_validator
 from orbis_ray.errors import InputError, StageError, suggestion
 from orbis_ray.evaluation.predictions import Predictions
 from orbis_ray.graph.named_files import check_content, digests_if_files, digests_of_files
-from orbis_ray.methods.parts.program import files_named, run_program
+from orbis_ray.methods.parts.program import files_named, run_program, script_of
 from orbis_ray.settings import Settings
 from orbis_ray.store import files
 from orbis_ray.training.estimator import Estimator, Examples
@@ -67,6 +67,16 @@ class CommandSettings(Settings):
         texts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in self.values.items()}
         texts |= ours
         return [_PLACEHOLDER.sub(lambda found: texts.get(found[1], found[0]), word) for word in self.run]
+
+    def check_script(self, seed: int) -> None:
+        """Refuse a script that the command's folder lacks. One that lies elsewhere may be on the nodes alone."""
+        folder, script = self.folder or os.getcwd(), script_of(self.words(seed=str(seed)))
+        if script is None or _PLACEHOLDER.search(script) or not os.path.isdir(folder):
+            return
+        location = os.path.join(folder, script)
+        if os.path.normpath(location).startswith(f"{folder}/") and not os.path.exists(location):
+            location = os.path.normpath(location)
+            raise InputError(f"command.run: there is no file {location}{files.near_miss(location)}")
 
     def describe(self) -> dict[str, Any]:
         """JSON values for a key: the words and the content of the files, wherever the project lies."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from orbis_ray.errors import InputError
 from orbis_ray.graph.code import files_read_on_import
 from orbis_ray.graph.stage import Stage
+from orbis_ray.methods.command import CommandSettings
 from orbis_ray.planning.counts import Counts, count
 from orbis_ray.planning.downloads import missing_downloads
 from orbis_ray.planning.memory import largest_memory
@@ -17,6 +18,7 @@ from orbis_ray.results.tuning import with_inner
 from orbis_ray.store.entries import Ref, Store
 from orbis_ray.store.plans import Plan, invocations, load_plan
 from orbis_ray.training.estimator import Estimator
+from orbis_ray.training.fitting import FitStage
 from orbis_ray.training.memory import Memory
 
 _MOST_COMPARED = 50
@@ -105,6 +107,13 @@ def forecast(planner: Planner) -> Forecast:
     return Forecast(
         plan, labels, counts, dict(stages), largest_memory(planner), list(dict.fromkeys(downloads)), _further(planner)
     )
+
+
+def refuse_missing_scripts(planner: Planner) -> None:
+    """Refuse a command that is to run and whose script does not exist, which only starting it would show."""
+    for work in planner.builder.missing.values():
+        if isinstance(work.stage, FitStage) and isinstance(work.stage.spec.method.settings, CommandSettings):
+            work.stage.spec.method.settings.check_script(work.stage.spec.seed)
 
 
 def _steps(planner: Planner, rows: PlannedRows) -> int:

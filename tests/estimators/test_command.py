@@ -21,7 +21,7 @@ from orbis_ray.store import files
 from orbis_ray.training.fitting import FitStage
 from tests import trees
 from tests.scoring.tables import examples, sweep_on, write_rows, write_table
-from tests.sweeps import ENVIRONMENT, ROOT, command_line, run, write_sweep
+from tests.sweeps import ENVIRONMENT, ROOT, command_line, forecast, run, write_sweep
 
 SCRIPT = """
 import csv, shutil, sys
@@ -284,3 +284,23 @@ def test_the_example_runs(project):
     overrides += ["command.values.alpha=0.01", "command.values.epochs=20"]
     (row,) = run(ROOT / "examples/script/sweep.yaml", project / "out", *overrides).results.rows()
     assert row["test_overall"] > 0.9
+
+
+@pytest.mark.parametrize("start", [["python", "trian.py"], ["python3.12", "-u", "./trian.py"], ["Rscript", "trian.R"]])
+def test_a_dry_run_refuses_a_script_that_does_not_exist(project, start):
+    with pytest.raises(InputError, match=r"command.run: there is no file .*trian"):
+        forecast(sweep_file(project, {"command.run": [*start, *RUN[3:]]}), project / "out")
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        ["python", "train.py", "--save", "new.py"],
+        ["python", "-m", "elsewhere.py"],
+        ["python", "/only/on/the/nodes/train.py"],
+        ["docker", "run", "image", "python", "inside.py"],
+        ["sh", "-c", "cd src && python inside.py"],
+    ],
+)
+def test_a_dry_run_passes_a_script_that_may_lie_elsewhere(project, start):
+    assert forecast(sweep_file(project, {"command.run": [*start, *RUN[3:]]}), project / "out").counts.left == 1

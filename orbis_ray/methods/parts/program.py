@@ -19,6 +19,7 @@ from orbis_ray.training.estimator import Surroundings
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _SECONDS_BETWEEN_CHECKS = 0.5
 _BETWEEN_PIECES = re.compile(r"""[\s;&|'"]+""")
+_INTERPRETER = re.compile(r"python[\d.]*|Rscript|julia")
 _QUOTED_LINES, _QUOTED_BYTES = 5, 1000
 
 
@@ -38,6 +39,15 @@ def files_named(words: Sequence[str], folder: str) -> list[str]:
         if name.endswith(".py") and os.path.isfile(os.path.join(folder, name)):
             scripts += [each for each in _imported_files(name, root, folder) if each not in scripts]
     return list(dict.fromkeys(name for name, _ in scripts))
+
+
+def script_of(words: Sequence[str]) -> str | None:
+    """The script that these words give an interpreter, where that is beyond doubt."""
+    program, *arguments = words
+    if not _INTERPRETER.fullmatch(os.path.basename(program)):
+        return None
+    first = next((word for word in arguments if word not in ("-u", "-O", "-B", "-S")), "")
+    return first if first.endswith((".py", ".R", ".jl")) and not first.startswith("-") else None
 
 
 def _imported_files(name: str, root: str, folder: str) -> list[tuple[str, str]]:
