@@ -12,7 +12,7 @@ import random
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,14 @@ class PluginGlobals:
             for owner, first in self._first.items()
             for name, value in _variables(owner).items()
             if value is not first.get(name, _ABSENT)
+        }
+
+    def on_import(self) -> Variables:
+        """The values that the variables had after the import, by full name."""
+        return {
+            f"{_full_name(owner)}:{name}": value
+            for owner, first in self._first.items()
+            for name, value in first.items()
         }
 
     def assign(self, variables: Variables) -> None:
@@ -154,11 +162,22 @@ class _Copier:
             return value if (bound := self.copy(value.__self__)) is value.__self__ else getattr(bound, value.__name__)
         if isinstance(value, tuple | list | deque | set | dict):
             return value if len(value) > _MOST_ITEMS else self._container(value)
-        if (size := _bytes_of(value)) is not None:
-            with contextlib.suppress(RuntimeError, TypeError):  # a tensor in a graph, or a module with a lock
-                return value if size > _MOST_BYTES else copy.deepcopy(value, self._copies)
-        elif kind.__module__ in _on_import or kind.__name__ == "SimpleNamespace":
-            return self._object(value)
+        size, parts = _bytes_of(value), _parts_of(value)
+        if size is None and not parts:
+            is_users = kind.__module__ in _on_import or kind.__name__ == "SimpleNamespace"
+            return self._object(value) if is_users else value
+        if size is None or size > _MOST_BYTES:
+            # It is copied only to follow its parts, or an optimiser would step the weights of another network.
+            followed = [self._copies.setdefault(id(part), part) for part in parts]
+            if all(new is old for new, old in zip(followed, parts, strict=True)):
+                return value
+        if size is None:
+            made = self._object(value)
+            if made is not value:
+                vars(made).pop("step", None)  # a schedule has put it there, bound to the original optimiser
+            return made
+        with contextlib.suppress(RuntimeError, TypeError):  # a tensor in a graph, or a module with a lock
+            return copy.deepcopy(value, self._copies)
         return value
 
     def _container(self, value: Any) -> Any:
@@ -169,6 +188,8 @@ class _Copier:
         made = self._copies[id(value)] = copy.copy(value)  # first, since it may hold itself
         made.clear()
         if isinstance(value, dict):
+            if getattr(value, "__dict__", None) is value:  # its items are its attributes
+                object.__setattr__(made, "__dict__", made)
             for key, item in value.items():
                 made[self.copy(key)] = self.copy(item)
         elif isinstance(value, set):
@@ -179,16 +200,36 @@ class _Copier:
 
     def _object(self, value: Any) -> Any:
         # An object with a hash of its own is a value, such as `Settings` or a member of an enum.
-        is_constant = type(value).__hash__ not in (None, object.__hash__) or not hasattr(value, "__dict__")
-        if is_constant or isinstance(value, type):
-            return value
         kind: Any = type(value)
+        if kind.__hash__ not in (None, object.__hash__) or isinstance(value, type):
+            return value
+        declared = (member for base in kind.__mro__ if "__slots__" in vars(base) for member in vars(base).values())
+        slots = [member for member in declared if isinstance(member, MemberDescriptorType)]
+        if not slots and not kind.__dictoffset__:
+            return value
         try:
             made = self._copies[id(value)] = kind.__new__(kind)
         except TypeError:
             return value
-        vars(made).update(self.variables(vars(value)))
+        for slot in slots:
+            with contextlib.suppress(AttributeError):  # it has no value yet
+                slot.__set__(made, self.copy(slot.__get__(value)))
+        if kind.__dictoffset__:
+            vars(made).update(self.variables(vars(value)))
         return made
+
+
+def _parts_of(value: Any) -> list[Any]:
+    """What a network, an optimiser or a schedule holds, and other variables may hold too. Empty for any other value."""
+    if torch := sys.modules.get("torch"):
+        if isinstance(value, torch.nn.Module):
+            layers = [layer for layer in value.modules() if layer is not value and not list(layer.children())]
+            return [*value.parameters(), *value.buffers(), *layers]
+        if isinstance(value, torch.optim.Optimizer):
+            return [parameter for group in value.param_groups for parameter in group["params"]]
+        if isinstance(value, torch.optim.lr_scheduler.LRScheduler):
+            return [value.optimizer]
+    return []
 
 
 def _bytes_of(value: Any) -> int | None:

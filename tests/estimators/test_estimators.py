@@ -3,11 +3,13 @@
 import itertools
 import textwrap
 import uuid
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from orbis_ray.errors import InputError
+from orbis_ray.report.tables.summary import summary_tables
 from orbis_ray.results.summary import summarise
 from tests import trees
 from tests.scoring.tables import examples, sweep_on, write_rows, write_table
@@ -216,3 +218,51 @@ def test_the_lightning_example_learns_and_is_reused(tmp_path):
     arguments = (ROOT / "examples/lightning_row.yaml", tmp_path, "method=lit", "seeds=1", "lit.epochs=3", "device=cpu")
     assert column(run(*arguments), "test_aligned")[0] > 0.8
     assert run(*arguments).counts.trained == 0
+
+
+ON_IMPORT = """
+import torch
+from orbis_ray.plugin import Estimator
+
+torch.manual_seed(0)
+NETWORK = torch.nn.Sequential(torch.nn.Linear(3, 2))
+NETWORK.register_buffer("ballast", torch.zeros({ballast}))
+HEAD = NETWORK[0]
+OPTIMIZER = torch.optim.Adam(HEAD.parameters(), 0.1)
+SCHEDULE = torch.optim.lr_scheduler.StepLR(OPTIMIZER, 30)
+
+class Mine(Estimator):
+    name = "mine"
+
+    def fit(self, train, val):
+        for _ in range(40):
+            OPTIMIZER.zero_grad()
+            torch.nn.functional.cross_entropy(HEAD(torch.tensor(train.inputs)), torch.tensor(train.labels)).backward()
+            OPTIMIZER.step()
+            SCHEDULE.step()
+
+    def predict(self, inputs):
+        note(NETWORK[0].weight.sum().item())
+        return NETWORK(torch.tensor(inputs)).softmax(1)
+"""
+
+
+@pytest.mark.filterwarnings("ignore:Seems like `optimizer.step")
+@pytest.mark.parametrize("ballast", [1, 5_000_000], ids=["copied", "too large to copy"])
+def test_a_global_optimiser_trains_the_global_network(tmp_path, table, ballast):
+    sweep = with_plugin(tmp_path, ON_IMPORT.format(ballast=ballast), sweep_on(table, ["mine"]))
+    assert min(column(run(sweep, tmp_path / "out"), "test_overall")) > 0.9
+    if ballast == 1:
+        assert len(set(notes(tmp_path))) == 1  # both seeds began afresh
+
+
+def test_tables_of_estimators_alone_name_no_checkpoint(tmp_path, table):
+    sweep = with_plugin(tmp_path, CENTROIDS, sweep_on(table, ["mine"], {"select": "val_overall"}))
+    sweep["grid"]["mine.columns"] = [2, 3]
+    outcome = run(sweep, tmp_path / "out")
+    for name in ("summary.md", "summary.tex", "table.md", "table.tex"):
+        assert "Checkpoint" not in Path(outcome.folder, name).read_text()
+    assert "Settings are chosen by the best validation overall" in Path(outcome.folder, "summary.md").read_text()
+    assert "Checkpoint" not in " ".join(summary_tables(summarise(outcome.results))[0].caption)
+    sweep["grid"]["method"] = ["vanilla", "mine"]
+    assert "Checkpoint" in Path(run(sweep, tmp_path / "out").folder, "summary.md").read_text()

@@ -217,6 +217,21 @@ GLOBALS = {
         "",
         "return box().setdefault(0, self.settings.other)",
     ),
+    "a pydantic model": (
+        "import pydantic\nclass Box(pydantic.BaseModel): kept: int = 0\nBOX = Box()",
+        "",
+        "BOX.kept = BOX.kept or self.settings.other; return BOX.model_dump()['kept']",
+    ),
+    "an object with slots": (
+        "class Box: __slots__ = ('kept',)\nBOX = Box(); BOX.kept = 0",
+        "",
+        "BOX.kept = BOX.kept or self.settings.other; return BOX.kept",
+    ),
+    "a dict with attributes": (
+        "class Box(dict):\n  def __init__(self): self.__dict__ = self\nBOX = Box(); BOX.kept = 0",
+        "",
+        "BOX.kept = BOX.kept or self.settings.other; return BOX['kept']",
+    ),
 }
 
 
@@ -245,6 +260,24 @@ def test_global_variables_resume_with_their_trial(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stop_at_call", 1)  # which only a run that has forgotten its calls would reach
     resumed = scales(run(sweep, tmp_path / "resumed"))
     assert resumed == ([(3 + 10 + 21 + 36) / 4 / 8], 1)
+
+
+def test_a_global_optimiser_resumes_with_its_trial(tmp_path, monkeypatch):
+    top = "import torch\nWEIGHT = torch.nn.Parameter(torch.ones(1))\nOPTIMIZER = torch.optim.SGD([WEIGHT], 0.1, 0.9)\n"
+    top += GLOBALS["a pydantic model"][0]
+    scale = """
+        if WEIGHT.item() < sys.stop_below:
+            raise KeyboardInterrupt
+        WEIGHT.grad = torch.ones(1) / 10
+        OPTIMIZER.step()
+        return WEIGHT.item()"""
+    sweep = sweep_with(tmp_path, scale, {"train.steps": 4, "resources.checkpoint_seconds": 1e-9}, top=top)
+    monkeypatch.setattr(sys, "stop_below", 0.9, raising=False)
+    with pytest.raises(KeyboardInterrupt):
+        run(sweep, tmp_path / "resumed")
+    assert reasons(sweep, tmp_path / "resumed") == ["continues from a checkpoint"]
+    monkeypatch.setattr(sys, "stop_below", 0)
+    assert scales(run(sweep, tmp_path / "resumed")) == scales(run(sweep, tmp_path / "straight"))
 
 
 def test_a_copied_project_reuses_its_trials_and_follows_its_own_files(tmp_path):

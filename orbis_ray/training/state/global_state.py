@@ -8,13 +8,15 @@ from orbis_ray.errors import StageError
 from orbis_ray.graph.plugin_globals import PluginGlobals
 from orbis_ray.training.state.restoring import restore
 from orbis_ray.training.state.snapshot import Snapshot
+from orbis_ray.training.state.value_kinds import saves_itself
 
 _GLOBALS = "plug-in globals"
 
 
 def with_globals(state: dict[str, Any], variables: PluginGlobals) -> dict[str, Any]:
     """A run's state with its global variables. One that cannot be saved, such as a client, is taken for a cache."""
-    savable = {name: value for name, value in variables.changeable().items() if _can_save(value)}
+    first = variables.on_import()
+    savable = {name: value for name, value in variables.changeable().items() if _can_save(value, first.get(name))}
     return state | {_GLOBALS: Snapshot(SimpleNamespace(**savable)).content} if savable else state
 
 
@@ -27,7 +29,11 @@ def restore_globals(state: dict[str, Any], variables: PluginGlobals) -> dict[str
     return {name: part for name, part in state.items() if name != _GLOBALS}
 
 
-def _can_save(value: Any) -> bool:
+def _can_save(value: Any, first: Any) -> bool:
+    """Whether a resumed run can take on this value of a variable that starts as `first`."""
     with contextlib.suppress(StageError):
-        return not Snapshot(SimpleNamespace(value=value)).fixed
+        fixed = list(Snapshot(SimpleNamespace(value=value)).fixed.values())
+        # An optimiser cannot be rebuilt, but its state can be loaded into the one that the import made.
+        has_twin = saves_itself(value) and type(first) is type(value)
+        return len(fixed) == (1 if has_twin else 0)
     return False
