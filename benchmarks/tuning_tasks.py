@@ -33,8 +33,9 @@ class TuningTask:
 
     def sweep(self) -> dict[str, Any]:
         """The full grid: every setting on every seed."""
+        network = {"model": "mlp", "mlp.widths": [100, 100]}  # the peer's; a table's default is wider
         return {
-            "base": self.base | AS_THE_PEERS | {"model": "mlp", "select": f"val_{self.metric}"},
+            "base": self.base | AS_THE_PEERS | network | {"select": f"val_{self.metric}"},
             "variants": {method: {"grid": grid} for method, grid in self.grids.items()},
             "metric": self.metric,
             "seeds": REPORTED_SEEDS,
