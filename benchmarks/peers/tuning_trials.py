@@ -24,16 +24,14 @@ class Split(NamedTuple):
 
 
 def read_splits(settings: dict[str, Any]) -> dict[str, Split]:
-    """The table's splits as arrays: its images decoded, or its columns standardised and one-hot."""
+    """The table's splits as arrays: its images decoded, or its columns one-hot and then standardised."""
     table = pd.read_csv(settings["data.root"])
     if "path" in table:
         inputs = decoded(list(table["path"]), settings["data.size"]).astype(np.float32) / 255
     else:
-        features = table.drop(columns=["label", "bias", "split"])
-        numbers = features.select_dtypes("number")
-        trained = numbers[table["split"] == "train"]
-        features[numbers.columns] = (numbers - trained.mean()) / trained.std()
-        inputs = pd.get_dummies(features).to_numpy(np.float32)
+        features = pd.get_dummies(table.drop(columns=["label", "bias", "split"])).astype(float)
+        trained = features[table["split"] == "train"]
+        inputs = ((features - trained.mean()) / trained.std().replace(0, 1)).to_numpy(np.float32)
     labels = table["label"].to_numpy()
     groups = 2 * labels + table["bias"].to_numpy() if "bias" in table else labels
     rows = table.groupby("split").indices
