@@ -51,7 +51,7 @@ def test_unpacked_files(tree, tmp_path):
     [
         (b"<html>403</html>", "page of HTML"),
         (b"\x1f\x8b\x08", "damaged"),
-        (gzip.compress(bytes(20)), "not a whole IDX"),
+        (gzip.compress(bytes(20), mtime=0), "not a whole IDX"),
     ],
 )
 def test_a_wrong_file(tmp_path, content, message):
