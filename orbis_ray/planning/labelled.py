@@ -99,7 +99,7 @@ class LabelledData:
         self._without_cues: dict[tuple[str, ...], LabelledData] = {}
         labels = {name: split.labels for name, split in manifest.splits.items()}
         self.task = TASKS[manifest.task](len(manifest.classes), len(manifest.bias_values), labels, manifest.positive)
-        for name in ("memberships", "metrics", "listing", "digests", "test_digests", "group_digests"):
+        for name in ("memberships", "metrics", "listing", "digests", "test_digests", "group_digests", "side_digests"):
             vars(self).pop(name, None)
 
     @property
@@ -136,12 +136,17 @@ class LabelledData:
 
     @cached_property
     def group_digests(self) -> list[str]:
-        """Such digests of the test examples with their bias values and sides. Empty if they have no bias values."""
+        """Such digests of the test examples with their bias values. Empty if they have none."""
         labels = self.manifest.splits["test"].labels
-        if labels.bias is None:
+        return [] if labels.bias is None else self._test_digests_with(np.column_stack([labels.label, labels.bias]))
+
+    @cached_property
+    def side_digests(self) -> list[str]:
+        """Such digests of the test examples with their bias values and sides. Empty if they lack either."""
+        labels = self.manifest.splits["test"].labels
+        if labels.bias is None or labels.aligned is None:
             return []
-        columns = [each for each in (labels.label, labels.bias, labels.aligned) if each is not None]
-        return self._test_digests_with(np.column_stack(columns))
+        return self._test_digests_with(np.column_stack([labels.label, labels.bias, labels.aligned]))
 
     def _test_digests_with(self, labels: np.ndarray) -> list[str]:
         inputs = self.manifest.splits["test"].inputs
@@ -193,6 +198,7 @@ class LabelledData:
             test_task=array_digest(labels["test"].label),
             test_digests=self.test_digests,
             group_digests=self.group_digests,
+            side_digests=self.side_digests,
             group_metrics=list(filter(self.task.uses_bias_labels, self.metrics["test"])),
             digests=self.digests,
             auto_select=f"val_{auto_metric}" if auto_metric else LAST,

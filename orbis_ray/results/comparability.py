@@ -32,13 +32,16 @@ def number_groupings(data: Sequence[DataSummary], metric: str | None) -> list[in
     `unbiased` by sex and `unbiased` by age are two measures. Without a `metric`, each data set's headline is meant.
     """
     of_groups = {name for each in data for name in each.group_metrics}
+    # A metric that some data set gives without knowing which groups are aligned does not depend on that.
+    sideless = {name for each in data if each.group_digests and not each.side_digests for name in each.group_metrics}
     has_digests = all(each.digests for each in data)  # plans of earlier releases know only the bias values' names
     keys: list[Sequence[Hashable]] = []
     for each in data:
-        if split_and_metric(metric or each.headline, each)[1] not in of_groups:
+        _, name = split_and_metric(metric or each.headline, each)
+        if name not in of_groups:
             keys.append([None])
         elif has_digests and each.group_digests:
-            keys.append(each.group_digests)
+            keys.append(each.side_digests if each.side_digests and name not in sideless else each.group_digests)
         else:
             keys.append([tuple(each.bias_values)])
     return _number_by_shared(keys)

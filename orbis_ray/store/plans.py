@@ -53,6 +53,8 @@ class DataSummary(BaseModel):
     """Digests of the labelled test examples, in any order. Figures are compared only if their data sets share one."""
     group_digests: list[str] = []
     """The same of the test examples with their bias values, if they have any. A metric of groups needs one shared."""
+    side_digests: list[str] = []
+    """The same with whether each is aligned, if that is known too."""
     group_metrics: list[str] = []
     """The test metrics that depend on the bias values."""
     digests: dict[str, str] = {}
