@@ -55,7 +55,7 @@ def _as_names(value: Any) -> list[Any]:
     return [str(name) if type(name) is int else name for name in names]
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names, json_schema_input_type=str | int | list[str | int])]
 """One name, or a list of them."""
 
 
