@@ -75,6 +75,7 @@ def workspace(tmp_path_factory, data):  # noqa: F811
     table.write_text("".join(",".join(words.get(field, field) for field in row) + "\n" for row in rows))
     trees.open_folder(folder / "unlabelled")
     trees.save(folder / "one-more.jpg")
+    shutil.copy(ROOT / "examples/script/train.py", folder)
     for number in range(8):
         trees.save(folder / f"new-photos/{('cow', 'camel')[number % 2]}/new{number}.png", number % 2)
     people = (f"{20 + n * n % 41},{'abc'[n % 3]},{30 + n % 7},{('low', 'high')[n % 2]}\n" for n in range(80))
@@ -191,7 +192,8 @@ def test_the_tutorial_ends_in_a_paper_and_a_leaderboard():
     [board] = (text for page, text in blocks("yaml") if page == "tutorial.md" and "extends:" in text)
     brief = ["train.steps=2", "train.lr=1e-3", "rho=1%", "seeds=2", "variants=[vanilla, hard]"]
     code = (
-        "from pathlib import Path; from tests.sweeps import run, sweep_of\n"
+        "import os; from pathlib import Path; from tests.sweeps import run, sweep_of\n"
+        "os.environ['DATA'] = 'data'\n"
         f"run(Path('examples/hard.yaml'), 'runs', *{brief})\n"
         f"print(*(cell.variant for cell in sweep_of({board!r}).cells))"
     )

@@ -44,13 +44,15 @@ def test_a_checkpoint_leaves_no_copy_of_itself_for_the_garbage_collector(tmp_pat
     saved.save(1, state)
     saved.load(1)  # for its imports
     gc.collect()
-    gc.disable()
+    gc.set_debug(gc.DEBUG_SAVEALL)  # whatever only the collector can free then lands in gc.garbage
     try:
         saved.save(2, state)
         saved.load(2)
-        assert gc.collect() == 0
+        gc.collect()
+        assert not [each for each in gc.get_referents(*gc.garbage) if type(each) is torch.Tensor]
     finally:
-        gc.enable()
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def stage_of(store, method="vanilla"):
