@@ -205,7 +205,7 @@ def _score_notes(summary: Summary, grid: SummaryGrid, tunings: Tunings) -> list[
     )
     needs = grouped((cell for cell in cells if cell.planned.rules.get("")), lambda cell: cell.planned.rules[""])
     found += [
-        f"{words.listed(list(dict.fromkeys(cell.planned.method for cell in same)))} predicts with {need}."
+        f"Predicting with {words.listed(list(dict.fromkeys(cell.planned.method for cell in same)))} needs {need}."
         for need, same in needs.items()
     ]
     return found + notes.provenance_notes(cells)
