@@ -30,6 +30,7 @@ def slurm(
     from orbis_ray.execution.hardware import hardware_used
     from orbis_ray.execution.slurm.submission import Submission
     from orbis_ray.graph.builder import Builder
+    from orbis_ray.planning.forecast import forecast, refuse_missing_scripts
     from orbis_ray.planning.planner import Planner
     from orbis_ray.runner import Invocation, Options, default_out
     from orbis_ray.store import buckets, files
@@ -64,7 +65,9 @@ def slurm(
             print(f"A download failed, so the job will try it: {describe(error)}", file=sys.stderr)
             may_lack_data = any(getattr(cell.setup.data.settings, "download", False) for cell in sweep.cells)
         if not may_lack_data:
-            Planner(sweep, Builder(store))  # which reads the data, and refuses a cell that it cannot serve
+            planner = Planner(sweep, Builder(store, writes=False))
+            forecast(planner)  # which reads the data, and refuses a cell that it cannot serve
+            refuse_missing_scripts(planner)
     job = submission.submit(submission.script(sweep.name, log, needs_gpu, variables, arguments))
     filled = {"%%": "%", "%j": job, "%A": job, "%a": "*", "%x": sweep.name}
     log = re.sub("%.", lambda pattern: filled.get(pattern[0], "*"), log)

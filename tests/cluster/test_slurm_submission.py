@@ -109,7 +109,7 @@ def test_which_ends_requeue_the_job(monkeypatch, has_progressed, was_warned, fie
     assert asked.call_args_list == ([mock.call("scontrol", "requeue", "7_2")] if is_requeued else [])
 
 
-def test_data_that_cannot_serve_the_sweep_is_refused_before_it_waits_in_the_queue(tmp_path):
+def test_wrong_data_or_a_missing_script_is_refused_before_it_waits_in_the_queue(tmp_path):
     (tmp_path / "t.csv").write_text("x,label\n" + "".join(f"{row / 7},{row % 2}\n" for row in range(60)))
     base = {"dataset": "table", "data.root": str(tmp_path / "t.csv"), "data.feature_columns": "x"}
     arguments = ["slurm", write_sweep(tmp_path / "sweep.yaml", {"base": base}), "--out", tmp_path / "out"]
@@ -117,5 +117,7 @@ def test_data_that_cannot_serve_the_sweep_is_refused_before_it_waits_in_the_queu
         for wrong, cause in (("data.root=typo.csv", "typo.csv"), ("method=groupdro", "needs bias labels")):
             with pytest.raises(InputError, match=cause):
                 invoke(*arguments, "--set", wrong)
+        with pytest.raises(InputError, match=r"there is no file .*trian\.py"):
+            invoke(*arguments, "--set", "method=command", "--set", "command.run=[python, trian.py, '{data}', '{out}']")
         assert not submit.called
         assert "as job 7" in invoke(*arguments)
