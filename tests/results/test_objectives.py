@@ -7,6 +7,7 @@ import pytest
 from orbis_ray.errors import InputError
 from orbis_ray.evaluation.bounds import Bound, bounds_of, with_bounds
 from orbis_ray.evaluation.rules import best_point
+from orbis_ray.report.html.sections.searches import searches
 from orbis_ray.report.tables.summary import leading_markdown
 from orbis_ray.results.frontier import unbeaten
 from orbis_ray.results.predictions import PredictionRows
@@ -95,6 +96,15 @@ def test_thresholds_meet_the_bound_with_no_training_of_their_own(loans, tmp_path
     assert ask(Store(str(tmp_path)), select="auto").rows() == again.results.rows()
     with pytest.raises(InputError, match="needs each input's bias value"):
         invoke("export", "s", "method=vanilla+thresholds", "--out", tmp_path, "--to", tmp_path / "model")
+
+
+@pytest.mark.parametrize("bounds", [{"parity_gap": "5%"}, {}])
+def test_a_search_history_shows_the_best_score_so_far_only_without_a_bound(loans, tmp_path, bounds):
+    search = {"trials": 2, "space": {"train.lr": {"loguniform": [1e-3, 1e-2]}}}
+    results = run(loans | {"search": search, "subject_to": bounds}, tmp_path).results
+    blocks = searches(results.plan, summarise(results).comparisons)
+    (history,) = (block for block in blocks if getattr(block, "title", "") == "Search history")
+    assert any(line.style == "steps" for line in history.charts[0].lines) != bool(bounds)
 
 
 def test_thresholds_can_be_a_component_of_an_ablation(loans, tmp_path):

@@ -35,13 +35,8 @@ def searches(plan: Plan, comparisons: Sequence[Comparison]) -> list[Block]:
     # The order in which a grid's cells were tried says nothing.
     sampled = [each for each in shown if not _is_listed(each[2])]
     if charts := [chart for each in sampled if (chart := _history(*each, _colour(each[1], comparisons))).lines]:
-        blocks.append(
-            Figure(
-                "Search history",
-                charts,
-                ["Scores are on validation only. The line is the best so far.", _RINGS, *notes],
-            )
-        )
+        line = [] if plan.subject_to else ["The line is the best so far."]
+        blocks.append(Figure("Search history", charts, ["Scores are on validation only.", *line, _RINGS, *notes]))
     if names := list(dict.fromkeys(name for *_, search in found for name in search.importances)):
         rows = [Row((label,), [_importance(s, name) for name in names]) for label, _, s in found if s.importances]
         note = "How much each setting sets the best trials apart from the others. Few trials give only a rough guide."
@@ -160,7 +155,8 @@ def _against(label: str, search: SearchSummary, setting: TunedSetting, colour: i
 
 def _history(label: str, cell: CellResult, search: SearchSummary, colour: int) -> LineChart:
     lines = _scatter([(point.number, point) for point in search.points], colour)
-    if lines and lines[0].style == "points":
+    # Under a bound, the point with the best score need not be the one that leads.
+    if lines and lines[0].style == "points" and not cell.bounds:
         is_lower_better = search.objective.removeprefix("val_") in cell.data.lower_is_better
         best = list(itertools.accumulate(lines[0].y, min if is_lower_better else max))
         lines.append(Line("", colour, lines[0].x, best, style="steps"))
