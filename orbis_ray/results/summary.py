@@ -19,6 +19,7 @@ from orbis_ray.results.rows import Results
 from orbis_ray.results.shortcuts import SwappedScores, leaves_out
 from orbis_ray.results.statistics import Estimate, estimate
 
+_ROUNDING = 1e-12
 _NO_SCORE = "no validation score chooses checkpoints"
 _TRAINED_ON_VALIDATION = "the method trains on the validation set"
 
@@ -362,8 +363,20 @@ def _mark_best(results: Results, contests: list[Contest]) -> None:
         line.is_untested = not (gap and gap.interval)
         if gap and gap.interval:
             line.is_best, bests[line].is_best = line.comparison.gain(gap.sign) >= 0, True
-    # The comparisons with the baseline are fewer, and so sharper. A line that loses one of them is not the best.
-    for line, best in bests.items():
-        if line.difference and line.difference.sign and line.baseline and bests.get(line.baseline) is best:
-            loser = line.baseline if line.comparison.gain(line.difference.sign) > 0 else line
-            loser.is_best &= loser is best
+    in_contest = (line for line, best in bests.items() if line.baseline and bests.get(line.baseline) is best)
+    for rivals in grouped(in_contest, lambda line: line.baseline).values():
+        for line in _outdone(rivals):
+            line.is_best &= line is bests[line]
+
+
+def _outdone(rivals: list[SummaryLine]) -> list[SummaryLine]:
+    """Of lines with one baseline, and of that baseline, those whose interval from it lies wholly under another's.
+
+    Those intervals hold all at once. They are fewer than all pairs and may rest on more seeds, so they are sharper.
+    """
+    spans: dict[SummaryLine, list[float]] = {}
+    for line in rivals:
+        if line.baseline and line.difference and line.difference.interval:
+            spans[line.baseline] = [0.0, 0.0]
+            spans[line] = sorted(map(line.comparison.gain, line.difference.interval))
+    return [line for line, (_, high) in spans.items() if any(low - high > _ROUNDING for low, _ in spans.values())]

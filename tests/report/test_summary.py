@@ -105,6 +105,18 @@ def test_the_loser_of_a_comparison_with_the_baseline_is_not_bold(store, step, bo
     assert [line.name for line in summary.lines if line.is_best] == bold
 
 
+def test_a_line_far_under_the_best_is_not_bold_for_being_unsteady_beside_it(store):
+    def scores(cell, seed):
+        if cell.method == "jtt":  # the best, with so few seeds that a direct comparison decides nothing
+            return 0.8 if seed < 3 else "NaN"
+        return 0.5 + (cell.method == "lff") * (-1) ** seed * 0.15
+
+    summary = summarise(load_results(store, stored_plan(store, METHODS, [0.01], seeds=8, outcome=scores)))
+    _, lff, jtt = summary.lines
+    assert lff.from_best[1].sign == lff.difference.sign == 0
+    assert [line for line in summary.lines if line.is_best] == [jtt]
+
+
 def test_a_finder_that_flags_easy_inputs_does_not_win_by_that(store):
     # The first setting's finder flags the conflicting half. The second's flags four inputs that are always right.
     accuracy, flags = {1: 0.8, 2: 0.7}, {1: np.arange(200) >= 100, 2: np.arange(200) < 4}

@@ -182,7 +182,7 @@ def _score_notes(summary: Summary, grid: SummaryGrid, tunings: Tunings) -> list[
         found.append(f"Every setting of {words.listed(methods)} is listed and none is chosen, since {reason}.")
     if any(line.is_best for line in lines):
         among = " Listed settings take no part." * any(line.is_listed for line in lines)
-        unbeaten = " and lose no comparison with the baseline" * any(line.difference for line in lines)
+        unbeaten = ", directly or through the baseline" * any(line.difference for line in lines)
         bold = f"Bold: the best, and those that cannot be told from it at the 5% level{unbeaten}.{among}"
         found.append(Routine(bold))
         if untested := list(dict.fromkeys(line.name for line in lines if line.is_untested)):
