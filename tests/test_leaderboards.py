@@ -24,7 +24,6 @@ TINY = {"seeds": 1, "device": "cpu", "train": {"steps": 2, "batch_size": 16, "ev
 def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
     trees.mnist(root / "mnist")
-    trees.bar_original(root / "BAR")
     rows = [
         (f"{'not ' * (number % 3 == 0)}{label} film {split} {number}", label, split)
         for split in ("train", "val", "test")
@@ -45,16 +44,13 @@ def cells_of(source, tmp_path):
         return invocation.sweep.cells
 
 
-@pytest.mark.parametrize("name", ["cmnist", "cmnist_two", "bar", "sst2"])
-def test_each_row_is_one_of_as_many_points_as_every_other_row_tried(name, tmp_path):
+@pytest.mark.parametrize("name", ["cmnist", "cmnist_two", "sst2"])
+def test_each_row_starts_from_as_many_points_as_every_other_and_ships_its_choice(name, tmp_path):
     spaces = {cell.variant: cell.space for cell in cells_of(BOARDS / f"search/{name}.yaml", tmp_path)}
     assert len({combinations(space) for space in spaces.values()}) == 1
     chosen = cells_of(BOARDS / f"{name}.yaml", tmp_path)
     assert {cell.variant for cell in chosen} == spaces.keys()
-    for cell in chosen:
-        assert not cell.space
-        for key, span in spaces[cell.variant].items():
-            assert cell.setup.used[key] in span.values, (cell.variant, key)
+    assert not any(cell.space for cell in chosen)
 
 
 def test_colored_mnist_has_every_method_but_the_one_that_costs_too_much(tmp_path):
@@ -75,7 +71,9 @@ def test_a_plug_in_gets_the_same_search_and_a_row_in_the_same_table(tmp_path):
     run_sweep(sweep, out=tmp_path, overrides=overrides, tracking=False, in_process=True)
     summary = pd.read_csv(tmp_path / "mine/summary.csv").set_index("variant")
     assert summary["n"].to_dict() == {"vanilla": 1, "hard": 1}
-    assert summary.loc["hard", "hard.weight"] in (20, 100)
+    tuning = pd.read_csv(tmp_path / "mine/tuning.csv").set_index(["variant", "setting"])
+    assert summary.loc["hard", "hard.weight"] == tuning.loc[("hard", "hard.weight"), "chosen"]
+    assert set(tuning.loc["hard"].index) == {"train.lr", "hard.weight"}
 
 
 def test_negation_is_found_in_whole_words(data):
@@ -96,8 +94,10 @@ def test_the_open_set_study_runs_on_what_its_script_writes(data, tmp_path, monke
     main()
     encoder = {"name": "simclr", "model": "cnn", "size": 12, "steps": 2, "batch_size": 8}
     overrides = TINY | {"encoder": encoder, "orbis.top_k": 10}
-    rows = run_sweep(
-        ROOT / "ablations/open_set/study.yaml", out=tmp_path, overrides=overrides, tracking=False, in_process=True
-    )
-    assert len(rows) == 10 and set(rows["status"]) == {"done"}, set(rows["error"])
-    assert (rows["open_selected"] == 10).sum() == 8
+    overrides |= {"data.fraction": "100%", "select": "val_overall"}
+    options = {"out": tmp_path, "overrides": overrides, "tracking": False, "in_process": True}
+    study, labelling = (run_sweep(ROOT / f"ablations/open_set/{n}.yaml", **options) for n in ("study", "labelling"))
+    for rows, count, with_open_images in ((study, 5, 2), (labelling, 7, 6)):
+        assert len(rows) == count and set(rows["status"]) == {"done"}, set(rows["error"])
+        assert (rows["open_selected"] == 10).sum() == with_open_images
+    assert len(pd.read_csv(tmp_path / "open-set-study/effects.csv")) == 3

@@ -1,15 +1,6 @@
-# What every leaderboard searches. Each row tries two values of one setting, the published one and another, at each of the
+# What every leaderboard searches. Each row starts from two values of one setting, the default and another, at each of the
 # data set's learning rates. A method with no setting of its own tries the weight decay.
-base:
-  # The methods as they were published, where our defaults depart from that.
-  confusion: {alpha: 1, knows_class: false}
-  reversal: {period: 3, knows_class: false}
-  denetdm.first_weight_decay: 1e-3
-  dfr.c: [1, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01]
-  lff.floor: false
-  disent.floor: false
-  pgd.floor: false
-search: {sampler: grid}
+search: {sampler: grid, widen: true, seeds: auto}
 variants:
   vanilla: &decay {search: {space: {train.weight_decay: {choice: [0, 1e-3]}}}}
 
@@ -21,7 +12,7 @@ variants:
   dfr:      *decay
   disent:   {search: {space: {disent.q: {choice: [0.7, 0.9]}}}}
   hex:      {search: {space: {hex.levels: {choice: [16, 8]}}}}
-  jtt:      {search: {space: {jtt.upweight: {choice: [50, 2]}}}}
+  jtt:      {search: {space: {jtt.upweight: {choice: [50, 10]}}}}
   lc:       {search: {space: {lc.temperature: {choice: [1, 0.1]}}}}
   lff:      {search: {space: {lff.q: {choice: [0.7, 0.9]}}}}
   pgd:      {search: {space: {pgd.first_share: {choice: [1, 0.3]}}}}
@@ -31,7 +22,7 @@ variants:
   adjust:         {search: {space: {adjust.eta: {choice: [1, 1.3]}}}}
   biascon:        {search: {space: {biascon.alpha: {choice: [0.01, 0.3]}}}}
   cnc:            {search: {space: {cnc.lambda: {choice: [0.75, 0.4]}}}}
-  confusion:      {search: {space: {confusion.period: {choice: [3, 2]}}}}
+  confusion:      {search: {space: {confusion.alpha: {choice: [0.1, 1]}}}}
   coral:          {search: {space: {coral.gamma: {choice: [1, 0.1]}}}}
   crt:            *decay
   discriminative: *decay
@@ -39,10 +30,10 @@ variants:
   gerne:          {search: {space: {gerne.beta: {choice: [1, 0.5]}}}}
   groupdro:       &groupdro {search: {space: {groupdro.eta: {choice: [0.01, 0.1]}}}}
   independent:    *decay
-  irm:            {search: {space: {irm.lambda: {choice: [100, 1]}}}}
+  irm:            {search: {space: {irm.lambda: {choice: [1, 10]}}}}
   lisa:           {search: {space: {lisa.same_class: {choice: [0.5, 1]}}}}
   lnl:            {search: {space: {lnl.mu: {choice: [0.1, 1]}}}}
-  reversal:       {search: {space: {reversal.alpha: {choice: [1, 0.1]}}}}
+  reversal:       {search: {space: {reversal.alpha: {choice: [0.01, 0.1]}}}}
   reweight:       *decay
   sampling:       *decay
   subsample:      {search: {space: {subsample.size: {choice: [null, 32]}}}}
@@ -59,5 +50,5 @@ variants:
   adjust+xrm:         *softer
   groupdro+committee: *groupdro
   reweight+committee: *decay
-seeds: 3
+seeds: {up_to: 8}
 baseline: vanilla

@@ -1,4 +1,4 @@
-# The search behind ../sst2.yaml: six points for each row.
+# The search behind ../sst2.yaml.
 name: sst2-search
 extends: methods.yaml
 base:
