@@ -1,4 +1,4 @@
-# Colored MNIST: every method at 1%, and at the other ρ those that lead on validation, with and without bias labels.
+# Colored MNIST: every method at 1%, and at the other ρ those that led their searches, with and without bias labels.
 # Each row has the settings that won its search. See README.md.
 extends: search/cmnist.yaml
 variants:

@@ -65,8 +65,9 @@ def slurm(
             print(f"A download failed, so the job will try it: {describe(error)}", file=sys.stderr)
             may_lack_data = any(getattr(cell.setup.data.settings, "download", False) for cell in sweep.cells)
         if not may_lack_data:
-            planner = Planner(sweep, Builder(store, writes=False))
-            forecast(planner)  # which reads the data, and refuses a cell that it cannot serve
+            # This refuses a cell that the data cannot serve, and stores the files' digests for the job.
+            Planner(sweep, Builder(store))
+            forecast(planner := Planner(sweep, Builder(store, writes=False)))
             refuse_missing_scripts(planner)
     job = submission.submit(submission.script(sweep.name, log, needs_gpu, variables, arguments))
     filled = {"%%": "%", "%j": job, "%A": job, "%a": "*", "%x": sweep.name}
