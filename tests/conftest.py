@@ -6,6 +6,8 @@ import pytest
 # The tests' tensors are tiny, so further threads only wait for each other, and for the tests that run beside them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Some data sets default to a model on the Hugging Face Hub, which no test may contact.
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 @pytest.fixture

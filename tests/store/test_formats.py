@@ -6,7 +6,6 @@ last test row, so its rows point at scorings. A change of format adds an archive
 """
 
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -18,8 +17,7 @@ from tests.sweeps import invoke, results_csv
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def out(tmp_path, request):
-    with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.gz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name(f"format_{request.param}.tar.gz"), tmp_path)
     return tmp_path / "out"
 
 

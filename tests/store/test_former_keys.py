@@ -4,8 +4,8 @@ It is a project with its images, its plug-in and the output of that release: a s
 that starts from a chosen checkpoint, and a finder.
 """
 
+import shutil
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -26,8 +26,7 @@ def project(tmp_path_factory):
 @pytest.fixture
 def unpacked(project, tmp_path):
     """In one place for all tests, since Python imports the plug-in once."""
-    with tarfile.open(Path(__file__).with_name("format_2_project.tar.gz")) as archive:
-        archive.extractall(project, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format_2_project.tar.gz"), project)
     (project / "out").rename(tmp_path / "out")
     return project / "sweep.yaml", tmp_path / "out"
 
